@@ -1,0 +1,3 @@
+"""A SQL-first analytics toolkit on DuckDB."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from duckflow.cli import main
+
+main()

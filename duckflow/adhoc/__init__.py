@@ -1,0 +1,1 @@
+"""Ad hoc SQL over a project's tables and over bare files."""

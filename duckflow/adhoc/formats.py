@@ -1,0 +1,101 @@
+"""A query's rows as text. DuckDB writes each line, and they stream."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import counted
+from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.tables import text_table
+
+FORMATS = ("table", "csv", "json", "jsonl", "markdown")
+Batches = Callable[[str], Iterator[list[tuple[Any, ...]]]]
+_MEASURED_ROWS = 1000  # These set the widths of a table's columns.
+
+
+def formatted(
+    batches: Batches, select: str, columns: Sequence[Column], format: str, limit: int | None = None
+) -> Iterator[str]:
+    """Pieces of text that end at line ends. A table stops after `limit` rows, and says so."""
+    values = [identifier(column.name) for column in columns]
+    rows = subquery(select)
+
+    def lines(line: str, between: str = "\n") -> Iterator[str]:
+        return (
+            between.join([row[0] for row in batch])
+            for batch in batches(f"select {line} from {rows}")
+        )
+
+    if format == "table":
+        texts = batches(f"select {', '.join(f'{value}::varchar' for value in values)} from {rows}")
+        yield from _table(chain.from_iterable(texts), columns, limit)
+    elif format in ("json", "jsonl"):
+        members = (
+            f"{literal(json.dumps(column.name, ensure_ascii=False) + ':')} || {_json(value, column)}"
+            for value, column in zip(values, columns, strict=True)
+        )
+        line = f"concat('{{', concat_ws(',', {', '.join(members)}), '}}')"
+        yield from (
+            (f"{text}\n" for text in lines(line))
+            if format == "jsonl"
+            else _array(lines(line, ",\n"))
+        )
+    else:
+        join = _csv if format == "csv" else _markdown
+        [[(header,)]] = batches(f"select {join([literal(column.name) for column in columns])}")
+        body = lines(join([f"{value}::varchar" for value in values]))
+        first = list(islice(body, 1))  # An error should come before any output.
+        rule = ["|" + " --- |" * len(columns)] if format == "markdown" else []
+        yield from (f"{text}\n" for text in chain([header], rule, first, body))
+
+
+def _table(
+    rows: Iterator[tuple[Any, ...]], columns: Sequence[Column], limit: int | None
+) -> Iterator[str]:
+    shown = islice(rows, limit)
+    first = list(islice(shown, _MEASURED_ROWS))
+    names, right = [column.name for column in columns], [column.is_number for column in columns]
+    lines = text_table(names, first, shown, right)
+    while chunk := list(islice(lines, _MEASURED_ROWS)):
+        yield "\n".join(chunk) + "\n"
+    if limit and next(rows, None):
+        yield f"(the first {counted(limit, 'row')})\n"
+
+
+def _array(chunks: Iterator[str]) -> Iterator[str]:
+    opening = "[\n"
+    for chunk in chunks:
+        yield opening + chunk
+        opening = ",\n"
+    yield "[]\n" if opening == "[\n" else "\n]\n"
+
+
+def _json(value: str, column: Column) -> str:
+    if column.digits:  # to_json would pass a decimal through a double.
+        text = f"regexp_replace({value}::varchar, '^(-?)[.]', '\\10.')"
+    elif column.is_number:  # JSON has no NaN.
+        text = f"case when isfinite({value}) then {value}::varchar else '\"' || {value} || '\"' end"
+    else:
+        text = f"to_json({value})::varchar"
+    return f"coalesce({text}, 'null')"
+
+
+def _csv(texts: list[str]) -> str:
+    """An empty string is quoted, which keeps it apart from NULL."""
+    cells = (
+        f"case when regexp_matches({text}, '^$|[\",\\r\\n]') "
+        f"then '\"' || replace({text}, '\"', '\"\"') || '\"' else coalesce({text}, '') end"
+        for text in texts
+    )
+    return f"concat_ws(',', {', '.join(cells)})"
+
+
+def _markdown(texts: list[str]) -> str:
+    marks = literal(r"([\\|*`<>\[\]&~]|\b_|_\b)")
+    cells = (
+        rf"coalesce(regexp_replace(regexp_replace({text}, {marks}, '\\\1', 'g'), '\r\n|[\r\n]', '<br>', 'g'), '')"
+        for text in texts
+    )
+    return f"concat('| ', concat_ws(' | ', {', '.join(cells)}), ' |')"

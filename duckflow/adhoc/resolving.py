@@ -1,0 +1,123 @@
+"""Point a query's names at what they mean now: built tables, or files that are read afresh."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from duckflow.core.errors import DataError, EngineError, Place
+from duckflow.core.graph import Ref, Relation, SourceNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Queries, Source
+from duckflow.core.quoting import subquery
+from duckflow.core.trace import Trace
+from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
+
+_numbers = itertools.count()
+_INNER_QUERIES = (
+    r"(?is)^\s*copy\s*(\(.*\))\s*to\b",
+    r"(?is)^\s*(?:create|insert|explain)\b.*?((?:(?<=as)\s*\(|\b(?:select|from|with)\b).*)",
+)
+
+
+@dataclass
+class Resolver:
+    """For one statement. What it reads afresh lasts for as long as the scratch folders do."""
+
+    project: LoadedProject
+    queries: Queries
+    traces: Callable[[Iterable[str]], Mapping[str, Trace]]
+    open_source: Callable[[SourceNode], Source | None]
+    scratch: Callable[[], Path]  # A new, empty folder.
+    views: list[str] = field(default_factory=list)  # The temporary views that it has made.
+    _known: dict[str, Ref] = field(default_factory=dict)
+
+    def resolve(self, sql: str) -> str:
+        try:
+            facts = read_sql(sql, self.queries.rows)
+        except EngineError:  # Not a SELECT, or broken: running it will say.
+            facts = _inside(sql, self.queries)
+        replacements: dict[Mention, str] = {}
+        for mention in facts.tables:
+            node = self.project.graph.resolve(mention.parts)
+            if node and not self._is_temporary(mention):
+                ref = self._current(node)
+                if [part.lower() for part in mention.parts] != [
+                    ref.schema.lower(),
+                    ref.name.lower(),
+                ]:
+                    replacements[mention] = ref.sql
+        for mention in facts.paths:
+            path = mention.parts[0]
+            node = SourceNode(
+                name=path,
+                kind="source",
+                place=Place("query"),
+                config={"path": path},
+                ref=Ref("", ""),
+            )
+            replacements[mention] = (self._afresh(node, None) or node.ref).sql
+        return substitute(sql, replacements)
+
+    def _is_temporary(self, mention: Mention) -> bool:
+        """The user's own temporary table hides a model of the same name."""
+        if len(mention.parts) > 1:
+            return False
+        try:
+            self.queries.rows(f"from {Ref('main', mention.parts[0], 'temp').sql} limit 0")
+        except EngineError:
+            return False
+        return True
+
+    def _current(self, node: Relation) -> Ref:
+        if node.key not in self._known:
+            trace = self.traces([node.key]).get(node.key)
+            fresh = None
+            if isinstance(node, SourceNode) and (node.kind == "source" or not trace):
+                fresh = self._afresh(node, trace)
+            elif trace and trace.is_view and self._reads_files(node):
+                select = trace.state.get("select", trace.sql)
+                before = len(self.views)
+                rewritten = self.resolve(select)
+                is_stale = len(self.views) > before or any(view in rewritten for view in self.views)
+                fresh = self._view(rewritten) if is_stale else None
+            self._known[node.key] = fresh or (trace and trace.ref) or node.ref
+        return self._known[node.key]
+
+    def _reads_files(self, node: Relation) -> bool:
+        graph = self.project.graph
+        return any(graph.nodes[key].kind == "source" for key in graph.read_by([node.key]))
+
+    def _afresh(self, node: SourceNode, trace: Trace | None) -> Ref | None:
+        """None where the built view is right. Only local files are looked at again."""
+        is_local = "path" in node.config and "://" not in str(node.config["path"])
+        source = self.open_source(node) if is_local or not trace else None
+        if source is None:
+            return None
+        version = source.version(trace)
+        if (
+            trace
+            and trace.inputs == version.inputs
+            and trace.definition == node.definition
+            and not version.restate
+        ):
+            return None
+        return self._view(source.read_afresh(self.queries, self.scratch()))
+
+    def _view(self, select: str) -> Ref:
+        ref = Ref("main", f"_duckflow_{next(_numbers)}", "temp")
+        self.queries.rows(f"create temp view {ref.sql} as {subquery(select)}")
+        self.views.append(ref.sql)
+        return ref
+
+
+def _inside(sql: str, queries: Queries) -> Facts:
+    """The facts of the SELECT in a statement such as CREATE TEMP TABLE ... AS or COPY (...) TO."""
+    for pattern in _INNER_QUERIES:
+        if found := re.search(pattern, sql):
+            try:  # Spaces in the place of the rest keep every position as it is.
+                return read_sql(" " * found.start(1) + found[1], queries.rows)
+            except DataError:
+                continue
+    return Facts()

@@ -1,0 +1,122 @@
+"""build, run, test, seed and snapshot; and ls and compile, which choose nodes the same way."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import chdir, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+from duckflow.api.projects import Call, load
+from duckflow.build import builder
+from duckflow.build.context import Request, Wiring
+from duckflow.checks.running import run_checks
+from duckflow.core.graph import Graph, ModelNode, Node, TestNode
+from duckflow.core.outcome import Report
+from duckflow.core.project import LoadedProject
+from duckflow.core.secrets import redact
+from duckflow.disk.digests import Digests
+from duckflow.engines.duckdb_engine import DuckDBEngine
+from duckflow.exports.registry import open_export
+from duckflow.project import selectors
+from duckflow.sources.registry import Surroundings, open_source
+
+_KINDS = {
+    "build": ("source", "seed", "model", "snapshot", "test", "export"),
+    "run": ("source", "model"),
+    "test": ("test",),
+    "seed": ("seed",),
+    "snapshot": ("snapshot",),
+}
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    command: str = "build"
+    select: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    full_refresh: bool = False
+    threads: int | None = None
+    prune: bool = False
+    fail_fast: bool = False
+
+
+def build(call: Call, options: BuildOptions) -> Report:
+    start, project = perf_counter(), load(call)
+    request = Request(
+        frozenset(_selected(project.graph, options)),
+        options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),
+        full_refresh=options.full_refresh,
+        rerun_tests=options.command == "test",
+        prune=options.prune,
+        fail_fast=options.fail_fast,
+    )
+    digests = Digests(project.target_dir / "cache" / "digests")
+    wiring = Wiring(
+        DuckDBEngine(project, call.listener.said),
+        partial(open_source, surroundings=Surroundings(project, digests, call.listener)),
+        partial(open_export, project=project),
+        run_checks,
+        digests,
+        call.listener,
+    )
+    with chdir(project.root):  # For relative paths in the user's own SQL.
+        report = builder.build(project, request, wiring)
+    digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
+    ran = (
+        node
+        for node in report.nodes
+        if node.kind != "test" and node.status not in ("unchanged", "skipped")
+    )
+    with suppress(OSError):  # The build itself has gone well.
+        _write_compiled(project, filter(None, (project.graph.nodes.get(node.name) for node in ran)))
+    return replace(report, seconds=perf_counter() - start)
+
+
+def _selected(graph: Graph, options: BuildOptions) -> set[str]:
+    kinds = _KINDS[options.command]
+    chosen = selectors.select(graph, options.select, options.exclude)
+    chosen = {key for key in chosen if graph.nodes[key].kind in kinds}
+    if len(chosen) == len(graph.nodes):
+        return chosen
+    # Sources and ephemeral models are part of whatever reads them.
+    implied = {
+        key
+        for key in graph.read_by(chosen) - chosen
+        if (node := graph.nodes[key]).kind == "source"
+        or node.config.get("materialized") == "ephemeral"
+    }
+    tests = {k for k in selectors.with_followers(graph, implied) if graph.nodes[k].kind == "test"}
+    own_tests = {key for key in tests if implied.issuperset(graph.nodes[key].inputs)}
+    implied |= own_tests if options.command == "build" else set()
+    return chosen | (implied - selectors.union(graph, options.exclude, required=False))
+
+
+def list_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> list[Node]:
+    graph = load(call).graph
+    chosen = selectors.select(graph, select, exclude)
+    return [node for key, node in graph.nodes.items() if key in chosen]
+
+
+def compile_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> dict[Path, Node]:
+    """Write the SQL of the chosen models and tests under target/compiled."""
+    return _write_compiled(load(call), list_nodes(call, select, exclude))
+
+
+def _write_compiled(project: LoadedProject, nodes: Iterable[Node]) -> dict[Path, Node]:
+    written: dict[Path, Node] = {}
+    top, made = project.target_dir / "compiled" / (project.name or ""), set()
+    for node in nodes:
+        if isinstance(node, ModelNode | TestNode):
+            # Folders outside the project, and names from YAML, stay inside `target`.
+            parts = [part for part in node.place.file.split("/") if part not in ("", "..")]
+            if parts[-1] != f"{node.name}.sql":
+                parts.append(node.name.replace("/", "_").replace("\\", "_")[:200] + ".sql")
+            path = top.joinpath(*parts)
+            if path.parent not in made:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                made.add(path.parent)
+            path.write_text(redact(node.query.sql).strip() + "\n", encoding="utf-8")
+            written[path] = node
+    return written

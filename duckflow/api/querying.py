@@ -1,0 +1,143 @@
+"""query and shell."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
+
+from duckflow.adhoc.formats import FORMATS, formatted
+from duckflow.adhoc.resolving import Resolver
+from duckflow.api.projects import Call, kinds, load_for_reading
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, EngineError, Place, suggest
+from duckflow.core.graph import Relation, SourceNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Source
+from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.engines.visitor import Visitor
+from duckflow.project import loader
+
+__all__ = ["FORMATS", "Console"]
+
+
+class Console:
+    """Runs ad hoc SQL. Between statements it holds no lock, so it never stops a build."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._project = load_for_reading(call)
+        self._is_fresh = True
+        self.visitor = Visitor(self._project.target, self._project.root, call.listener.said)
+
+    def close(self) -> None:
+        self.visitor.close()
+
+    def text(self, sql: str, format: str, limit: int | None = None) -> Generator[str, None, None]:
+        """Run the statements, and give the last one's rows as pieces of text."""
+        with self.selecting(sql) as select:
+            if select:
+                columns = self.visitor.columns(select)
+                yield from formatted(self.visitor.batches, select, columns, format, limit)
+
+    def write_parquet(self, sql: str, path: Path) -> None:
+        from duckflow.exports.formats import FileFormat
+
+        format = FileFormat.parse({"path": "rows.parquet"})
+        with self.selecting(sql) as select:
+            if not select:
+                raise DataError("the statement gives no rows to write")
+            rows = format.writable(select, self.visitor.columns(select))
+            self.visitor.execute(
+                f"copy {subquery(rows)} to {literal(path)} ({format.copy_options})"
+            )
+
+    def columns(self, relation: str) -> list[Column]:
+        with self.selecting(f"select * from {relation}") as select:
+            return self.visitor.columns(select or "")
+
+    def relations(self) -> dict[str, str]:
+        """The kind of each table, view and source, by the name that a query can use."""
+        project = self._current_project()
+        with self.visitor.visit():
+            listed = self.visitor.relations()
+        found = {}
+        for database, schema, name, kind in listed:
+            is_own = database in (project.target.database, "temp")
+            parts = [*([] if is_own else [database]), *([] if schema == "main" else [schema]), name]
+            found[".".join(parts)] = "view" if kind == "VIEW" else "table"
+        sources = (node for node in project.graph.nodes.values() if node.kind == "source")
+        return found | {node.name: "source" for node in sources if len(node.fqn) == 3}
+
+    def column_names(self) -> set[str]:
+        with self.visitor.visit():
+            names = "select distinct column_name from duckdb_columns() where not internal"
+            return {
+                name for (name,) in self.visitor.rows(f"{names} and schema_name <> '_duckflow'")
+            }
+
+    @contextmanager
+    def selecting(self, sql: str) -> Iterator[str | None]:
+        """Run all statements but a last query, and give the SQL for its rows."""
+        project, visitor = self._current_project(), self.visitor
+        if any(mark in sql for mark in ("{{", "{%", "{#")):
+            sql = loader.render(project, sql, self._call.variables, kinds())
+        with ExitStack() as stack:
+            stack.enter_context(chdir(project.root))
+            stack.enter_context(visitor.visit())
+            resolver = Resolver(
+                project, visitor, visitor.traces, lambda node: self._open_source(project, node),
+                lambda: _scratch(stack),
+            )  # fmt: skip
+            stack.callback(
+                lambda: [visitor.execute(f"drop view {view}") for view in resolver.views]
+            )
+            try:
+                statements, select = visitor.statements(sql), None
+                for number, (text, is_query) in enumerate(statements, 1):
+                    select = resolver.resolve(text)
+                    if number < len(statements) or not is_query:
+                        select = _as_query(visitor.rows(select), visitor.last_columns())
+                yield select
+            except EngineError as error:
+                raise _explained(error, project) from None
+
+    def _current_project(self) -> LoadedProject:
+        if not self._is_fresh:  # A shell outlives edits.
+            self._project = load_for_reading(self._call)
+        self._is_fresh = False
+        return self._project
+
+    def _open_source(self, project: LoadedProject, node: SourceNode) -> Source | None:
+        from duckflow.disk.digests import Digests
+        from duckflow.sources.registry import Surroundings, open_source
+
+        digests = Digests(project.target_dir / "cache" / "digests")
+        return open_source(node, Surroundings(project, digests, self._call.listener))
+
+
+def _scratch(stack: ExitStack) -> Path:
+    from tempfile import TemporaryDirectory
+
+    return Path(stack.enter_context(TemporaryDirectory(prefix="duckflow-")))
+
+
+def _as_query(rows: list[tuple[object, ...]], names: list[str]) -> str | None:
+    """The few rows of an EXPLAIN or a PRAGMA, which cannot stand in a FROM themselves."""
+    if not rows or names in (["Count"], ["Success"]):
+        return None
+    if names[-1] == "explain_value":
+        rows, names = [(line,) for row in rows for line in str(row[-1]).splitlines()], ["plan"]
+    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+    return f"select * from (values {values}) as result({', '.join(map(identifier, names))})"
+
+
+def _explained(error: EngineError, project: LoadedProject) -> DataError:
+    missing = re.match(r'Table with name "?([^"]+?)"? does not exist', str(error))
+    if not missing:
+        return error
+    names = [node.name for node in project.graph.nodes.values() if isinstance(node, Relation)]
+    if missing[1].removeprefix("ephemeral:") in names:
+        return DataError(f"{missing[1]} has not been built", hint="Run `duckflow build`.")
+    return DataError(
+        f'there is no table "{missing[1]}"{suggest(missing[1], names)}', Place("query")
+    )

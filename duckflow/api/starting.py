@@ -1,0 +1,100 @@
+"""init and schema infer."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from duckflow.core.errors import Place, ProjectError
+from duckflow.core.graph import Graph, Ref, SourceNode
+from duckflow.core.outcome import Listener
+from duckflow.core.project import LoadedProject, Target
+from duckflow.core.quoting import identifier
+from duckflow.core.schema import ColumnSchema, TableSchema
+from duckflow.disk.digests import Digests
+from duckflow.engines.visitor import Visitor
+from duckflow.project import scaffold
+from duckflow.reading.options import ReadOptions
+from duckflow.reading.reader import read
+from duckflow.sources.files import FileSource
+from duckflow.sources.registry import Surroundings
+
+schema_text = scaffold.schema_text
+_KEY_CANDIDATES = 5  # A key is among a table's first columns.
+
+
+def infer_schema(path: str, settings: Mapping[str, Any], listener: Listener) -> TableSchema:
+    return _examine(path, settings, listener)[0]
+
+
+def init(
+    folder: Path, data: str | None, settings: Mapping[str, Any], listener: Listener
+) -> list[str]:
+    """Start a project, around a file, a folder, a pattern or a URL if one is given. Its files."""
+    copy = None
+    if data is None:
+        files = scaffold.example()
+    else:
+        schema, key = _examine(data, settings, listener)
+        path = data if "://" in data else os.path.relpath(data, folder).replace(os.sep, "/")
+        if os.path.isfile(data) and path.startswith("../"):
+            path = copy = f"data/{os.path.basename(data)}"
+        files = scaffold.around({"path": path, **settings}, schema, key)
+    if (folder / ".gitignore").exists():
+        del files[".gitignore"]
+    names = [*files, *filter(None, [copy])]
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise ProjectError(
+            f"{folder / taken[0]} exists already", hint="Name a new folder: duckflow init DIR"
+        )
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in files:
+            (folder / name).write_text(files[name], encoding="utf-8")
+        else:
+            shutil.copyfile(data or "", folder / name)
+    return names
+
+
+def _examine(
+    path: str, settings: Mapping[str, Any], listener: Listener
+) -> tuple[TableSchema, str | None]:
+    """The schema of the files at `path`, and a column that is a key of their rows."""
+    root = Path.cwd()
+    with (
+        TemporaryDirectory() as scratch,
+        closing(Visitor(Target(), root, listener.said)) as visitor,
+    ):
+        project = LoadedProject(root, None, Target(), Graph({}), Path(scratch))
+        config = {"path": path, **settings}
+        node = SourceNode(
+            name=path, kind="source", place=Place(path), config=config, ref=Ref("", "")
+        )
+        files = FileSource(node, Surroundings(project, Digests(), listener)).find()
+        reading = read(visitor, files, ReadOptions.parse(settings), None, Path(scratch))
+        for note in reading.notes:
+            listener.said(note)
+        candidates = [
+            c.name
+            for c in reading.columns[:_KEY_CANDIDATES]
+            if re.search(r"(?i)id$|key$|no$", c.name)
+        ]
+        counts = ", ".join(f"count(distinct {identifier(name)})" for name in candidates)
+        [distinct] = (
+            visitor.rows(f"select {counts} from ({reading.select})") if candidates else [()]
+        )
+    key = next(
+        (name for name, n in zip(candidates, distinct, strict=True) if n == reading.rows), None
+    )
+    return TableSchema(_table_name(path), tuple(map(ColumnSchema.of, reading.columns))), key
+
+
+def _table_name(path: str) -> str:
+    steps = (step.split(".")[0] for step in reversed(re.split(r"[/\\]", path.partition("?")[0])))
+    words = (re.sub(r"\W+", "_", step.lower()).strip("_") for step in steps)
+    name = next(filter(None, words), "data")
+    return f"data_{name}" if name[0].isdigit() else name

@@ -1,0 +1,83 @@
+"""One build, from the traces to the report."""
+
+import shutil
+import time
+
+from duckflow.build import upkeep
+from duckflow.build.context import Context, Request, Wiring
+from duckflow.build.exporting import run_export
+from duckflow.build.plan import Job, make_plan
+from duckflow.build.relations import run_relation, unchanged
+from duckflow.build.scheduler import run_jobs
+from duckflow.build.testing import standing_outcome
+from duckflow.core.graph import ExportNode, Node, TestNode
+from duckflow.core.outcome import Outcome, Report
+from duckflow.core.project import LoadedProject
+
+
+def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
+    """Closes the engine, however it ends."""
+    start, verified = time.perf_counter(), False
+    try:
+        context = Context(project, request, wiring, dict(wiring.engine.traces()))
+        try:
+            if wiring.engine.touched:
+                upkeep.find_damage(context)
+            outcomes = _Run(context).all()
+            notes = upkeep.sweep(context)
+            verified = True
+        finally:
+            shutil.rmtree(context.scratch_root, ignore_errors=True)
+    finally:
+        wiring.engine.close(verified)
+    nodes = tuple(outcomes[key] for key in project.graph.nodes if key in outcomes)
+    return Report(nodes, time.perf_counter() - start, tuple(notes))
+
+
+class _Run:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._outcomes: dict[str, Outcome] = {}
+        self._blocked: dict[
+            str, str
+        ] = {}  # By job: what failed, so that its followers are skipped.
+
+    def all(self) -> dict[str, Outcome]:
+        context, wiring = self._context, self._context.wiring
+        jobs = make_plan(context).jobs
+        busy = {node.key for job in jobs.values() for node in self._nodes_of(job)}
+        for key, node in context.project.graph.nodes.items():
+            if key in context.request.selected and key not in busy:
+                outcome = (
+                    standing_outcome(context, node)
+                    if isinstance(node, TestNode)
+                    else unchanged(context, node)
+                )
+                self._outcomes[key] = outcome
+                wiring.listener.finished(outcome)
+        wiring.listener.planned(len(busy))
+        run_jobs(jobs, self._work, context.request.threads, wiring.engine.interrupt)
+        return self._outcomes
+
+    def _nodes_of(self, job: Job) -> list[Node]:
+        """Those that the job answers for."""
+        nodes = [job.node] if isinstance(job.node, ExportNode) else [job.node, *job.tests]
+        return [node for node in nodes if node.key in self._context.request.selected]
+
+    def _work(self, job: Job) -> None:
+        context, blocked = self._context, self._blocked
+        causes = list(blocked.values()) if context.request.fail_fast else []
+        cause = min(causes + [blocked[key] for key in job.waits_for if key in blocked], default="")
+        outcomes: dict[str, Outcome] = {}
+        if not cause and isinstance(job.node, ExportNode):
+            outcomes = {job.node.key: run_export(context, job)}
+        elif not cause:
+            outcomes = run_relation(context, job)
+        failed = [outcome.name for outcome in outcomes.values() if outcome.status == "failed"]
+        if cause := cause or (failed[-1] if failed else ""):
+            blocked[job.node.key] = cause
+        for node in self._nodes_of(job):
+            skipped = Outcome(node.name, node.kind, "skipped", f"{cause} failed", place=node.place)
+            if node.key not in self._outcomes:
+                self._outcomes[node.key] = outcomes.get(node.key, skipped)
+                context.wiring.listener.finished(self._outcomes[node.key])

@@ -1,0 +1,117 @@
+"""Incremental models, with dbt's strategies and its rules for columns that change."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from duckflow.casting.guarded import guarded
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError
+from duckflow.core.graph import ModelNode, Ref
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import identifier, identifiers, subquery
+
+_NEW = "temp._increment"
+# The names that users' `incremental_predicates` know the two sides by.
+_OLD_ROW, _NEW_ROW = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
+
+
+def listed(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+def update_incrementally(
+    session: Session, node: ModelNode, typed: Callable[[str], str], full_refresh: bool
+) -> None:
+    config, table = node.config, node.ref.sql
+    if config.get("full_refresh") is not None:
+        full_refresh = config["full_refresh"]
+    if full_refresh or session.kind_of(node.ref) != "table":
+        session.create_table(node.ref, typed(node.query.sql))
+        return
+    select = typed(node.incremental_sql or node.query.sql)
+    policy = config.get("on_schema_change") or "ignore"
+    columns = _follow_columns(session, node.ref, session.columns(select), policy)
+    # A bare INSERT would round a value that no longer fits its column.
+    fitted = guarded(session, select, columns).select
+    session.execute(f"create or replace temp table {_NEW} as {subquery(fitted)}")
+    key = listed(config.get("unique_key"))
+    strategy = config.get("incremental_strategy") or "delete+insert"
+    insert = f"insert into {table} by name from {_NEW}"
+    if strategy == "append" or not key:
+        session.execute(insert)
+    elif strategy == "merge":
+        _merge(session, node, key, columns)
+    else:
+        predicates = "".join(f" and ({each})" for each in _predicates(config))
+        keys = ", ".join(f"{each} as _key{index}" for index, each in enumerate(key))
+        same = " and ".join(f"({each}) = _key{index}" for index, each in enumerate(key))
+        alias = f"as {_OLD_ROW}" if _OLD_ROW in predicates.upper() else ""
+        session.execute(
+            f"delete from {table} {alias} using (select distinct {keys} from {_NEW}) "
+            f"where {same}{predicates}"
+        )
+        session.execute(insert)
+    session.execute(f"drop table {_NEW}")
+
+
+def _predicates(config: Mapping[str, Any]) -> list[str]:
+    return listed(config.get("incremental_predicates") or config.get("predicates"))
+
+
+def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[Column]) -> None:
+    config, keys = node.config, ", ".join(key)
+    for (value,) in session.rows(
+        f"select row({keys})::varchar from {_NEW} where {' and '.join(f'{k} is not null' for k in key)} "
+        f"group by {keys} having count(*) > 1 limit 1"
+    ):
+        raise DataError(
+            f"several new rows have the key {value}, so the merge could keep any of them"
+        )
+    only = {name.lower() for name in listed(config.get("merge_update_columns"))}
+    left_alone = {name.lower() for name in listed(config.get("merge_exclude_columns"))}
+    updated = [
+        identifier(column.name)
+        for column in columns
+        if (not only or column.name.lower() in only) and column.name.lower() not in left_alone
+    ]
+    same = [f"{_OLD_ROW}.{each} = {_NEW_ROW}.{each}" for each in key]
+    condition = " and ".join(f"({each})" for each in [*same, *_predicates(config)])
+    session.execute(
+        f"merge into {node.ref.sql} as {_OLD_ROW} using {_NEW} as {_NEW_ROW} on {condition} "
+        f"when matched then update set {', '.join(f'{n} = {_NEW_ROW}.{n}' for n in updated)} "
+        "when not matched then insert by name"
+    )
+
+
+def _follow_columns(session: Session, ref: Ref, now: list[Column], policy: str) -> list[Column]:
+    """Change the table as `on_schema_change` says; its columns that the new rows will fill."""
+    old = {column.name.lower(): column for column in session.columns(f"from {ref.sql}")}
+    new = {column.name.lower(): column for column in now}
+    gained = [column for name, column in new.items() if name not in old]
+    lost = [column for name, column in old.items() if name not in new]
+    retyped = [
+        column
+        for name, column in new.items()
+        if name in old and column.sql_type not in (old[name].sql_type, '"NULL"')
+    ]
+    if (policy == "fail" and (gained or lost or retyped)) or (policy == "ignore" and lost):
+        changes = {"new": gained, "missing": lost, "of another type": retyped}
+        found = "; ".join(f"{identifiers(c.name for c in v)} {k}" for k, v in changes.items() if v)
+        hint = "Set `on_schema_change` on the model, or rebuild it with --full-refresh."
+        raise DataError(f"its columns have changed: {found}", hint=hint)
+    if policy == "sync_all_columns" and (gained or lost or retyped):
+        kept = [new[name] for name in old if name in new]
+        reshape(
+            session, ref, [c if c.type != '"NULL"' else old[c.name.lower()] for c in kept], gained
+        )
+    elif policy == "append_new_columns" and gained:
+        reshape(session, ref, list(old.values()), gained)
+    return [column for column in session.columns(f"from {ref.sql}") if column.name.lower() in new]
+
+
+def reshape(session: Session, ref: Ref, kept: Sequence[Column], gained: Sequence[Column]) -> None:
+    """Write the table again: DuckDB cannot both alter a table and change its rows in one commit."""
+    nulls = "".join(f", NULL::{c.sql_type} as {identifier(c.name)}" for c in gained)
+    session.create_table(
+        ref, f"select *{nulls} from ({guarded(session, f'from {ref.sql}', kept).select})"
+    )

@@ -1,0 +1,143 @@
+"""Snapshots: every version that a row has had, in dbt's columns."""
+
+from collections.abc import Callable, Sequence
+
+from duckflow.build.incremental import listed, reshape
+from duckflow.casting.guarded import guarded
+from duckflow.casting.widening import widen
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, suggest
+from duckflow.core.graph import ModelNode
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import identifier, identifiers, subquery
+
+_NOW = "now()::timestamp"  # One value for the whole transaction.
+_META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
+_SOURCE, _CHANGES = "temp._snapshot_source", "temp._snapshot_changes"
+
+
+def take_snapshot(
+    session: Session, node: ModelNode, typed: Callable[[str], str], full_refresh: bool
+) -> None:
+    """`full_refresh` changes nothing: a snapshot's history cannot be made again."""
+    snapshot = _Snapshot(session, node)
+    select = typed(node.query.sql)
+    if session.kind_of(node.ref) == "table":
+        snapshot.update(select)
+    else:
+        snapshot.load(select)
+        session.create_table(node.ref, snapshot.versions(_SOURCE))
+    session.execute(f"drop table {_SOURCE}; drop table if exists {_CHANGES}")
+
+
+class _Snapshot:
+    def __init__(self, session: Session, node: ModelNode) -> None:
+        self.session, self.ref, self.config = session, node.ref, node.config
+        config = node.config
+        renamed = config.get("snapshot_meta_column_names") or {}
+        self.meta = [renamed.get(name) or name for name in _META]
+        self.scd_id, self.updated, self.valid_from, self.valid_to, self.deleted = map(
+            identifier, self.meta
+        )
+        invalidates = config.get("invalidate_hard_deletes")
+        self.on_delete = config.get("hard_deletes") or ("invalidate" if invalidates else "ignore")
+        self.key = listed(config["unique_key"])
+        self.updated_at = config.get("updated_at") or _NOW
+        self.current = config.get("dbt_valid_to_current")
+
+    def load(self, select: str) -> None:
+        self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
+        keys = ", ".join(self.key)
+        for (value,) in self.session.rows(
+            f"select row({keys})::varchar from {_SOURCE} group by {keys} having count(*) > 1 limit 1"
+        ):
+            raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
+
+    def versions(self, rows: str, at: str | None = None, deleted: bool = False) -> str:
+        """The rows as versions that are current from `at`."""
+        at = at or self.updated_at
+        parts = " || '|' || ".join(
+            f"coalesce(cast({each} as varchar), '')" for each in [*self.key, at]
+        )
+        end = f"coalesce(nullif({at}, {at}), {self.current or 'NULL'})"
+        mark = f", '{deleted}' as {self.deleted}" if self.on_delete == "new_record" else ""
+        return (
+            f"select *, md5({parts}) as {self.scd_id}, {at} as {self.updated}, "
+            f"{at} as {self.valid_from}, {end} as {self.valid_to}{mark} from {rows}"
+        )
+
+    def update(self, select: str) -> None:
+        session, table = self.session, self.ref.sql
+        columns, gained = self._follow_columns(session.columns(select))
+        self.load(guarded(session, select, columns).select)
+        names = identifiers(column.name for column in columns)
+        keys = ", ".join(f"{each} as _key{index}" for index, each in enumerate(self.key))
+        same = " and ".join(
+            f"old._key{i} is not distinct from new._key{i}" for i in range(len(self.key))
+        )
+        is_open = f"({self.valid_to} is null or {self.valid_to} = {self.current or 'NULL'})"
+        old = f"(select *, {keys} from {table} where {is_open}) as old"
+        new = f"(select *, {keys}, {self.updated_at} as _at from {_SOURCE}) as new"
+        was_deleted = f"old.{self.deleted} = 'True'" if self.on_delete == "new_record" else "false"
+
+        def side(alias: str) -> str:
+            return ", ".join(f"{alias}.{identifier(column.name)}" for column in columns)
+
+        changes = (
+            f"select {side('new')}, old.{self.scd_id} as _ends, new._at, false as _gone "
+            f"from {new} left join {old} on {same} "
+            f"where old.{self.scd_id} is null or {was_deleted} or {self._differs(columns, gained)}"
+        )
+        if self.on_delete != "ignore":
+            changes += (
+                f" union all select {side('old')}, old.{self.scd_id}, {_NOW}, true "
+                f"from {old} anti join {new} on {same} where not ({was_deleted})"
+            )
+        session.execute(f"create or replace temp table {_CHANGES} as {changes}")
+        session.execute(
+            f"update {table} as old set {self.valid_to} = _at "
+            f"from (select _ends, _at from {_CHANGES}) where old.{self.scd_id} = _ends and {is_open}"
+        )
+        living = self.versions(f"(select {names} from {_CHANGES} where not _gone)")
+        session.execute(f"insert into {table} by name {living}")
+        if self.on_delete == "new_record":
+            gone = self.versions(
+                f"(select {names} from {_CHANGES} where _gone)", _NOW, deleted=True
+            )
+            session.execute(f"insert into {table} by name {gone}")
+
+    def _differs(self, columns: Sequence[Column], gained: Sequence[Column]) -> str:
+        if self.config["strategy"] == "timestamp":
+            return f"old.{self.valid_from} < new._at"
+        wanted, known = self.config["check_cols"], {column.name.lower() for column in columns}
+        names = (
+            list(known) if wanted == "all" else [name.strip('"').lower() for name in listed(wanted)]
+        )
+        for name in set(names) - known:
+            raise DataError(
+                f'`check_cols` names "{name}", which is no column{suggest(name, known)}'
+            )
+        if any(column.name.lower() in names for column in gained):
+            return "true"
+        return " or ".join(
+            f"old.{identifier(n)} is distinct from new.{identifier(n)}" for n in names
+        )
+
+    def _follow_columns(self, now: list[Column]) -> tuple[list[Column], list[Column]]:
+        """Give the table new and wider columns. Those that the source fills, and the new ones."""
+        before = self.session.columns(f"from {self.ref.sql}")
+        old = {column.name.lower(): column for column in before}
+        if self.meta[0].lower() not in old:
+            hint = "Give the snapshot another name, or drop the table."
+            raise DataError(f"{self.ref.label} is a table, but not a snapshot", hint=hint)
+        gained = [column for column in now if column.name.lower() not in old]
+        for column in now:
+            if known := old.get(column.name.lower()):
+                old[column.name.lower()] = widen(known, column) or known
+        needs_mark = self.on_delete == "new_record" and self.meta[4].lower() not in old
+        if gained or needs_mark or list(old.values()) != before:
+            mark = [Column(self.meta[4], "VARCHAR")] if needs_mark else []
+            reshape(self.session, self.ref, list(old.values()), [*gained, *mark])
+            if needs_mark:
+                self.session.execute(f"update {self.ref.sql} set {self.deleted} = 'False'")
+        return [old.get(column.name.lower(), column) for column in now], gained

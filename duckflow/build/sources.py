@@ -1,0 +1,87 @@
+"""Store a source's rows: a view over its files, over a copy in the database, or over both."""
+
+from duckflow.build import contents
+from duckflow.build.contents import Contents
+from duckflow.build.context import Context, Growth, Staged, view_result
+from duckflow.core.errors import DataError
+from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import union_all
+from duckflow.core.trace import Trace, digest
+
+
+def stage_source(context: Context, session: Session, node: SourceNode) -> Staged:
+    version, trace = context.version(node), context.traces.get(node.key)
+    source = context.sources.get(node.key)
+    if source is None:
+        return _declared(session, node)
+    is_seed = node.kind == "seed"
+    if not is_seed and not trace and session.kind_of(node.ref) == "table":
+        hint = "Give the source another name, or drop the table."
+        raise DataError(f"{node.ref.label} is a table that duckflow did not make", hint=hint)
+    can_add = trace and not trace.damage and trace.definition == node.definition
+    previous = trace if can_add and not context.request.full_refresh else None
+    copy = node.ref if is_seed else Ref(OWN_SCHEMA, f"rows:{node.name}")
+    quarantine = node.ref.suffixed("__quarantine")
+    with context.scratch() as scratch:
+        selection = source.select(session, previous, scratch, _scans(context, node.key))
+        previous = previous if selection.adds else None
+        tables = dict(previous.tables) if previous else {}
+        sizes = dict(previous.state["sizes"]) if previous else {}
+        added = []
+        for role, ref, select in (
+            ("copy", copy, selection.copied),
+            ("bad", quarantine, selection.quarantined),
+        ):
+            if select and ref in tables:
+                now, query = contents.append(
+                    session, ref, select, Contents(sizes[role], tables[ref])
+                )
+            elif select:
+                session.create_table(ref, select)
+                now, query = contents.measure(session, ref), f"select * from {ref.sql}"
+            else:
+                if not previous and trace and ref in dict(trace.tables):
+                    session.drop(ref)
+                continue
+            sizes[role], tables[ref] = now
+            added += [query] if role == "copy" else []
+    source.confirm()
+    if not is_seed:
+        parts = [f"select * from {copy.sql}" if copy in tables else None, selection.direct]
+        session.create_view(node.ref, union_all(filter(None, parts)))
+
+    rows = sizes.get("copy", 0) + selection.direct_rows
+    # A file's digest tells more than a sum of rows, which would hide a change in their order.
+    basis = list(tables.values()) if version.untracked else sorted(version.inputs.items())
+    new = Trace(
+        node.key, node.kind, node.definition, context.inputs(node), digest(node.definition, basis),
+        rows, node.ref, is_view=not is_seed, tables=list(tables.items()), history=selection.history,
+        notes=[selection.warning] if selection.warning else [],
+        state={**selection.state, "sizes": sizes},
+    )  # fmt: skip
+    if not previous:
+        return Staged(new, "built", rows, notes=selection.notes)
+    if new.result == previous.result:
+        return Staged(new, "unchanged", rows)
+    added += [selection.direct_added] if selection.direct_added else []
+    queries = [query for query in added if query]
+    growth = Growth(previous.result, union_all(queries)) if queries and queries == added else None
+    return Staged(new, "appended", rows - (previous.rows or 0), growth, selection.notes)
+
+
+def _declared(session: Session, node: SourceNode) -> Staged:
+    if not session.kind_of(node.ref):
+        hint = "Give the source a `path`, or create the table."
+        raise DataError(f"{node.name} has no `path`, and the database has no such table", hint=hint)
+    result = view_result(node.definition, {}, "it is a foreign table")
+    return Staged(Trace(node.key, node.kind, node.definition, result=result), "unchanged")
+
+
+def _scans(context: Context, key: str) -> int:
+    """How many queries of a full build read the source, directly or through views."""
+    graph = context.project.graph
+    views = graph.reach_through_views([key], graph.dependents.__getitem__)
+    readers = {each for view in views for each in graph.dependents[view]} - views
+    # The tests that are declared on one relation share a scan.
+    return len({getattr(graph.nodes[each], "owner", None) or each for each in readers})

@@ -1,0 +1,108 @@
+"""Run the tests that are part of a relation's build, and say how each went."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duckflow.build.context import Context, Staged
+from duckflow.build.reasons import UNCHANGED, reason_to_run
+from duckflow.core.errors import DuckflowError, Problem, counted
+from duckflow.core.graph import TestNode
+from duckflow.core.outcome import Outcome, Status
+from duckflow.core.protocols import Finding, Probe
+from duckflow.core.secrets import redact
+from duckflow.core.trace import Trace
+
+
+class Verdict(NamedTuple):
+    test: TestNode
+    outcome: Outcome
+    trace: Trace | None = None  # To record, if the test ran and did not fail.
+
+
+def run_tests(context: Context, tests: Sequence[TestNode], staged: Staged | None) -> list[Verdict]:
+    """`staged` is a new version that the tests see and nobody else does yet."""
+    new = staged.trace if staged else None
+    verdicts, due = [], []
+    for test in tests:
+        unbuilt = [
+            k for k in test.inputs if not context.results.get(k) and not (new and new.key == k)
+        ]
+        if unbuilt and staged:
+            verdicts.append(
+                Verdict(test, _outcome(test, "skipped", f"{unbuilt[0]} has not been built"))
+            )
+        elif reason := reason_to_run(context, test, new):
+            due.append((test, reason))
+        else:
+            verdicts.append(Verdict(test, standing_outcome(context, test)))
+    if not due:
+        return verdicts
+    start = time.perf_counter()
+    probes = [_probe(context, test, staged) for test, _ in due]
+    findings = context.wiring.run_checks(context.wiring.engine.session(), probes)
+    seconds = (time.perf_counter() - start) / len(due)
+    return verdicts + [
+        _verdict(context, test, reason, finding, seconds, new)
+        for (test, reason), finding in zip(due, findings, strict=True)
+    ]
+
+
+def standing_outcome(context: Context, test: TestNode) -> Outcome:
+    """Of a test whose trace is still true. A warning is repeated."""
+    trace = context.traces[test.key]
+    if not trace.notes:
+        return Outcome(test.name, "test", "unchanged", UNCHANGED, 0, place=test.place)
+    problems = tuple(Problem(note, test.place) for note in trace.notes)
+    return Outcome(test.name, "test", "warned", UNCHANGED, trace.rows, 0, test.place, problems)
+
+
+def _outcome(test: TestNode, status: Status, reason: str) -> Outcome:
+    return Outcome(test.name, "test", status, reason, place=test.place)
+
+
+def _probe(context: Context, test: TestNode, staged: Staged | None) -> Probe:
+    previous, check = context.traces.get(test.key), test.check
+    subject = staged.trace if staged and staged.trace.key == test.owner else None
+    subject = subject or context.traces.get(test.owner or "")
+    rows = subject.rows if subject else None
+    # Old rows that have passed still pass, unless a subquery makes them depend on the new ones.
+    if previous and not previous.rows and "select" not in (check.where or "").lower():
+        gains = context.gains(test, previous, staged) or {}
+        if list(gains) == [test.owner]:
+            return Probe(check, rows, gains[test.owner or ""])
+    return Probe(check, rows)
+
+
+def _verdict(
+    context: Context,
+    test: TestNode,
+    reason: str,
+    finding: Finding,
+    seconds: float,
+    new: Trace | None,
+) -> Verdict:
+    def outcome(status: Status, why: str, problems: Sequence[Problem] = ()) -> Outcome:
+        rows = None if finding.error else finding.bad_rows
+        return Outcome(test.name, "test", status, why, rows, seconds, test.place, tuple(problems))
+
+    try:
+        if finding.error:
+            raise finding.error
+        inputs = context.inputs(test, new)
+    except (DuckflowError, OSError) as error:
+        return Verdict(
+            test, outcome("failed", "it could not be run", context.problems(test, error))
+        )
+    found = counted(finding.bad_rows, "bad row")
+    message = redact(f"{test.name} found {found}\n  " + finding.sample.replace("\n", "\n  "))
+    problems = [Problem(message, test.place)] if finding.bad_rows else []
+    if problems and str(test.config.get("severity", "error")).lower() == "error":
+        return Verdict(test, outcome("failed", found, problems))
+    trace = Trace(
+        test.key, "test", test.definition, inputs, rows=finding.bad_rows,
+        origins=test.query.origins, notes=[message] if problems else [],
+    )  # fmt: skip
+    return Verdict(
+        test, outcome("warned", found, problems) if problems else outcome("passed", reason), trace
+    )

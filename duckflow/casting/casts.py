@@ -1,0 +1,169 @@
+"""Casts that never round, truncate, wrap or drop an offset."""
+
+from dataclasses import dataclass, replace
+
+from duckflow.casting import json_values, numbers, times
+from duckflow.casting.plain import spellings
+from duckflow.casting.sql import any_of, let, matches, trimmed
+from duckflow.casting.style import Style
+from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.quoting import identifier, literal
+
+# JSON that a reader has passed through json_values.protect.
+READ_JSON = "READ_JSON"
+_TRUE = ("true", "t", "yes", "y", "1", "on", "1.0")
+_FALSE = ("false", "f", "no", "n", "0", "off", "0.0")
+_TEXT = Column("", "VARCHAR")
+
+
+@dataclass(frozen=True)
+class Cast:
+    """SQL for the converted value, and for whether it was refused (never NULL)."""
+
+    value: str
+    refused: str = "false"
+
+    @property
+    def can_refuse(self) -> bool:
+        return self.refused != "false"
+
+
+def cast(value: str, source: Column, target: Column, style: Style, depth: int = 0) -> Cast:
+    """Convert the SQL expression `value`, of the type of `source`, to the type of `target`."""
+    if source.type == '"NULL"':
+        result = Cast(f"NULL::{target.sql_type}")
+    elif target.fields:
+        result = _nested(value, source, target, style, depth)
+    else:
+        result = _scalar(value, source, target, style)
+    if not target.required:
+        return result
+    missing = f"({result.value}) is null"
+    return replace(result, refused=any_of([result.refused, missing]) if target.fields else missing)
+
+
+def text_of(value: str, source: Column) -> str:
+    return json_values.text(value) if source.type == READ_JSON else f"{value}::varchar"
+
+
+def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
+    if source.sql_type == target.type:
+        return Cast(value)
+    if target.type == "JSON" and source.type == READ_JSON:
+        return Cast(f"nullif({json_values.restore(value)}::varchar, 'null')::json")
+    if target.type == "JSON" and source.type != "VARCHAR":
+        return Cast(f"to_json({value})")
+    if source.type == "JSON":
+        value, source = json_values.protect(value), replace(source, type=READ_JSON)
+    if _always_fits(source, target):
+        return Cast(f"{value}::{target.type}")
+    if source.type == "BLOB" and target.type == "VARCHAR":
+        return Cast(
+            f"try(decode({value}))", f"({value} is not null and try(decode({value})) is null)"
+        )
+    text = text_of(value, source)
+    if target.type == "VARCHAR":
+        return Cast(text)
+    if source.type not in ("VARCHAR", READ_JSON):  # DuckDB wrote this text, not a person.
+        style, target = replace(style, decimal="."), replace(target, format=None)
+    if source.type == TIMESTAMPTZ and target.type == "DATE":
+        text = f"replace({text}, ' 00:00:00+00', '')"
+    converted = read_text(text, target, style)
+    return Cast(converted, f"coalesce(({converted}) is null and {trimmed(text)} <> '', false)")
+
+
+def _always_fits(source: Column, target: Column) -> bool:
+    if source.digits and target.digits:
+        (whole, scale), (target_whole, target_scale) = source.digits, target.digits
+        if target.type.startswith("DECIMAL"):
+            return whole <= target_whole and scale <= target_scale
+        return whole < target_whole and scale == 0 and not target.type.startswith("U")
+    if target.type == "DOUBLE":
+        return source.type == "FLOAT" or (source.digits is not None and sum(source.digits) <= 15)
+    if source.type in ("DATE", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP"):
+        return target.type in ("TIMESTAMP", "TIMESTAMP_NS")
+    return False
+
+
+def read_text(text: str, column: Column, style: Style) -> str:
+    """The value that `text` spells, or NULL. Plain spellings take a short cut."""
+    short_cuts = " ".join(
+        f"when {matches(text, spelling.pattern)} then {spelling.cast(f'({text})')}"
+        for spelling in spellings(column, style.decimal, style.timezone)
+    )
+    general = let("_text", f"nullif({trimmed(text)}, '')", _read_trimmed("_text", column, style))
+    return f"case when {text} is null then NULL {short_cuts} else {general} end"
+
+
+def _read_trimmed(text: str, column: Column, style: Style) -> str:
+    if column.is_number:
+        return numbers.read(text, column, style.decimal)
+    if column.has_date or column.type == "TIME":
+        return times.read(text, column, style)
+    if column.type == "BOOLEAN":
+        return (
+            f"case when list_contains({literal(_TRUE)}, lower({text})) then true "
+            f"when list_contains({literal(_FALSE)}, lower({text})) then false end"
+        )
+    if column.type == "BLOB":
+        return f"try(from_base64({text}))"
+    if column.type == "JSON":
+        return f"case when json_valid({text}) then {text}::json end"
+    # A type that schemas cannot name: the text must come back as it was.
+    value = f"try_cast({text} as {column.type})"
+    return f"case when {value}::varchar = {text} then {value} end"
+
+
+def _nested(value: str, source: Column, target: Column, style: Style, depth: int) -> Cast:
+    if source.type in ("VARCHAR", "JSON"):
+        text = _scalar(f"{value}::varchar", _TEXT, Column("", "JSON"), style)
+        parsed = f"json({json_values.protect(f'({text.value})')})"
+        name = f"_json{depth}"
+        inner = _nested(name, replace(source, type=READ_JSON), target, style, depth + 1)
+        refused = any_of([text.refused, let(name, parsed, inner.refused)])
+        return Cast(let(name, parsed, inner.value), refused)
+    is_list = target.type == "LIST"
+    if source.type == READ_JSON:
+        kind = json_values.kind(value)
+        fits = f"{kind} = '{'ARRAY' if is_list else 'OBJECT'}'"
+        wrong_kind = f"coalesce({kind} <> 'NULL', false)"
+    elif source.type == target.type:
+        fits, wrong_kind = f"{value} is not null", "false"
+    else:
+        return Cast(f"NULL::{target.sql_type}", f"({value} is not null)")
+    inner = (_items if is_list else _members)(value, source, target, style, depth)
+    refused = f"case when {fits} then {inner.refused} else {wrong_kind} end"
+    return Cast(
+        f"case when {fits} then {inner.value} end",
+        refused if inner.can_refuse or wrong_kind != "false" else "false",
+    )
+
+
+def _items(value: str, source: Column, target: Column, style: Style, depth: int) -> Cast:
+    is_json = source.type == READ_JSON
+    items = f"json_extract({value}, '$[*]')" if is_json else value
+    name = f"_item{depth}"
+    item = cast(name, source if is_json else source.fields[0], target.fields[0], style, depth + 1)
+    refused = f"list_contains(list_transform({items}, lambda {name}: {item.refused}), true)"
+    return Cast(
+        f"list_transform({items}, lambda {name}: {item.value})",
+        refused if item.can_refuse else "false",
+    )
+
+
+def _members(value: str, source: Column, target: Column, style: Style, depth: int) -> Cast:
+    own = {field.name.casefold(): field for field in source.fields}
+    casts = {}
+    for field in target.fields:
+        if source.type == READ_JSON:
+            name, member = f"_member{depth}", json_values.member(value, field.name)
+            inner = cast(name, source, field, style, depth + 1)
+            refused = let(name, member, inner.refused) if inner.can_refuse else "false"
+            casts[field.name] = Cast(let(name, member, inner.value), refused)
+        else:
+            found = own.get(field.name.casefold(), Column("", '"NULL"'))
+            member = f"struct_extract({value}, {literal(found.name)})"
+            casts[field.name] = cast(member, found, field, style, depth + 1)
+    members = ", ".join(f"{identifier(name)} := {each.value}" for name, each in casts.items())
+    refusals = [each.refused for each in casts.values() if each.can_refuse]
+    return Cast(f"struct_pack({members})", any_of(refusals))

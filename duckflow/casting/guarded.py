@@ -1,0 +1,66 @@
+"""Give a query the columns of a schema, so that running it fails on a value that does not fit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duckflow.casting.casts import cast
+from duckflow.casting.votes import (
+    Conventions,
+    TwoReadings,
+    Votes,
+    count_votes,
+    needs_votes,
+    stacked,
+)
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, suggest
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.schema import type_name
+
+
+class Guarded(NamedTuple):
+    select: str
+    notes: tuple[str, ...]
+    row_wise: bool  # False where how a value is read depends on the other rows.
+
+
+def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
+    unused = {column.name.casefold(): column for column in queries.columns(select)}
+    sources = []
+    for target in schema:
+        if target.name.casefold() not in unused:
+            advice = suggest(target.name, (column.name for column in unused.values()))
+            raise DataError(f'the schema\'s column "{target.name}" is not in the result{advice}')
+        sources.append(unused.pop(target.name.casefold()))
+    conventions = Conventions()
+    texts = {
+        index: identifier(source.name)
+        for index, (source, target) in enumerate(zip(sources, schema, strict=True))
+        if source.type == "VARCHAR" and needs_votes(target, conventions)
+    }
+    votes = count_votes(queries, stacked(select, "0", texts)) if texts else {}
+    items = [
+        _item(source, target, votes.get((0, index), Votes()), conventions)
+        for index, (source, target) in enumerate(zip(sources, schema, strict=True))
+    ]
+    typed = f"select {', '.join(items)} from {subquery(select)} as _untyped"
+    left_out = ", ".join(column.name for column in unused.values())
+    notes = (f"left out, as the schema does not list them: {left_out}",) if unused else ()
+    return Guarded(typed, notes, row_wise=not texts)
+
+
+def _item(source: Column, target: Column, votes: Votes, conventions: Conventions) -> str:
+    try:
+        style = votes.style(target, conventions)
+    except TwoReadings as doubt:
+        raise DataError(f"{target.name}: {doubt}", hint=doubt.remedy) from None
+    value = f"_untyped.{identifier(source.name)}"
+    converted = cast(value, source, target, style)
+    result = converted.value
+    if converted.can_refuse:
+        unfit = literal(f'" does not fit {type_name(target)} unchanged')
+        empty = literal(f"{target.name}: is NULL, but REQUIRED")
+        message = f"coalesce({literal(target.name + ': ' + chr(34))} || {value}::varchar || {unfit}, {empty})"
+        result = f"case when {converted.refused} then error({message}) else {result} end"
+    return f"{result} as {identifier(target.name)}"

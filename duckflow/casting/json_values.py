@@ -1,0 +1,53 @@
+"""Values inside JSON, with their numbers kept exact.
+
+DuckDB parses every JSON fraction into a double. So before it parses a document, numbers too long
+for a double are wrapped in strings with a marker, and they are unwrapped on the way out.
+"""
+
+from duckflow.casting.sql import replaced
+from duckflow.core.quoting import literal
+
+_MARKER = "\ue000#"  # From Unicode's private use area.
+_STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?\d[\d.]{15,}(?:[eE][-+]?\d+)?)'
+
+
+def protect(document: str) -> str:
+    """The JSON text `document`, safe to parse. Control characters cannot occur in valid JSON."""
+    tagged = replaced(document, _STRING_OR_LONG_NUMBER, "\\1\x01\\2\x02")
+    opening = literal(f'"{_MARKER}')
+    wrapped = (
+        f"replace(replace(replace({tagged}, '\x01\x02', ''), '\x01', {opening}), '\x02', '\"')"
+    )
+    has_long_number = rf"regexp_matches({document}, '\d[\d.]{{15}}')"
+    return f"(case when {has_long_number} then {wrapped} else {document} end)::json"
+
+
+def restore(value: str) -> str:
+    """A protected value as the JSON that it was."""
+    return replaced(value, f'"{_MARKER}([-+.eE0-9]+)"', r"\1") + "::json"
+
+
+def kind(value: str) -> str:
+    """OBJECT, ARRAY, VARCHAR, NUMBER, BOOLEAN or NULL, told by the first character."""
+    return (
+        f"case when prefix({value}, {literal(chr(34) + _MARKER)}) then 'NUMBER' "
+        f"else case left({value}, 1) when '{{' then 'OBJECT' when '[' then 'ARRAY' "
+        f"when '\"' then 'VARCHAR' when 't' then 'BOOLEAN' when 'f' then 'BOOLEAN' "
+        f"when 'n' then 'NULL' else 'NUMBER' end end"
+    )
+
+
+def text(value: str) -> str:
+    """A string's contents, or any other value's JSON text."""
+    return (
+        f"case when contains({value}, {literal(_MARKER)}) and {kind(value)} <> 'VARCHAR' "
+        f"then {restore(value)}::varchar when prefix({value}, '\"') then ({value} ->> '$') "
+        f"else nullif({value}::varchar, 'null') end"
+    )
+
+
+def member(value: str, name: str) -> str:
+    """The member of an object, whatever its letter case."""
+    keys = f"list_transform(json_keys({value}), lambda _key: lower(trim(_key)))"
+    position = f"list_position({keys}, lower(trim({literal(name)})))"
+    return f"json_extract({value}, '$.*')[{position}]"

@@ -1,0 +1,53 @@
+"""Why a value was refused, in words."""
+
+import re
+
+from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.schema import type_name
+
+_LONGEST_SHOWN = 80
+_NULL_WORDS = {"null", "na", "n/a", "nan", "none", "nil", "-", "\\n", "#n/a"}
+
+
+def refusal(column: Column, value: str | None, timezone: str | None = None) -> str:
+    if value is None or not value.strip():
+        return f"{column.name}: is empty, but REQUIRED"
+    shown = value if len(value) <= _LONGEST_SHOWN else value[:_LONGEST_SHOWN] + "..."
+    name = type_name(column)
+    article = "an" if name == "INTEGER" else "a"
+    cause = _cause(column, value.strip(), timezone)
+    return f'{column.name}: "{shown}" is not {article} {name}{cause and f" ({cause})"}'
+
+
+def _cause(column: Column, text: str, timezone: str | None) -> str:
+    if text.lower() in _NULL_WORDS:
+        return "if it means no value, list it under `null_values`"
+    if column.format:
+        return f'the format is "{column.format}"'
+    if column.digits and re.fullmatch(r"[-+]?\d*(\.\d+)?", text):
+        places = len(text.partition(".")[2].rstrip("0"))
+        return "it would have to be rounded" if places > column.digits[1] else "it is too large"
+    if column.is_number and re.fullmatch(r"[-+]?[\d.,]+", text) and "," in text:
+        return "the source's `decimal` says which mark is the decimal one"
+    if column.type == "BLOB":
+        return "bytes are written in base64"
+    if column.has_date or column.type == "TIME":
+        return _time_cause(column, text, timezone)
+    return ""
+
+
+def _time_cause(column: Column, text: str, timezone: str | None) -> str:
+    has_offset = re.search(r":\d\d.*(Z|UTC|GMT|[-+]\d\d:?\d*)$", text)
+    if re.match(r"\d\d?[-/.]\w+[-/.]\d\d\b", text):
+        return "a two-digit year needs a `format` in the schema"
+    if re.search(r":\d\d[.,]\d{6}0*[1-9]", text):
+        return "it is finer than a microsecond"
+    if has_offset and column.type != TIMESTAMPTZ:
+        return "its offset would be dropped; TIMESTAMP keeps it"
+    if column.type == "DATE" and ":" in text:
+        return "its time would be dropped"
+    if re.search(r":\d\d [A-Z]{3,4}$", text) and not has_offset:
+        return "a zone's abbreviation can have several meanings"
+    if timezone and column.type == TIMESTAMPTZ and not has_offset:
+        return f"it is no time, or one that a clock change in {timezone} skips or repeats"
+    return "it does not exist, or its spelling needs a `format` in the schema"

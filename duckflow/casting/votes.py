@@ -1,0 +1,110 @@
+"""Which decimal mark and which order of day and month a column of text uses."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from duckflow.casting import numbers, times
+from duckflow.casting.sql import matches, trimmed
+from duckflow.casting.style import DecimalMark, Style
+from duckflow.core.columns import Column
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import literal, subquery
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What is known about the text before looking at it."""
+
+    decimal: DecimalMark | None = None  # The user has said so.
+    dot_is_decimal: bool = True  # As in a comma-separated file, JSON or SQL.
+    timezone: str | None = None
+
+    @property
+    def assumed_decimal(self) -> DecimalMark | None:
+        return self.decimal or ("." if self.dot_is_decimal else None)
+
+
+class TwoReadings(Exception):
+    """The column allows two readings; `example` is one of the values that differ between them."""
+
+    def __init__(self, example: str, readings: str, remedy: str) -> None:
+        super().__init__(f'"{example}" could be {readings}')
+        self.example = example
+        self.remedy = remedy
+
+
+@dataclass
+class Votes:
+    """How many of a column's values in one file allow only this reading, or both."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def style(self, column: Column, conventions: Conventions) -> Style:
+        return Style(
+            self.decimal(conventions) if column.is_number else ".",
+            self.day_first() if column.has_date and not column.format else None,
+            conventions.timezone,
+        )
+
+    def decimal(self, conventions: Conventions) -> DecimalMark:
+        counts = self.counts
+        if conventions.decimal:
+            return conventions.decimal
+        if conventions.dot_is_decimal:
+            return "," if counts["comma"] and not counts["dot"] + counts["two-way dot"] else "."
+        example = self.examples.get("two-way dot") or self.examples.get("two-way comma")
+        if example and bool(counts["dot"]) == bool(counts["comma"]):
+            remedy = 'Set `decimal: "."` or `decimal: ","` on the source.'
+            raise TwoReadings(example, "a fraction or a number of thousands", remedy)
+        return "," if counts["comma"] > counts["dot"] else "."
+
+    def day_first(self) -> bool | None:
+        day, month = self.counts["day first"], self.counts["month first"]
+        example = self.examples.get("two-way date")
+        if example and bool(day) == bool(month):
+            remedy = 'Give the column a `format` in its schema, such as "%d/%m/%Y".'
+            raise TwoReadings(example, "day first or month first", remedy)
+        return day >= month if day or month else None
+
+
+def needs_votes(column: Column, conventions: Conventions) -> bool:
+    return (column.is_number and not conventions.decimal) or (column.has_date and not column.format)
+
+
+def stacked(select: str, file: str, texts: Mapping[int, str]) -> str:
+    """One row per value, as (file, col, text): the patterns then run once, however wide it is."""
+    return (
+        f"select {file} as file, unnest({literal(list(texts))}) as col, "
+        f"unnest([{', '.join(texts.values())}]) as text from {subquery(select)}"
+    )
+
+
+def count_votes(queries: Queries, values: str) -> defaultdict[tuple[int, int], Votes]:
+    """The votes of each (file, col) among `values`, which is a `stacked` query."""
+    first, second = (
+        f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)
+    )
+    by_dot, by_comma = (matches("text", numbers.pattern(mark)) for mark in (".", ","))
+    vote = f"""case
+        when {matches("text", numbers.TWO_WAY)}
+            then case when contains(text, '.') then 'two-way dot' else 'two-way comma' end
+        when {by_dot} then case when not {by_comma} then 'dot' end
+        when {by_comma} then 'comma'
+        when {matches("text", f"([A-Za-z]+,? )?{times.YEAR_LAST}([ T,].*)?")} then case
+            when {first} > 12 and {second} <= 12 and {first} <= 31 then 'day first'
+            when {second} > 12 and {first} <= 12 and {second} <= 31 then 'month first'
+            when {first} <> {second} and greatest({first}, {second}) <= 12 then 'two-way date' end
+        end"""
+    marked = (
+        f"select file, col, {trimmed('text')} as text from ({values}) "
+        r"where regexp_matches(text, '[.,]\d|\d[-/]\d{4}')"
+    )
+    votes: defaultdict[tuple[int, int], Votes] = defaultdict(Votes)
+    for file, column, kind, count, example in queries.rows(
+        f"select file, col, {vote} as vote, count(*), min(text) from ({marked}) group by all"
+    ):
+        votes[file, column].counts[kind] = count
+        votes[file, column].examples[kind] = example
+    return votes

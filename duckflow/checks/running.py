@@ -1,0 +1,100 @@
+"""Run checks, those of one table in one scan where they can."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from duckflow.checks.kinds import both
+from duckflow.core.errors import EngineError
+from duckflow.core.graph import Check, Ref
+from duckflow.core.protocols import Finding, Probe, Queries
+from duckflow.core.quoting import identifier, subquery
+from duckflow.core.tables import text_table
+
+_SAMPLE_ROWS = 5
+_SAMPLE_COLUMNS = 12
+_SAMPLE_WIDTH = 40
+# Below this many rows, counting distinct values is quicker than asking whether there is a short cut.
+_MANY_ROWS = 200_000
+
+
+def run_checks(queries: Queries, probes: Sequence[Probe]) -> list[Finding]:
+    try:
+        cleared = _screen(queries, probes)
+    except EngineError as error:
+        if not _still_works(queries):
+            return [Finding(error=error)] * len(probes)
+        cleared = set()  # One at a time, the broken one will show.
+    return [
+        Finding() if index in cleared else _examine(queries, probe.check)
+        for index, probe in enumerate(probes)
+    ]
+
+
+def _screen(queries: Queries, probes: Sequence[Probe]) -> set[int]:
+    """The probes that a shared scan shows to have no bad rows."""
+    scans: defaultdict[tuple[Ref, str | None], dict[int, str]] = defaultdict(dict)
+    cleared: set[int] = set()
+    for index, probe in enumerate(probes):
+        check = probe.check
+        if check.subject and check.condition:
+            scans[check.subject, probe.added][index] = (
+                f"count_if({both(check.where, check.condition)})"
+            )
+        elif check.subject and check.unique and probe.added:
+            cleared |= set() if _repeats_among_added(queries, check, probe.added) else {index}
+        elif check.subject and (probe.rows or 0) > _MANY_ROWS and _rises(queries, check):
+            cleared.add(index)
+        elif check.subject and check.unique:
+            only = f" filter ({check.where}\n)" if check.where else ""
+            repeats = f"count({check.unique}){only} - count(distinct {check.unique}){only}"
+            scans[check.subject, None][index] = repeats
+    for (subject, added), counts in scans.items():
+        rows = f"{subquery(added)} as {identifier(subject.name)}" if added else subject.sql
+        [found] = queries.rows(f"select {', '.join(counts.values())} from {rows}")
+        cleared |= {index for index, count in zip(counts, found, strict=True) if not count}
+    return cleared
+
+
+def _still_works(queries: Queries) -> bool:
+    """An error in binding leaves a transaction open; one in running ends it."""
+    try:
+        queries.rows("select 1")
+    except EngineError:
+        return False
+    return True
+
+
+def _values(check: Check, rows: str) -> str:
+    where = both(check.where, f"{check.unique} is not null")
+    return f"select {check.unique} as value from {rows} where {where}"
+
+
+def _rises(queries: Queries, check: Check) -> bool:
+    """Keys are often in order, and that proves them distinct without a hash table."""
+    assert check.subject
+    values = _values(check, check.subject.sql)
+    steps = f"select value <= lag(value) over () as falls from ({values})"
+    return not queries.rows(f"select 1 from ({steps}) where falls limit 1")
+
+
+def _repeats_among_added(queries: Queries, check: Check, added: str) -> bool:
+    assert check.subject
+    new = _values(check, f"{subquery(added)} as {identifier(check.subject.name)}")
+    same = f"select value from ({_values(check, check.subject.sql)}) where value in ({new})"
+    return bool(queries.rows(f"select count(*) - count(distinct value) from ({same})")[0][0])
+
+
+def _examine(queries: Queries, check: Check) -> Finding:
+    try:
+        [(count,)] = queries.rows(f"select count(*) from {subquery(check.bad_rows)}")
+        if not count:
+            return Finding()
+        names = [column.name for column in queries.columns(check.bad_rows)]
+        if len(names) > _SAMPLE_COLUMNS:  # Those that the test is about come first.
+            names.sort(key=lambda name: name not in (check.condition or ""))
+        names = names[:_SAMPLE_COLUMNS]
+        texts = ", ".join(f"left({identifier(name)}::varchar, {_SAMPLE_WIDTH})" for name in names)
+        rows = queries.rows(f"select {texts} from {subquery(check.bad_rows)} limit {_SAMPLE_ROWS}")
+    except EngineError as error:
+        return Finding(error=error)
+    return Finding(count, "\n".join(text_table(names, rows)))

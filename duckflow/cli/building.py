@@ -1,0 +1,120 @@
+"""build, run, test, seed and snapshot."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duckflow.api import building
+from duckflow.api.projects import Call
+from duckflow.cli.options import Selecting, in_project, selection, together
+from duckflow.cli.talk import Talk, say, show_problems, summary
+from duckflow.core.errors import DuckflowError
+from duckflow.core.secrets import redact
+
+_common = together(
+    selection,
+    click.option("--threads", type=click.IntRange(1), help="How many nodes run at once."),
+    click.option("--fail-fast", "-x", is_flag=True, help="Start nothing more after a failure."),
+    click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object."),
+    click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE",
+                 help="Write the report as JUnit XML."),
+    in_project,
+)  # fmt: skip
+_full_refresh = click.option(
+    "--full-refresh", "-f", is_flag=True,
+    help="Rebuild everything, incremental models from nothing. Snapshots keep their history.",
+)  # fmt: skip
+
+
+def _run(call: Call, as_json: bool, junit: Path | None, **options: Any) -> bool:
+    context = click.get_current_context()
+    try:
+        report = building.build(call, building.BuildOptions(str(context.command.name), **options))
+    except DuckflowError as error:
+        if as_json:
+            click.echo(
+                _json({"ok": False, "problems": list(map(str, error.problems)), "nodes": []})
+            )
+        raise
+    finally:
+        context.ensure_object(Talk).quiet()
+    say(summary(report))
+    if as_json:
+        click.echo(_json(report.to_dict()))
+    if junit:
+        from duckflow.cli.ci import write_junit
+
+        write_junit(report, junit)
+    return report.ok
+
+
+def _json(value: Any) -> str:
+    def redacted(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: redacted(each) for key, each in item.items()}
+        return (
+            list(map(redacted, item))
+            if isinstance(item, list)
+            else redact(item)
+            if isinstance(item, str)
+            else item
+        )
+
+    return json.dumps(redacted(value))
+
+
+def _once(call: Call, **options: Any) -> None:
+    click.get_current_context().exit(0 if _run(call, **options) else 1)
+
+
+@click.command(cls=Selecting)
+@_full_refresh
+@click.option("--prune", is_flag=True, help="Remove the tables of deleted models.")
+@click.option("--watch", is_flag=True, help="Build again whenever a model or a file changes.")
+@_common
+def build(call: Call, watch: bool, **options: Any) -> None:
+    """Bring sources, seeds, models, snapshots, tests and exports up to date."""
+    if not watch:
+        return _once(call, **options)
+    from duckflow.api.watching import changes
+
+    for _ in changes(call):
+        try:
+            _run(call, **options)
+        except DuckflowError as error:
+            show_problems(error.problems)
+        options["full_refresh"] = False
+        say("Watching for changes; Ctrl-C stops.")
+    return None
+
+
+@click.command(cls=Selecting)
+@_full_refresh
+@_common
+def run(call: Call, **options: Any) -> None:
+    """Build sources and models, without tests and so without exports."""
+    _once(call, **options)
+
+
+@click.command(cls=Selecting)
+@_common
+def test(call: Call, **options: Any) -> None:
+    """Run the data tests on the tables as they are."""
+    _once(call, **options)
+
+
+@click.command(cls=Selecting)
+@_full_refresh
+@_common
+def seed(call: Call, **options: Any) -> None:
+    """Load the files under seeds/."""
+    _once(call, **options)
+
+
+@click.command(cls=Selecting)
+@_common
+def snapshot(call: Call, **options: Any) -> None:
+    """Record what has changed in the rows of each snapshot."""
+    _once(call, **options)

@@ -1,0 +1,53 @@
+"""ls and compile."""
+
+import json
+import os
+from collections.abc import Sequence
+
+import click
+
+from duckflow.api import building
+from duckflow.api.projects import Call
+from duckflow.cli.options import Selecting, in_project, selection
+from duckflow.cli.talk import safe, say
+from duckflow.core.errors import counted
+
+_KINDS = ("source", "seed", "model", "snapshot", "test", "export")
+
+
+@click.command(cls=Selecting)
+@selection
+@click.option(
+    "--resource-type",
+    "kinds",
+    multiple=True,
+    type=click.Choice(_KINDS),
+    help="Only this kind of node.",
+)
+@click.option(
+    "--output", type=click.Choice(["name", "path", "json"]), default="name", show_default=True
+)
+@in_project
+def ls(
+    call: Call, select: Sequence[str], exclude: Sequence[str], kinds: Sequence[str], output: str
+) -> None:
+    """List the nodes, in the order that they are built in."""
+    for node in building.list_nodes(call, select, exclude):
+        if kinds and node.kind not in kinds:
+            continue
+        facts = {"name": node.name, "kind": node.kind, "path": node.place.file}
+        more = {"depends_on": node.inputs, "tags": node.tags}
+        click.echo(safe(json.dumps(facts | more) if output == "json" else facts[output]))
+
+
+@click.command(cls=Selecting)
+@selection
+@in_project
+def compile(call: Call, select: Sequence[str], exclude: Sequence[str]) -> None:
+    """Write the SQL of models and tests under target/compiled; print it for one selected model."""
+    written = building.compile_nodes(call, select, exclude)
+    models = [path for path, node in written.items() if node.kind != "test"] or list(written)
+    if select and len(models) == 1:
+        click.echo(models[0].read_text(encoding="utf-8"), nl=False)
+    folder = os.path.relpath(call.required_root() / "target" / "compiled")
+    say(f"Wrote {counted(len(written), 'file')} under {folder}")

@@ -1,0 +1,53 @@
+"""init and schema infer."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duckflow.api import starting
+from duckflow.cli.options import together
+from duckflow.cli.talk import Talk, safe, say
+
+_reading = together(
+    click.option("--delimiter", help="The separator, where the file allows several."),
+    click.option("--encoding", help="The file's encoding, if it is not UTF-8."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--skip", type=click.IntRange(0), help="The lines above the header."),
+    click.option("--sheet", help="The sheet of a workbook."),
+    click.option("--member", help="The file within a zip archive."),
+)
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+@click.command()
+@click.argument(
+    "folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path)
+)
+@click.option(
+    "--from", "data", metavar="FILE", help="Start around this file, folder, pattern or URL."
+)
+@_reading
+@click.pass_obj
+def init(talk: Talk, /, folder: Path, data: str | None, **settings: Any) -> None:
+    """Start a project that builds at once."""
+    for name in starting.init(folder, data, _given(settings), talk):
+        say(safe(f"created {folder / name}"))
+    say(safe(f"Next: {'' if folder == Path() else f'cd {folder} && '}duckflow build"))
+
+
+@click.group()
+def schema() -> None:
+    """Work with JSON schemas."""
+
+
+@schema.command()
+@click.argument("file")
+@_reading
+@click.pass_obj
+def infer(talk: Talk, /, file: str, **settings: Any) -> None:
+    """Print the schema of a file, a folder or a pattern, found from all of its rows."""
+    click.echo(starting.schema_text(starting.infer_schema(file, _given(settings), talk)), nl=False)

@@ -1,0 +1,110 @@
+"""What duckflow says on stderr: plain lines, which a terminal also gets in colour."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from duckflow.core.errors import Problem, counted
+from duckflow.core.outcome import Listener, Outcome, Report
+from duckflow.core.secrets import redact
+from duckflow.core.tables import printable
+
+_COLOURS = {
+    "built": "green", "appended": "green", "passed": "green", "warned": "yellow",
+    "skipped": "yellow", "failed": "red",
+}  # fmt: skip
+
+
+def safe(text: str) -> str:
+    return printable(redact(text))
+
+
+def say(text: str) -> None:
+    click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def show_problems(problems: Iterable[Problem], root: Path | None = None) -> None:
+    for problem in problems:
+        say(safe(str(problem)))
+        annotate(problem, "error", root)
+
+
+def annotate(problem: Problem, level: str, root: Path | None) -> None:
+    """GitHub Actions shows such a line at its place in a pull request."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    from duckflow.cli.ci import annotation
+
+    say(annotation(problem, level, root))
+
+
+def describe(outcome: Outcome) -> str:
+    """A node's lines, or "" if there is nothing to say of it."""
+    if outcome.status == "unchanged" and not outcome.notes:
+        return ""
+    details = [outcome.reason]
+    if outcome.rows is not None and outcome.kind != "test":
+        details.insert(0, "+" * (outcome.status == "appended") + counted(outcome.rows, "row"))
+    if outcome.seconds >= 0.1:
+        details.append(f"{outcome.seconds:.1f} s")
+    status = click.style(f"{outcome.status:<9}", fg=_COLOURS.get(outcome.status))
+    lines = [f"{outcome.kind:<8} {outcome.name}  ({', '.join(details)})"]
+    lines += (f"note: {note}" for note in outcome.notes)
+    lines += map(str, outcome.problems)
+    return f"{status} " + safe("\n".join(lines)).replace("\n", "\n    ")
+
+
+def summary(report: Report) -> str:
+    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.most_common())
+    verdict = click.style("Done", fg="green") if report.ok else click.style("Failed", fg="red")
+    notes = "".join(f"note: {safe(note)}\n" for note in report.notes)
+    return f"{notes}{verdict} in {report.seconds:.2f} s: {counts or 'nothing to do'}"
+
+
+class Talk(Listener):
+    """Lines as things happen and, on a terminal, a live view of what is under way."""
+
+    def __init__(self) -> None:
+        self.root: Path | None = None  # Of the project whose files are spoken of.
+        self._live = None
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from duckflow.cli.live import LiveView
+
+            self._live = LiveView()
+
+    def planned(self, nodes: int) -> None:
+        if self._live:
+            self._live.expect(nodes)
+
+    def started(self, name: str) -> None:
+        if self._live:
+            self._live.begin(safe(name))
+
+    def finished(self, outcome: Outcome) -> None:
+        if self._live:
+            self._live.end(safe(outcome.name))
+        if text := describe(outcome):
+            self._say(text)
+        for problem in outcome.problems:
+            annotate(problem, "warning" if outcome.status == "warned" else "error", self.root)
+
+    def transferred(self, name: str, done: int, total: int | None) -> None:
+        if self._live:
+            self._live.transfer(safe(name), done, total)
+
+    def said(self, message: str) -> None:
+        self._say(safe(message))
+
+    def quiet(self) -> None:
+        """Take the live view away, before anything else is printed."""
+        if self._live:
+            self._live.close()
+
+    def _say(self, text: str) -> None:
+        if self._live:
+            self._live.above(lambda: say(text))
+        else:
+            say(text)

@@ -1,0 +1,1 @@
+"""Frozen values and the protocols through which the other packages meet."""

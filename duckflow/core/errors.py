@@ -1,0 +1,89 @@
+"""What went wrong, where, and what to do about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in a user's file."""
+
+    file: str
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    place: Place | None = None
+    hint: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.place}: {self.message}" if self.place else self.message
+        return f"{text}\n  {self.hint}" if self.hint else text
+
+
+class DuckflowError(Exception):
+    """One or more problems that are the user's to fix; shown without a traceback."""
+
+    exit_code = 1
+
+    def __init__(
+        self, what: str | Iterable[Problem], place: Place | None = None, hint: str = ""
+    ) -> None:
+        self.problems = (Problem(what, place, hint),) if isinstance(what, str) else tuple(what)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+    def located(self, place: Place) -> tuple[Problem, ...]:
+        """The problems, with `place` for those that have none of their own."""
+        return tuple(replace(each, place=each.place or place) for each in self.problems)
+
+
+class ProjectError(DuckflowError):
+    """The project or the call is wrong."""
+
+    exit_code = 2
+
+
+class DataError(DuckflowError):
+    """Data, a model or a test failed."""
+
+
+class EngineError(DataError):
+    """The engine refused a statement. `offset` is the position in `sql` that it blames."""
+
+    def __init__(self, message: str, sql: str = "", offset: int | None = None) -> None:
+        super().__init__(message)
+        self.sql = sql
+        self.offset = offset
+
+
+class LockError(DuckflowError):
+    """Another process holds the database."""
+
+
+def suggest(word: str, candidates: Iterable[str]) -> str:
+    """`; did you mean "x"?` for the closest candidate, or nothing."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    close = get_close_matches(word.casefold(), by_folded, n=1)
+    return f'; did you mean "{by_folded[close[0]]}"?' if close else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def missing_extra(feature: str, extra: str) -> ProjectError:
+    return ProjectError(
+        f"{feature} needs the `{extra}` extra",
+        hint=f'Install it from your clone of duckflow: pip install ".[{extra}]"',
+    )

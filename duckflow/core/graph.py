@@ -1,0 +1,188 @@
+"""A loaded project: its nodes, and the order that they depend on each other in."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from duckflow.core.errors import Place
+from duckflow.core.quoting import identifier
+from duckflow.core.schema import TableSchema
+
+Kind = Literal["source", "seed", "model", "snapshot", "test", "export"]
+OWN_SCHEMA = "_duckflow"  # Where duckflow keeps its state and its copies of sources.
+
+
+class Ref(NamedTuple):
+    """A table or a view. No `database` is the target's own, whatever its file is called."""
+
+    schema: str
+    name: str
+    database: str | None = None
+
+    @property
+    def sql(self) -> str:
+        parts = (self.database, self.schema, self.name)
+        return ".".join(identifier(part) for part in parts if part)
+
+    @property
+    def label(self) -> str:
+        return self.name if self.schema == "main" else f"{self.schema}.{self.name}"
+
+    def suffixed(self, suffix: str) -> "Ref":
+        return self._replace(name=self.name + suffix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    name: str
+    kind: Kind
+    place: Place
+    inputs: tuple[str, ...] = ()  # The keys of the nodes that it reads.
+    # A digest for each aspect (SQL, schema, settings) whose change makes it run again.
+    definition: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    fqn: tuple[str, ...] = ()  # Its package, folders and name, as selectors match them.
+    tags: tuple[str, ...] = ()
+    description: str = ""
+
+    @property
+    def key(self) -> str:
+        """Unique in the graph: a test may share its name with a model."""
+        return f"{self.kind}:{self.name}" if self.kind in ("test", "export") else self.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relation(Node):
+    ref: Ref
+    schema: TableSchema | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)  # Descriptions by name.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceNode(Relation):
+    """A source, a seed, or a quoted path in a model. `config` says where its rows come from."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """Rendered SQL, and what reading it has shown."""
+
+    sql: str
+    files: tuple[str, ...] = ()  # Patterns that it names in read_parquet(...) and the like.
+    untracked: str = ""  # What makes it run every time, such as now().
+    order: str = ""  # A digest of its ORDER BY clauses.
+    keeps_order: bool = True  # It may pass on the order of its inputs.
+    viewable: bool = True
+    # Digests of the variables that went into it, to say why it changed.
+    origins: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelNode(Relation):
+    query: Query
+    materialized: str  # view, table, ephemeral, incremental or snapshot.
+    incremental_sql: str | None = None  # The SQL when is_incremental() is true.
+
+    @property
+    def is_view(self) -> bool:
+        return self.materialized in ("view", "ephemeral")
+
+    @property
+    def keeps_history(self) -> bool:
+        return self.materialized in ("incremental", "snapshot")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A query for bad rows, with the short cuts that let it share a scan of its subject."""
+
+    bad_rows: str
+    subject: Ref | None = None
+    where: str | None = None
+    condition: str | None = None  # True of each bad row of the subject, taken by itself.
+    unique: str | None = None  # The value that no two rows may share.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestNode(Node):
+    check: Check
+    query: Query
+    owner: str | None = None  # The key of the node that it is declared on.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportNode(Node):
+    """Its first input is the relation that it sends; `config` says where to."""
+
+    query: Query
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: Mapping[str, Node]  # By key, each after its inputs.
+
+    @cached_property
+    def dependents(self) -> Mapping[str, list[str]]:
+        found: dict[str, list[str]] = {key: [] for key in self.nodes}
+        for key, node in self.nodes.items():
+            for parent in node.inputs:
+                found[parent].append(key)
+        return found
+
+    @cached_property
+    def _by_name(self) -> Mapping[tuple[str, ...], Relation]:
+        return names_of(node for node in self.nodes.values() if isinstance(node, Relation))
+
+    def resolve(self, parts: tuple[str, ...]) -> Relation | None:
+        """The node that a table name in SQL stands for."""
+        return self._by_name.get(tuple(part.lower() for part in parts))
+
+    def upstream(self, keys: Iterable[str], depth: int | None = None) -> set[str]:
+        return reach(keys, lambda key: self.nodes[key].inputs, depth)
+
+    def downstream(self, keys: Iterable[str], depth: int | None = None) -> set[str]:
+        return reach(keys, self.dependents.__getitem__, depth)
+
+    def reach_through_views(
+        self, keys: Iterable[str], step: Callable[[str], Iterable[str]]
+    ) -> set[str]:
+        """The keys, and the view models that steps lead to without passing a table."""
+        return reach(keys, lambda key: filter(self.is_view, step(key)))
+
+    def read_by(self, keys: Iterable[str]) -> set[str]:
+        """All that running these nodes' SQL would read, looking through views."""
+        views = self.reach_through_views(keys, lambda key: self.nodes[key].inputs)
+        return {each for view in views for each in self.nodes[view].inputs}
+
+    def is_view(self, key: str) -> bool:
+        node = self.nodes[key]
+        return isinstance(node, ModelNode) and node.is_view
+
+
+def names_of(relations: Iterable[Relation]) -> dict[tuple[str, ...], Relation]:
+    """Each relation under the names that SQL can call it by: its node's, and its table's."""
+    by_node: dict[tuple[str, ...], Relation] = {}
+    by_table: dict[tuple[str, ...], Relation] = {}
+    for node in relations:
+        database, schema, name = ((part or "").lower() for part in (node.ref[2], *node.ref[:2]))
+        by_node[tuple(node.name.lower().split(".", 1 if node.kind == "source" else 0))] = node
+        if database:
+            by_table[database, schema, name] = node
+        if not database or database == schema:
+            by_table[schema, name] = node
+            if schema == "main":
+                by_table[(name,)] = node
+    return {**by_node, **by_table}
+
+
+def reach(
+    keys: Iterable[str], step: Callable[[str], Iterable[str]], depth: int | None = None
+) -> set[str]:
+    """The keys, and all that up to `depth` steps lead to."""
+    seen = frontier = set(keys)
+    while frontier and depth != 0:
+        frontier = {found for key in frontier for found in step(key)} - seen
+        seen |= frontier
+        depth = None if depth is None else depth - 1
+    return seen

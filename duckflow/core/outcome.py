@@ -1,0 +1,72 @@
+"""What happened to each node of a build."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from duckflow.core.errors import Place, Problem
+from duckflow.core.graph import Kind
+
+Status = Literal["built", "appended", "unchanged", "passed", "warned", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    kind: Kind
+    status: Status
+    reason: str = ""
+    rows: int | None = None  # Of a test: the bad ones. Of an append: the new ones.
+    seconds: float = 0.0
+    place: Place | None = None
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "status": self.status,
+            "reason": self.reason,
+            "rows": self.rows,
+            "seconds": round(self.seconds, 4),
+            "problems": [str(problem) for problem in self.problems],
+            "notes": list(self.notes),
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    nodes: tuple[Outcome, ...]
+    seconds: float
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return all(node.status != "failed" for node in self.nodes)
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(node.status for node in self.nodes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "seconds": round(self.seconds, 4),
+            "notes": list(self.notes),
+            "nodes": [node.to_dict() for node in self.nodes],
+        }
+
+
+class Listener:
+    """Hears how work is going, from any thread. This one keeps quiet."""
+
+    def planned(self, nodes: int) -> None: ...
+
+    def started(self, name: str) -> None: ...
+
+    def finished(self, outcome: Outcome) -> None: ...
+
+    def transferred(self, name: str, done: int, total: int | None) -> None: ...
+
+    def said(self, message: str) -> None: ...

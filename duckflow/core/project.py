@@ -1,0 +1,47 @@
+"""A project as loaded for one target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.errors import Problem
+from duckflow.core.graph import Graph
+
+IN_MEMORY = ":memory:"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str = "dev"
+    type: str = "duckdb"
+    path: str = IN_MEMORY  # Absolute.
+    database: str = "memory"  # What SQL calls the file.
+    schema: str = "main"
+    threads: int | None = None
+    external_root: str = "."  # Relative to the project's root, or absolute.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    attach: tuple[Mapping[str, Any], ...] = ()  # Each has an `alias`, a `type` and a `path`.
+    options: Mapping[str, Any] = field(default_factory=dict)  # The profile's entry, whole.
+
+    def attachment(self, alias: str) -> Mapping[str, Any] | None:
+        return next((each for each in self.attach if each["alias"].lower() == alias.lower()), None)
+
+
+@dataclass(frozen=True)
+class UnknownTable:
+    """A name that is no node. It is a problem unless someone has put it in the database."""
+
+    parts: tuple[str, ...]
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class LoadedProject:
+    root: Path
+    name: str | None  # None where no file gives it one.
+    target: Target
+    graph: Graph
+    target_dir: Path
+    problems: tuple[Problem, ...] = ()
+    unknown_tables: tuple[UnknownTable, ...] = ()

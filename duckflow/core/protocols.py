@@ -1,0 +1,155 @@
+"""The seams: an engine, a source, a check and an export."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import EngineError
+from duckflow.core.graph import Check, Ref
+from duckflow.core.trace import Trace
+
+
+class Queries(Protocol):
+    """Runs SQL in DuckDB's dialect. A refusal is an EngineError."""
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    def columns(self, select: str) -> list[Column]: ...
+
+
+class Session(Queries, Protocol):
+    """One thread's connection. Others see nothing of a transaction until it ends well."""
+
+    def execute(self, sql: str) -> int:
+        """Run a statement; the number of rows that it changed."""
+
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None: ...
+
+    def create_schema(self, ref: Ref) -> None:
+        """The schema that `ref` is in. Call it before the transaction that needs it."""
+
+    def create_table(self, ref: Ref, select: str) -> int:
+        """Replace whatever has that name; the number of rows."""
+
+    def create_view(self, ref: Ref, select: str) -> None: ...
+
+    def drop(self, ref: Ref) -> None: ...
+
+    def record(self, traces: Iterable[Trace]) -> None: ...
+
+    def forget(self, key: str) -> None: ...
+
+    def attach_for_writing(self, alias: str) -> None:
+        """Make sure of one of the target's attached databases, or raise what is in the way."""
+
+
+class Engine(Protocol):
+    """Holds the target's build lock from `traces` to `close`, and connects only when asked to."""
+
+    @property
+    def touched(self) -> bool:
+        """Whether anything else may have written to its databases since the last build."""
+
+    def traces(self) -> Mapping[str, Trace]: ...
+
+    def session(self) -> Session: ...
+
+    def altered_views(self) -> set[Ref]: ...
+
+    def interrupt(self) -> None: ...
+
+    def close(self, verified: bool) -> None:
+        """`verified` says that the traces are true of the tables, so the next build need not look."""
+
+
+@dataclass(frozen=True)
+class Version:
+    inputs: Mapping[str, str] = field(default_factory=dict)  # A digest for each file or object.
+    untracked: str = ""  # Why it has to be read to know.
+    restate: bool = False  # The rows are as they were, but the view has to be written again.
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A source's rows. With `adds`, only those that it has gained since its last trace."""
+
+    copied: str | None = None  # The query for the rows to keep with the database.
+    direct: str | None = None  # The query for all the rows that the view reads where they are.
+    direct_rows: int = 0
+    adds: bool = False
+    direct_added: str | None = None
+    quarantined: str | None = None
+    notes: Sequence[str] = ()
+    warning: str = ""  # A note that every build repeats.
+    history: bool = False  # Its rows cannot be read again.
+    state: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Source(Protocol):
+    def version(self, previous: Trace | None) -> Version:
+        """What it holds now, as cheaply as that can be told."""
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        """Read that version. `previous` is given if its rows can be added to. `scans` is how many
+        queries will read the source."""
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        """The query for all the rows of that version, storing nothing."""
+
+    def confirm(self) -> None:
+        """Raise if it has changed since `version`."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    check: Check
+    rows: int | None = None  # Of its subject, where that is known.
+    added: str | None = None  # The subject's new rows, where all the others have passed.
+
+
+@dataclass(frozen=True)
+class Finding:
+    bad_rows: int = 0
+    sample: str = ""
+    error: EngineError | None = None
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """The rows that an export is to hold."""
+
+    select: str
+    columns: Sequence[Column]
+    order: str = ""  # As in a trace.
+    added: str | None = None  # The query for the rows gained since the last trace, if that is all.
+
+
+@dataclass(frozen=True)
+class Receipt:
+    rows: int  # Written this time.
+    status: Literal["built", "appended", "unchanged"] = "built"
+    notes: Sequence[str] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Export(Protocol):
+    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+        """What has happened to the last delivery, or "". `connect` is None when no database has
+        been touched."""
+
+    def exists(self, session: Session) -> bool: ...
+
+    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
+        """Do all that can be done without readers seeing it."""
+
+    def publish(self, session: Session) -> Receipt: ...
+
+    def discard(self, session: Session) -> None:
+        """Remove what staging left behind; called whether or not `publish` was."""

@@ -1,0 +1,61 @@
+"""The one place where names and values become SQL text."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def identifiers(names: Iterable[str]) -> str:
+    return ", ".join(map(identifier, names))
+
+
+def name_parts(dotted: str) -> list[str]:
+    """The parts of a name such as `crm.public."Big.Accounts"`."""
+    found = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', dotted)
+    return [quoted.replace('""', '"') or bare for quoted, bare in found]
+
+
+def qualified(dotted: str) -> str:
+    return ".".join(map(identifier, name_parts(dotted)))
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(literal, value)) + "]"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    text = "'" + str(value).replace("'", "''") + "'"
+    # A NUL would end the statement early.
+    return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else text
+
+
+_GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
+
+
+def file_list(paths: Iterable[str | os.PathLike[str]]) -> str:
+    """Exactly these files: DuckDB would take `r[1].csv` for a pattern."""
+    return literal([os.fspath(path).translate(_GLOB_ESCAPES) for path in paths])
+
+
+def subquery(select: str) -> str:
+    """The line break keeps a trailing `-- comment` from swallowing the bracket."""
+    return f"({select}\n)"
+
+
+def union_all(selects: Iterable[str]) -> str:
+    """A balanced tree, because a long chain would pass DuckDB's limit on nesting."""
+    parts = list(selects)
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return f"{subquery(union_all(parts[:half]))} union all {subquery(union_all(parts[half:]))}"

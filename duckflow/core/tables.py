@@ -1,0 +1,49 @@
+"""Rows as a table of plain text, safe to print on a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from unicodedata import combining, east_asian_width
+
+_CONTROLS = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
+_IN_A_CELL = {**_CONTROLS, 9: "\\t", 10: "\\n", 13: "\\r"}
+_IN_A_MESSAGE = {code: text for code, text in _CONTROLS.items() if code not in (9, 10)}
+
+Cells = Sequence[str | None]
+
+
+def printable(message: str) -> str:
+    """Users' text must not be able to steer the terminal."""
+    return message.translate(_IN_A_MESSAGE)
+
+
+def text_table(
+    names: Sequence[str],
+    first: Sequence[Cells],
+    rest: Iterable[Cells] = (),
+    right: Sequence[bool] = (),
+) -> Iterator[str]:
+    """Lines whose columns are as wide as the `first` rows need; the `rest` streams."""
+    head = [_shown(row) for row in (names, *first)]
+    widths = [max(_width(row[index]) for row in head) for index in range(len(names))]
+    sides = right or [False] * len(names)
+
+    def line(cells: Sequence[str]) -> str:
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+        padded = (
+            gap + c if side else c + gap for c, gap, side in zip(cells, gaps, sides, strict=True)
+        )
+        return "  ".join(padded).rstrip()
+
+    yield line(head[0])
+    yield "  ".join("-" * width for width in widths)
+    yield from map(line, head[1:])
+    yield from (line(_shown(row)) for row in rest)
+
+
+def _shown(row: Cells) -> list[str]:
+    return ["NULL" if cell is None else cell.translate(_IN_A_CELL) for cell in row]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

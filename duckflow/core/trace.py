@@ -1,0 +1,68 @@
+"""What a node was made from, and what came of it. Stored with the data, in the same commit."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.graph import Ref
+from duckflow.core.quoting import identifier
+
+_HASHED_AS_IS = {"BOOLEAN", "FLOAT", "DOUBLE", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ, "BLOB"}
+
+
+@dataclass(frozen=True)
+class Trace:
+    key: str
+    kind: str
+    definition: Mapping[str, str] = field(default_factory=dict)
+    # The result of each input node, and the digest of each file (under "file:" and its name).
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    result: str = ""
+    rows: int | None = None
+    ref: Ref | None = None
+    is_view: bool = False
+    # Each table that holds its rows, with the sum of their hashes.
+    tables: Sequence[tuple[Ref, int]] = ()
+    order: str = ""  # Not empty where an ORDER BY makes the order of rows part of the result.
+    history: bool = False  # Its table holds rows that no build could make again.
+    damage: str = ""  # What was found to have happened to it since.
+    sql: str = ""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()  # Repeated for as long as it stays unchanged.
+    state: Mapping[str, Any] = field(default_factory=dict)  # Its source's or export's own.
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {name: value for name, value in vars(self).items() if value or value == 0}
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Trace":
+        stored = json.loads(text)
+        if "ref" in stored:
+            stored["ref"] = Ref(*stored["ref"])
+        stored["tables"] = [(Ref(*ref), total) for ref, total in stored.get("tables", ())]
+        return cls(**stored)
+
+
+def digest(*parts: object) -> str:
+    """Of anything JSON can spell; other values count by their text."""
+    text = json.dumps(parts, default=str)
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def row_hash(columns: Sequence[Column], *more: str) -> str:
+    """SQL for a hash that tells rows apart, which DuckDB's own does not for every type."""
+    values = list(more)
+    for column in columns:
+        name = identifier(column.name)
+        if column.digits and sum(column.digits) > 18 and "BIGINT" not in column.type:
+            values += [name, f"{name}::double"]  # As 128 bits, 0 and -1 hash alike.
+        elif column.digits or column.type in _HASHED_AS_IS:
+            values.append(name)
+        else:  # Bytes have no collation, and text keeps [] from NULL and a day from a month.
+            values.append(f"encode({name}::varchar)")
+    return f"hash(hash({', '.join(values)}))"

@@ -1,0 +1,1 @@
+"""Caches, digests and safe writes on the local disk."""

@@ -1,0 +1,105 @@
+"""A DuckDB connection that behaves the same on every machine."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import EngineError, Place, ProjectError, suggest
+from duckflow.core.project import IN_MEMORY, Target
+from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.parsing.tree import char_offset
+
+STORAGE_VERSION = "v1.5.0"  # What most drivers can open.
+_CONFIG = {
+    "python_enable_replacements": False,  # Or a Python variable could stand in for a table.
+}
+_SETTINGS = {
+    "TimeZone": "UTC",
+    "Calendar": "gregorian",
+    "max_expression_depth": 100_000,  # A chain of views counts against it.
+}
+# A cursor inherits none of these.
+_PER_CURSOR = (
+    "set errors_as_json = true; set enable_progress_bar = false; "
+    "set default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
+)
+
+
+def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
+    config: dict[str, Any] = {**_CONFIG, **target.options.get("config_options", {})}
+    if path == IN_MEMORY:  # The default is a folder in the working directory.
+        temporary = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
+        config.setdefault("temp_directory", f"{temporary}/duckflow-{os.urandom(6).hex()}")
+    else:
+        config.setdefault("storage_compatibility_version", STORAGE_VERSION)
+    connection = duckdb.connect(path, config=config)
+    settings = {**_SETTINGS, "file_search_path": str(root), **target.settings}
+    try:
+        for name, value in settings.items():
+            connection.execute(f"set global {identifier(name)} = {literal(value)}")
+    except duckdb.Error as error:
+        connection.close()
+        raise ProjectError(f"in `settings`: {error}", Place("profiles.yml")) from None
+    return connection
+
+
+def attach_statement(entry: Mapping[str, Any], read_only: bool) -> str:
+    options = "read_only" if read_only else f"storage_version {literal(STORAGE_VERSION)}"
+    if not read_only and os.path.exists(entry["path"]):
+        options = "read_write"  # Its format is its owner's choice.
+    return f"attach {literal(entry['path'])} as {identifier(entry['alias'])} ({options})"
+
+
+class Cursor:
+    """Runs SQL for one thread, and turns DuckDB's exceptions into EngineErrors."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        connection.execute(_PER_CURSOR)
+
+    @contextmanager
+    def explaining(self, sql: str) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise engine_error(error, sql) from None
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        try:
+            return self.connection.execute(sql).fetchall()
+        except duckdb.Error as error:
+            raise self.explain(error, sql) from None
+
+    def execute(self, sql: str) -> int:
+        rows = self.rows(sql)
+        return rows[0][0] if rows and type(rows[0][0]) is int else 0
+
+    def columns(self, select: str) -> list[Column]:
+        self.rows(f"select * from {subquery(select)} limit 0")
+        return [Column.parse(each[0], str(each[1])) for each in self.connection.description]
+
+    def explain(self, error: duckdb.Error, sql: str) -> EngineError:
+        return engine_error(error, sql)
+
+
+def engine_error(error: duckdb.Error, sql: str) -> EngineError:
+    text = str(error)
+    try:
+        details = json.loads(text[text.index("{") :])
+        message = str(details["exception_message"])
+    except (ValueError, KeyError):
+        return EngineError(text, sql)
+    if details.get("error_subtype") == "COLUMN_NOT_FOUND":
+        candidates = [name.rpartition(".")[2] for name in details.get("candidates", "").split(",")]
+        advice = suggest(details["name"], candidates) or f"; it has {', '.join(candidates)}"
+        message = f'column "{details["name"]}" is not in what the query reads{advice}'
+    message = re.sub(r"\s*\n\s*", "\n  ", message.strip())
+    position = details.get("position")
+    return EngineError(message, sql, None if position is None else char_offset(sql, int(position)))

@@ -1,0 +1,73 @@
+"""The DuckDB engine. A build with nothing to do never opens the database, or imports DuckDB."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duckflow.core.graph import Ref
+from duckflow.core.project import IN_MEMORY, LoadedProject
+from duckflow.core.protocols import Session
+from duckflow.core.trace import Trace, digest
+from duckflow.disk import cache
+from duckflow.disk.digests import Stamp, stamp
+from duckflow.engines import locks, state
+
+if TYPE_CHECKING:
+    from duckflow.engines.database import Database
+
+
+class DuckDBEngine:
+    def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
+        self._project, self._say = project, say
+        self._database: Database | None = None
+        self._opening = threading.Lock()
+        path = project.target.path
+        # The traces as the last build left them, good for as long as no file has been written to.
+        self._cache_file = project.target_dir / "cache" / f"traces-{digest(path)}"
+        self._lock = None if path == IN_MEMORY else locks.take_build_lock(Path(path), say)
+        self._cached: Mapping[str, Trace] | None = None
+        if self._lock:
+            locks.finish_replacing(Path(path))
+            stamps, traces = cache.load(self._cache_file) or (None, None)
+            self._cached = traces if stamps == self._stamps() else None
+
+    def _stamps(self) -> list[Stamp | None]:
+        target = self._project.target
+        paths = [target.path, *(each["path"] for each in target.attach if each["type"] == "duckdb")]
+        return [stamp(path + suffix) for path in paths for suffix in ("", ".wal")]
+
+    def _open(self) -> "Database":
+        with self._opening:
+            if self._database is None:
+                from duckflow.engines.database import Database
+
+                self._database = Database(self._project.target, self._project.root, self._say)
+            return self._database
+
+    @property
+    def touched(self) -> bool:
+        return self._cached is None
+
+    def traces(self) -> Mapping[str, Trace]:
+        return dict(self._open().traces) if self._cached is None else self._cached
+
+    def session(self) -> Session:
+        return (self._database or self._open()).session()
+
+    def altered_views(self) -> set[Ref]:
+        return {Ref(*row) for row in self.session().rows(state.ALTERED_VIEWS)}
+
+    def interrupt(self) -> None:
+        if self._database:
+            self._database.interrupt()
+
+    def close(self, verified: bool) -> None:
+        try:
+            if self._database:
+                self._database.close()
+                if self._lock and verified:
+                    cache.save(self._cache_file, (self._stamps(), self._database.traces))
+        finally:
+            if self._lock:
+                self._lock.close()

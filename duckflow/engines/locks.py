@@ -1,0 +1,131 @@
+"""Who may write to the database file, and when."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from duckflow.core.errors import LockError
+from duckflow.disk.atomic import flush_to_disk
+
+SHORT_WAIT_SECONDS = 5.0
+_HOLDER = re.compile(r"(?:held in|open in)\s+(.+?)\s+\(PID (\d+)\)", re.DOTALL)
+
+
+def beside(database: Path, suffix: str) -> Path:
+    return database.with_name(f".{database.name}.{suffix}")
+
+
+def attempts(seconds: float = SHORT_WAIT_SECONDS) -> Iterator[int]:
+    """Counts tries from 0, with a pause before each later one, until the time is up."""
+    deadline, attempt = time.monotonic() + seconds, 0
+    while attempt == 0 or time.monotonic() < deadline:
+        yield attempt
+        attempt += 1
+        time.sleep(0.05)
+
+
+def holder_in(message: str) -> str | None:
+    """The process that one of DuckDB's lock errors names; None for any other error."""
+    if found := _HOLDER.search(message):
+        return f"{found[1]} (PID {found[2]})"
+    return "another program" if "Could not set lock" in message else None
+
+
+def _try_lock(file: IO[bytes], exclusive: bool) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(1 << 20)  # Past the text, which others must be able to read.
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def running_build(database: Path) -> str | None:
+    """The build that holds the database's lock, if one does."""
+    with suppress(FileNotFoundError), beside(database, "lock").open("rb") as file:
+        name = f"duckflow build (PID {file.read().decode() or 'unknown'})"
+        return None if _try_lock(file, exclusive=False) else name
+    return None
+
+
+def take_build_lock(database: Path, say: Callable[[str], None]) -> IO[bytes]:
+    """The lock is held until the file is closed, or the process ends."""
+    database.parent.mkdir(parents=True, exist_ok=True)
+    file = beside(database, "lock").open("a+b", buffering=0)
+    for attempt in attempts():
+        if _try_lock(file, exclusive=True):
+            file.truncate(0)
+            file.write(str(os.getpid()).encode())
+            return file
+        if attempt == 2:
+            say(f"waiting for {running_build(database) or 'another build'}")
+    file.close()
+    holder = running_build(database) or "another build"
+    raise LockError(f"{holder} is using {database.name}", hint="Try again when it has finished.")
+
+
+class WorkingCopy:
+    """A copy to build on while others read the original, which nobody can write meanwhile."""
+
+    def __init__(self, database: Path, original: IO[bytes]) -> None:
+        self._database, self._original = database, original
+        self.path = beside(database, "copy") / database.name  # SQL knows it by its name.
+
+    @classmethod
+    def make(cls, database: Path) -> "WorkingCopy | None":
+        """None if a writer holds the original, or the system cannot replace an open file."""
+        if sys.platform == "win32":
+            return None
+        import fcntl
+
+        # Closing any handle on the file would drop the lock, so this one is also copied from.
+        original = database.open("rb")
+        try:
+            fcntl.lockf(original, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            original.close()
+            return None
+        copy = cls(database, original)
+        copy.path.parent.mkdir(exist_ok=True)
+        with copy.path.open("wb") as out:
+            shutil.copyfileobj(original, out, 1 << 22)
+        shutil.copymode(database, copy.path)
+        if _log_of(database).exists():
+            shutil.copyfile(_log_of(database), _log_of(copy.path))
+        return copy
+
+    def replace_original(self) -> None:
+        """Call once the copy is checkpointed and closed."""
+        flush_to_disk(self.path)
+        self.path.replace(beside(self._database, "ready"))
+        finish_replacing(self._database)
+        self._original.close()
+
+
+def finish_replacing(database: Path) -> None:
+    """Move a finished copy in, and remove an unfinished one. A kill may have left either."""
+    ready = beside(database, "ready")
+    if ready.exists():
+        originals = [path for path in (database, _log_of(database)) if path.exists()]
+        if originals and all(p.stat().st_mtime_ns <= ready.stat().st_mtime_ns for p in originals):
+            _log_of(database).unlink(missing_ok=True)  # The copy holds all that it did.
+            ready.replace(database)
+        ready.unlink(missing_ok=True)
+    shutil.rmtree(beside(database, "copy"), ignore_errors=True)
+
+
+def _log_of(database: Path) -> Path:
+    return database.with_name(database.name + ".wal")

@@ -1,0 +1,52 @@
+"""duckflow's own tables in the database."""
+
+from collections.abc import Iterable
+
+from duckflow.core.errors import ProjectError
+from duckflow.core.graph import OWN_SCHEMA
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import literal
+from duckflow.core.trace import Trace
+
+STATE_VERSION = 1
+# A build only adds rows, so that its threads cannot conflict; the last row for a key counts, and
+# a NULL trace says that the key is forgotten. The table is compacted when a build ends.
+TRACES = f"{OWN_SCHEMA}.traces"
+_LATEST = f"select key, arg_max_null(trace, serial) as trace from {TRACES}"
+_VIEWS = f"{OWN_SCHEMA}.views"
+_VIEWS_NOW = (
+    "select schema_name, view_name, md5(sql) as definition from duckdb_views() "
+    "where database_name = current_database() and not internal"
+)
+CREATE = f"""begin; create schema if not exists {OWN_SCHEMA};
+    create table {OWN_SCHEMA}.state as select {STATE_VERSION} as version;
+    create table {TRACES} (key varchar, serial bigint, trace varchar);
+    create table {_VIEWS} (schema_name varchar, view_name varchar, definition varchar); commit"""
+COMPACT = f"""begin; create or replace table {TRACES} as
+    select key, 0::bigint as serial, trace from ({_LATEST} group by key) where trace is not null;
+    create or replace table {_VIEWS} as {_VIEWS_NOW}; commit"""
+ALTERED_VIEWS = f"select schema_name, view_name from ({_VIEWS_NOW} except select * from {_VIEWS})"
+
+
+def check_version(queries: Queries) -> None:
+    [(version,)] = queries.rows(f"select version from {OWN_SCHEMA}.state")
+    if version > STATE_VERSION:
+        raise ProjectError(
+            f"the database was built by a newer duckflow (state version {version}; "
+            f"this one reads up to {STATE_VERSION})",
+            hint="Upgrade duckflow.",
+        )
+
+
+def read_traces(queries: Queries, keys: Iterable[str] | None = None) -> dict[str, Trace]:
+    where = "" if keys is None else f"where list_contains({literal(list(keys))}, key)"
+    latest = queries.rows(f"{_LATEST} {where} group by key")
+    return {key: Trace.from_json(text) for key, text in latest if text}
+
+
+def insert_statement(entries: Iterable[tuple[str, int, Trace | None]]) -> str:
+    rows = (
+        f"({literal(key)}, {serial}, {literal(trace and trace.to_json())})"
+        for key, serial, trace in entries
+    )
+    return f"insert into {TRACES} values {', '.join(rows)}"

@@ -1,0 +1,205 @@
+"""An export to one file, or to a folder of files that may be partitioned."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
+from duckflow.core.graph import ExportNode
+from duckflow.core.project import LoadedProject, Target
+from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
+from duckflow.core.trace import Trace, digest
+from duckflow.disk.atomic import flush_to_disk
+from duckflow.exports import partitions, rows
+from duckflow.exports.formats import FileFormat
+from duckflow.exports.owner import Owner
+from duckflow.exports.site import THE_FILE, Generation, Site
+
+_NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
+_OUTGOING = "temp._outgoing"
+
+
+class FileExport:
+    def __init__(self, node: ExportNode, project: LoadedProject) -> None:
+        self._settings = node.config
+        self._mode = node.config.get("mode", "overwrite")
+        self._format = FileFormat.parse(node.config)
+        given = os.path.expanduser(node.config["path"])
+        label = os.path.normpath(os.path.join(project.target.external_root, given))
+        path = Path(os.path.realpath(project.root / label))
+        self._site = Site(path, label, Owner.of(project, path.parent))
+        self._live: Generation | None = None
+        self._new = Generation(os.urandom(6).hex())
+        self._keys: list[Column] = []
+        self._written = 0
+        self._notes: list[str] = []
+
+    @staticmethod
+    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
+        if not isinstance(settings["path"], str) or "://" in settings["path"]:
+            raise ProjectError("an export's `path` is a file or a folder on this machine")
+        if settings.get("ambiguous_keys", "allow") not in ("allow", "refuse"):
+            raise ProjectError("`ambiguous_keys` is allow or refuse")
+        FileFormat.parse(settings)
+
+    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+        if "generation" not in previous.state:  # It left what it found alone.
+            return "" if self._site.listing() else "its files were removed"
+        try:
+            live = self._site.live()
+        except DuckflowError:
+            return "its files were replaced"
+        if live is None:
+            return "its files were removed"
+        is_ours = live.id == previous.state["generation"]
+        # What an appending export has sent is its reader's to take away.
+        is_whole = self._mode == "append" or not self._altered(live)
+        return "" if is_ours and is_whole else "its files were altered"
+
+    def exists(self, session: Session) -> bool:
+        return bool(self._site.listing())
+
+    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
+        columns, self._live = shipment.columns, self._site.live()
+        self._keys = rows.named_columns(self._settings, "partition_by", columns)
+        if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
+            raise DataError("`partition_by` takes plain columns, and must leave one for the files")
+        self._new.columns = [column.definition for column in columns]
+        self._new.shape = digest(vars(self._format), self._new.columns, self._keys)
+        self._site.begin()
+        if self._live and self._mode in ("append", "merge"):
+            remedy = f"Move {self._site.label} away to start again, or export to another `path`."
+            rows.refuse_other_columns(self._live.columns, columns, remedy)
+            if self._live.shape.partition(":")[0] != self._new.shape:
+                raise DataError(
+                    "its format or partitions are not those it has written", hint=remedy
+                )
+        if self._mode == "append":
+            self._append(session, shipment)
+        elif self._mode == "merge":
+            self._merge(session, shipment)
+        else:
+            self._new.shape += f":{shipment.order}"
+            follows = previous and self._live and previous.state.get("generation") == self._live.id
+            self._replace(session, shipment.select, columns, shipment.added if follows else None)
+
+    def publish(self, session: Session) -> Receipt:
+        live, new = self._live, self._new
+        if live and not self._site.staged.exists() and new.files.keys() == live.files.keys():
+            return Receipt(0, "unchanged", self._notes, {"generation": live.id})
+        if not self._format.is_single_file:
+            self._site.staged.mkdir(exist_ok=True)
+        self._site.publish(new, live)
+        status = "appended" if live and self._mode == "append" else "built"
+        return Receipt(self._written, status, self._notes, {"generation": new.id})  # type: ignore[arg-type]
+
+    def discard(self, session: Session) -> None:
+        self._site.clear()
+        session.execute(f"drop table if exists {_OUTGOING}")
+
+    def _altered(self, live: Generation) -> set[str]:
+        """The partitions whose files are not as they were written."""
+        present = self._site.listing()
+        return {entry[0] for name, entry in live.files.items() if present.get(name) != entry[1:]}
+
+    def _published_rows(self, columns: Sequence[Column]) -> str | None:
+        files, present = self._live.files if self._live else {}, self._site.listing()
+        names = [n for n, entry in files.items() if entry[0] != _NO_PARTITION and n in present]
+        paths = [str(self._site.path / name) for name in names]
+        return self._format.read_back(paths, columns, self._keys) if paths else None
+
+    def _merge(self, session: Session, shipment: Shipment) -> None:
+        select, columns = shipment.select, shipment.columns
+        key = rows.named_columns(self._settings, "key", columns)
+        rows.refuse_repeated_keys(session, select, key)
+        if old := self._published_rows(columns):
+            kept = f"select * from ({old}) as old anti join {subquery(select)} as new"
+            select = union_all([f"{kept} on {rows.same_key(key, 'old', 'new')}", select])
+        session.execute(f"create or replace temp table {_OUTGOING} as {subquery(select)}")
+        self._replace(session, f"select * from {_OUTGOING}", columns, None)
+
+    def _append(self, session: Session, shipment: Shipment) -> None:
+        columns, live = shipment.columns, self._live
+        by = rows.named_columns(self._settings, "key", columns) or columns
+        old = self._published_rows(columns)
+        ledger = old and rows.ledger_of(old, by)  # What it wrote in another mode was sent too.
+        if live and live.ledger_by == [column.name for column in by]:
+            ledger = f"select id from read_parquet({file_list([self._site.ledger(live)])})"
+        unsent = rows.unsent(shipment.select, by, ledger)
+        count = session.execute(f"create or replace temp table {_OUTGOING} as {subquery(unsent)}")
+        outgoing, present = f"select * from {_OUTGOING}", self._site.listing()
+        if live and not count:
+            self._new.files = live.files
+            return
+        sent = union_all(filter(None, [ledger, rows.ledger_of(outgoing, by)]))
+        session.execute(
+            f"copy ({sent}) to {literal(self._site.ledger(self._new))} (format parquet)"
+        )
+        flush_to_disk(self._site.ledger(self._new))
+        self._new.ledger_by = [column.name for column in by]
+        if self._format.is_single_file:
+            self._write(session, union_all(filter(None, [old, outgoing])), columns, empty=False)
+        else:
+            self._check_keys(partitions.sums(session, outgoing, self._keys or columns, self._keys))
+            kept = live.files if live else {}
+            self._new.files = {
+                n: e for n, e in kept.items() if e[0] != _NO_PARTITION and n in present
+            }
+            self._write(session, outgoing, columns, empty=not count)
+        self._written = count
+
+    def _replace(
+        self, session: Session, select: str, columns: Sequence[Column], added: str | None
+    ) -> None:
+        """Write the partitions whose rows have changed, and keep the files of the others."""
+        live = self._live if self._live and self._live.shape == self._new.shape else None
+        before = {name: (n, total) for name, (n, total) in live.sums.items()} if live else {}
+        if not self._keys:  # The trace has already shown that its one file is out of date.
+            [(self._written,)] = session.rows(f"select count(*) from {subquery(select)}")
+            self._write(session, select, columns, empty=not self._written)
+            return
+        if added and before:
+            now = partitions.added(before, partitions.sums(session, added, columns, self._keys))
+        else:
+            now = partitions.sums(session, select, columns, self._keys)
+        self._check_keys(now)
+        altered = self._altered(live) if live else set()
+        changed = {name for name in now if now[name] != before.get(name) or name in altered}
+        self._new.sums, self._written = now, sum(now[name][0] for name in changed)
+        if live:
+            kept = now.keys() - changed
+            self._new.files = {
+                name: entry for name, entry in live.files.items() if entry[0] in kept
+            }
+            self._notes.append(f"wrote {len(changed):,} of {counted(len(now), 'partition')}")
+        if changed and len(changed) < len(now):
+            select = (
+                f"select * from {subquery(select)} where {partitions.within(changed, self._keys)}"
+            )
+        if changed or not now:
+            self._write(session, select, columns, empty=not now)
+
+    def _check_keys(self, found: partitions.Sums) -> None:
+        allowed = self._settings.get("ambiguous_keys") == "allow"
+        self._notes += partitions.check_keys(found, self._keys, allowed)
+
+    def _write(self, session: Session, select: str, columns: Sequence[Column], empty: bool) -> None:
+        format, staged, files = self._format, self._site.staged, self._new.files
+        query = subquery(format.writable(select, columns))
+        if self._keys and not empty:
+            options = (
+                f"{format.copy_options}, partition_by ({identifiers(k.name for k in self._keys)}), "
+                f"filename_pattern 'part-{self._new.id}-{{i}}', "
+                f"file_extension {literal(format.extension)}, return_files"
+            )
+            [(_, paths)] = session.rows(f"copy {query} to {literal(staged)} ({options})")
+            names = (Path(path).relative_to(staged) for path in paths)
+            files.update((n.as_posix(), [partitions.of_folders(n.parts[:-1])]) for n in names)
+            return
+        name = THE_FILE if format.is_single_file else f"part-{self._new.id}-0.{format.extension}"
+        (staged / name).parent.mkdir(exist_ok=True)
+        session.execute(f"copy {query} to {literal(staged / name)} ({format.copy_options})")
+        files[name] = [_NO_PARTITION if empty else partitions.partition_id([])]

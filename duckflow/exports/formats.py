@@ -1,0 +1,109 @@
+"""How rows are written to a file by COPY, and read back from it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import ProjectError, suggest
+from duckflow.core.quoting import file_list, identifier, literal, subquery
+
+_FORMATS = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}  # fmt: skip
+_TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
+_PARQUET_COMPRESSIONS = ("snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed", "none")
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    name: str
+    compression: str
+    delimiter: str
+    header: bool
+    is_single_file: bool
+
+    @classmethod
+    def parse(cls, settings: Mapping[str, Any]) -> "FileFormat":
+        stem, suffix = os.path.splitext(str(settings["path"]).lower())
+        packed = next(
+            (name for name, end in _TEXT_COMPRESSIONS.items() if end and end == suffix), None
+        )
+        suffix = (os.path.splitext(stem)[1] if packed else suffix)[1:]
+        given = str(settings.get("format") or (suffix if suffix in _FORMATS else "parquet")).lower()
+        if given not in _FORMATS or (suffix in ("xlsx", "xls") and "format" not in settings):
+            advice = suggest(given, _FORMATS) if "format" in settings else ""
+            raise ProjectError(f"an export's `format` is parquet, csv, json or jsonl{advice}")
+        is_parquet = given == "parquet"
+        compression = str(
+            settings.get("compression") or packed or ("snappy" if is_parquet else "none")
+        ).lower()
+        known = _PARQUET_COMPRESSIONS if is_parquet else tuple(_TEXT_COMPRESSIONS)
+        if compression not in known:
+            raise ProjectError(f"`compression` for {given} is one of {', '.join(known)}")
+        return cls(
+            _FORMATS[given],
+            "uncompressed" if compression == "none" else compression,
+            settings.get("delimiter", "\t" if given == "tsv" else ","),
+            settings.get("header", True),
+            (suffix in _FORMATS or suffix == "txt") and not settings.get("partition_by"),
+        )
+
+    @property
+    def extension(self) -> str:
+        return (
+            self.name
+            if self.name == "parquet"
+            else self.name + _TEXT_COMPRESSIONS[self.compression]
+        )
+
+    @property
+    def copy_options(self) -> str:
+        options = {
+            "parquet": "format parquet",
+            "csv": f"format csv, header {self.header}, delimiter {literal(self.delimiter)}",
+            "json": "format json, array true",
+            "jsonl": "format json",
+        }[self.name]
+        return f"{options}, compression {literal(self.compression)}"
+
+    def writable(self, select: str, columns: Sequence[Column]) -> str:
+        """COPY would store a 128-bit integer, which any sum of integers is, as a double."""
+        changes = [
+            f"{identifier(column.name)}::{kept.sql_type} as {identifier(column.name)}"
+            for column in columns
+            if (kept := _storable(column)) != column
+        ]
+        if self.name != "parquet" or not changes:
+            return select
+        return f"select * replace ({', '.join(changes)}) from {subquery(select)}"
+
+    def read_back(
+        self, paths: Iterable[str], columns: Sequence[Column], keys: Sequence[Column]
+    ) -> str:
+        """The rows in files that this format wrote, partitioned by `keys`."""
+        types = literal({column.name: column.sql_type for column in columns if column not in keys})
+        function, options = {
+            "parquet": ("read_parquet", "union_by_name=true"),
+            "csv": (
+                "read_csv",
+                f"columns={types}, auto_detect=false, header={self.header}, quote='\"', "
+                f"escape='\"', delim={literal(self.delimiter)}, allow_quoted_nulls=false",
+            ),
+            "json": ("read_json", f"columns={types}, format='array'"),
+            "jsonl": ("read_json", f"columns={types}, format='newline_delimited'"),
+        }[self.name]
+        if self.name != "parquet":
+            options += f", compression={literal(self.compression)}"
+        hive = (
+            f"hive_types={literal({key.name: 'VARCHAR' for key in keys})}"
+            if keys
+            else "hive_partitioning=false"
+        )
+        items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in columns)
+        return f"select {', '.join(items)} from {function}({file_list(paths)}, {options}, {hive})"
+
+
+def _storable(column: Column) -> Column:
+    if column.type in ("HUGEINT", "UHUGEINT"):
+        return replace(column, type="DECIMAL(38,0)")
+    return replace(column, fields=tuple(map(_storable, column.fields)))

@@ -1,0 +1,86 @@
+"""What each partition holds, and whether readers will get its key back."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from urllib.parse import unquote
+
+from duckflow.core.columns import INTEGER_DIGITS, Column
+from duckflow.core.errors import DataError
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import identifier, identifiers, literal, subquery
+from duckflow.core.trace import row_hash
+from duckflow.reading.inputs import NULL_PARTITION
+
+# By partition (its key values as a JSON list of texts): its rows and the sum of their hashes.
+Sums = dict[str, tuple[int, int]]
+
+_SAME_AS_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+_RETYPED = re.compile(
+    r"(?i)\s*([-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+|[-+]?(inf|infinity|nan))\s*"
+    f"|{NULL_PARTITION}"
+)
+
+
+def partition_id(values: Iterable[str | None]) -> str:
+    return json.dumps(list(values))
+
+
+def of_folders(folders: Iterable[str]) -> str:
+    values = (folder.partition("=")[2] for folder in folders)
+    return partition_id(None if each == NULL_PARTITION else unquote(each) for each in values)
+
+
+def sums(queries: Queries, select: str, columns: Sequence[Column], keys: Sequence[Column]) -> Sums:
+    texts = "".join(f"{identifier(key.name)}::varchar, " for key in keys)
+    grouping = f"group by {identifiers(key.name for key in keys)}" if keys else ""
+    found = queries.rows(
+        f"select {texts}count(*), sum({row_hash(columns)}) from {subquery(select)} {grouping}"
+    )
+    return {partition_id(values): (rows, total) for *values, rows, total in found if rows}
+
+
+def added(before: Sums, more: Sums) -> Sums:
+    both = {name: before.get(name, (0, 0)) for name in more}
+    return before | {name: (both[name][0] + n, both[name][1] + s) for name, (n, s) in more.items()}
+
+
+def within(partitions: Iterable[str], keys: Sequence[Column]) -> str:
+    """A condition for the rows of these partitions. The plain comparisons let DuckDB skip blocks."""
+    wanted = [json.loads(name) for name in partitions]
+    conditions = []
+    for key, values in zip(keys, zip(*wanted, strict=True), strict=True):
+        listed = ", ".join(f"{literal(value)}::{key.type}" for value in dict.fromkeys(values))
+        or_null = f" or {identifier(key.name)} is null" if None in values else ""
+        conditions.append(f"({identifier(key.name)} in ({listed}){or_null})")
+    if len(keys) > 1:
+        texts = ", ".join(f"{identifier(key.name)}::varchar" for key in keys)
+        conditions.append(f"[{texts}] in (select unnest({literal(wanted)}::varchar[][]))")
+    return " and ".join(conditions)
+
+
+def check_keys(
+    partitions: Iterable[str], keys: Sequence[Column], allow_ambiguous: bool
+) -> list[str]:
+    """Refuse keys that other readers would change; notes on those that some cannot read."""
+    notes = {}
+    for name in partitions:
+        for key, value in zip(keys, json.loads(name), strict=True):
+            if value is None:
+                notes[key.name] = (
+                    f"{key.name} has NULLs, and pandas cannot read a NULL partition key"
+                )
+            elif not allow_ambiguous and _is_retyped(key, value):
+                raise DataError(
+                    f'the partition key {key.name} has the value "{value}", '
+                    "which other readers would take for a number and change",
+                    hint="Partition by an integer, a date or other text, "
+                    "or set `ambiguous_keys: allow` on the export.",
+                )
+    return list(notes.values())
+
+
+def _is_retyped(key: Column, value: str) -> bool:
+    if key.type in INTEGER_DIGITS:
+        return not -(2**63) <= int(value) < 2**63
+    return bool(_RETYPED.fullmatch(value)) and not _SAME_AS_INTEGER.fullmatch(value)

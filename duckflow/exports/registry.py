@@ -1,0 +1,44 @@
+"""Which kind of export a node's settings ask for."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from duckflow.core.errors import ProjectError, suggest
+from duckflow.core.graph import ExportNode
+from duckflow.core.project import LoadedProject, Target
+from duckflow.core.protocols import Export
+
+# The key that says where the rows go, and the class that takes them there.
+KINDS = {
+    "path": "duckflow.exports.files:FileExport",
+    "table": "duckflow.exports.tables:TableExport",
+}
+KEYS = (
+    *KINDS, "name", "mode", "key", "where", "protect_from_empty", "format", "partition_by",
+    "compression", "ambiguous_keys", "delimiter", "header",
+)  # fmt: skip
+MODES = ("overwrite", "append", "merge", "error", "ignore")
+
+
+def _kind(settings: Mapping[str, Any]) -> Any:
+    given = [key for key in KINDS if key in settings]
+    if len(given) != 1:
+        raise ProjectError(f"an export needs exactly one of {', '.join(f'`{k}`' for k in KINDS)}")
+    module, name = KINDS[given[0]].split(":")
+    return getattr(import_module(module), name)
+
+
+def check_settings(settings: Mapping[str, Any], target: Target) -> None:
+    mode = settings.get("mode", "overwrite")
+    if mode not in MODES:
+        advice = suggest(str(mode), MODES) or f"; use {', '.join(MODES)}"
+        raise ProjectError(f'`mode` cannot be "{mode}"{advice}')
+    if mode == "merge" and not settings.get("key"):
+        raise ProjectError("`mode: merge` needs a `key`: the columns that identify a row")
+    _kind(settings).check_settings(settings, target)
+
+
+def open_export(node: ExportNode, project: LoadedProject) -> Export:
+    export: Export = _kind(node.config)(node, project)
+    return export

@@ -1,0 +1,147 @@
+"""The place of a file export on the disk: what is there, whose it is, and how it is replaced.
+
+Beside `out/x` lies `out/.x.duckflow/`, with the marker and the staging area. The marker names a
+new generation before it is swapped in, so after a kill the files show which generation is live.
+"""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.errors import DataError, Place
+from duckflow.disk.atomic import exchange, flush_to_disk, write_atomically
+from duckflow.disk.digests import stamp
+from duckflow.exports.owner import Owner
+
+MARKER_VERSION = 1
+THE_FILE = ""  # The name of the one file, where the export is no folder.
+
+
+@dataclass
+class Generation:
+    id: str = ""
+    shape: str = ""  # A digest of all that decides how a partition is written.
+    columns: list[str] = field(default_factory=list)
+    sums: dict[str, Any] = field(default_factory=dict)
+    # By path within the export: its partition, then its size, modification and change times.
+    files: dict[str, list[Any]] = field(default_factory=dict)
+    ledger_by: list[str] = field(default_factory=list)  # What identifies the rows it has sent.
+
+
+class Site:
+    def __init__(self, path: Path, label: str, owner: Owner) -> None:
+        self.path, self.label, self._owner = path, label, owner
+        self._home = path.with_name(f".{path.name}.duckflow")
+        self._marker = self._home / "marker"
+        self._aside = self._home / "aside"
+        self.staged = self._home / "staged"
+        self._known: list[Generation] = []
+
+    def ledger(self, generation: Generation) -> Path:
+        return self._home / f"sent-{generation.id}"
+
+    def listing(self, top: Path | None = None) -> dict[str, list[int]]:
+        """Every file and link that is there, with its size and times."""
+        top = top or self.path
+        if not top.is_dir():
+            return {THE_FILE: list(seen[:3])} if (seen := stamp(top)) else {}
+        found = {}
+        for folder, folders, names in os.walk(top):
+            prefix = folder[len(str(top)) + 1 :].replace(os.sep, "/")
+            for name in names + [n for n in folders if os.path.islink(os.path.join(folder, n))]:
+                status = os.lstat(os.path.join(folder, name))
+                times = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+                found[f"{prefix}/{name}" if prefix else name] = times
+        return found
+
+    def live(self) -> Generation | None:
+        """The generation that is published. Raises if the place is someone else's."""
+        if self._aside.exists() and not self.path.exists():  # Killed between two renames.
+            self._aside.rename(self.path)
+        present = self.listing()
+        if not present:
+            return None
+        if not self._marker.exists():
+            raise DataError(
+                "already exists, and duckflow did not write it",
+                Place(self.label),
+                "Move it away, or give the export another `path`.",
+            )
+        marker = json.loads(self._marker.read_bytes())
+        if marker["version"] > MARKER_VERSION:
+            raise DataError(
+                "was written by a newer duckflow", Place(self.label), "Upgrade duckflow."
+            )
+        remedy = "Give each target its own `external_root` in profiles.yml."
+        self._owner.claim(Owner(**marker["owner"]), self.label, remedy)
+        self._known = [Generation(**each) for each in marker["generations"]]
+        own = {name: times[:2] for name, times in present.items() if self._owns(name)}
+        newest = self._known[-1]
+        is_in = own == {name: entry[1:3] for name, entry in newest.files.items()}
+        return newest if is_in else self._known[0]
+
+    def _owns(self, name: str) -> bool:
+        return any(name in generation.files for generation in self._known)
+
+    def begin(self) -> None:
+        self.clear()
+        self._home.mkdir(parents=True, exist_ok=True)
+
+    def publish(self, new: Generation, live: Generation | None) -> None:
+        """Swap the staged files in, with the files of `new` that are published already."""
+        present, staged = self.listing(), self.listing(self.staged)
+        for name in staged:
+            flush_to_disk(self.staged / name)
+        for name in present:
+            if name == THE_FILE and self.staged.is_dir():
+                continue
+            if name not in staged and (name in new.files or not self._owns(name)):
+                if not self.staged.is_dir():
+                    message = f"is a folder that holds {name}, which duckflow did not write"
+                    raise DataError(message, Place(self.label))
+                _link(self.path / name, self.staged / name)
+        self._stamp(new, self.listing(self.staged))
+        self._write_marker([live or Generation(), new])
+        if not self.path.exists() or (self.staged.is_file() and self.path.is_file()):
+            self.staged.replace(self.path)
+        else:
+            if self.path.is_dir() and self.staged.is_dir():
+                shutil.copymode(self.path, self.staged)
+            if not exchange(self.staged, self.path):
+                self.path.rename(self._aside)
+                self.staged.rename(self.path)
+        self.clear()  # Unlinking the old names changes the files' change times.
+        self._stamp(new, self.listing())
+        self._write_marker([new])
+        for old in self._home.glob("sent-*"):
+            if old != self.ledger(new):
+                old.unlink()
+
+    def clear(self) -> None:
+        for path in (self.staged, self._aside) if self.path.exists() else (self.staged,):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+    def _stamp(self, generation: Generation, listing: dict[str, list[int]]) -> None:
+        generation.files = {n: [entry[0], *listing[n]] for n, entry in generation.files.items()}
+
+    def _write_marker(self, generations: list[Generation]) -> None:
+        marker = {
+            "version": MARKER_VERSION,
+            "owner": vars(self._owner),
+            "generations": [vars(each) for each in generations],
+        }
+        write_atomically(self._marker, json.dumps(marker).encode(), durable=True)
+
+
+def _link(old: Path, new: Path) -> None:
+    new.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(old, new, follow_symlinks=False)
+    except (OSError, NotImplementedError):  # Some file systems have no hard links.
+        shutil.copy2(old, new, follow_symlinks=False)

@@ -1,0 +1,167 @@
+"""What a query reads, and what else its result can depend on."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from duckflow.core.errors import EngineError
+from duckflow.core.quoting import identifier, name_parts
+from duckflow.core.trace import digest
+from duckflow.parsing.tree import CLOCK_WORDS, Tree, parse, span, walk
+
+FILE_FUNCTIONS = frozenset({
+    "read_csv", "read_csv_auto", "read_parquet", "parquet_scan", "read_json", "read_json_auto",
+    "read_ndjson", "read_ndjson_auto", "read_json_objects", "read_json_objects_auto",
+    "read_ndjson_objects", "read_text", "read_blob", "glob", "read_xlsx", "sniff_csv",
+    "parquet_metadata", "parquet_schema", "parquet_file_metadata", "parquet_kv_metadata",
+})  # fmt: skip
+PURE_TABLE_FUNCTIONS = frozenset(
+    {"range", "generate_series", "unnest", "json_each", "json_tree", "repeat", "repeat_row"}
+)
+_TAKE_A_TABLE_NAME = ("query_table", "histogram", "histogram_values")
+
+
+class Mention(NamedTuple):
+    """A table's name or a file's path, and where the SQL has it."""
+
+    parts: tuple[str, ...]
+    start: int
+    end: int  # Equal to `start` where the text cannot be replaced, as inside query('...').
+    aliased: bool = True
+
+
+@dataclass
+class Facts:
+    tables: list[Mention] = field(default_factory=list)
+    paths: list[Mention] = field(default_factory=list)  # Quoted, after FROM.
+    files: list[Mention] = field(default_factory=list)  # In read_parquet(...) and the like.
+    shows_paths: bool = False  # Its result may hold those paths as they are written.
+    functions: set[str] = field(default_factory=set)
+    untracked: str = ""
+    order: str = ""
+    groups: bool = False
+    viewable: bool = True
+    certain: bool = True  # False where some of `tables` may be other words.
+
+    def add_name(self, sql: str, mention: Mention) -> None:
+        name = mention.parts[0]
+        is_quoted = sql[mention.start : mention.start + 1] == "'"
+        looks_like_path = is_quoted or ("." in name and ("/" in name or "*" in name))
+        is_path = len(mention.parts) == 1 and looks_like_path and mention.end > mention.start
+        (self.paths if is_path else self.tables).append(mention)
+
+
+def read_sql(sql: str, rows: Any = None) -> Facts:
+    """The facts of one SELECT; an EngineError for anything else. `rows` runs the parser's SQL."""
+    trees = parse(sql, rows) if rows else parse(sql)
+    if trees is None:
+        from duckflow.parsing.pivots import read_unserialisable
+
+        return read_unserialisable(sql)
+    if len(trees) != 1:
+        raise EngineError(f"expected one SELECT, found {len(trees) or 'none'}", sql, 0)
+    facts = Facts()
+    pending: list[tuple[Any, frozenset[str]]] = [(trees[0], frozenset())]
+    while pending:
+        item, ctes = pending.pop()
+        if type(item) is dict:
+            if "type" in item:
+                ctes = _visit(sql, item, ctes, facts, pending)
+            children: Iterable[Any] = (value for key, value in item.items() if key != "cte_map")
+        else:
+            children = item
+        pending.extend((child, ctes) for child in children if type(child) in (dict, list))
+    facts.tables.sort(key=lambda mention: mention.start)
+    return facts
+
+
+def _visit(
+    sql: str, node: Tree, ctes: frozenset[str], facts: Facts, pending: list[Any]
+) -> frozenset[str]:
+    """Note what `node` shows; the names of the CTEs that its children can see."""
+    kind = node["type"]
+    if kind == "COLUMN_REF":
+        if node["column_names"][0].lower() in CLOCK_WORDS:
+            facts.functions.add(node["column_names"][0].lower())
+        return ctes
+    for entry in node.get("cte_map", {}).get("map", ()):
+        pending.append((entry["value"], ctes))  # It sees only those before it.
+        ctes = ctes | {entry["key"].lower()}
+    if kind == "RECURSIVE_CTE_NODE":
+        # Its first branch cannot read the CTE, so there the name is a table's.
+        pending.append((node.pop("left"), ctes))
+        ctes = ctes | {node["cte_name"].lower()}
+    elif kind == "BASE_TABLE":
+        parts = table_parts(node)
+        is_cte = parts[-1].lower() in ctes and parts[:-1] in ((), ("recurring",))
+        if not is_cte:
+            facts.add_name(sql, Mention(parts, *span(sql, node), "alias" in node))
+    elif kind == "TABLE_FUNCTION":
+        call = node.pop("function")
+        pending.append((call.get("arguments", []), ctes))
+        _table_function(sql, call, ctes, facts)
+    elif kind == "SHOW_REF" and "query" not in node:
+        facts.untracked = "it reads the catalog"
+    elif kind == "ORDER_MODIFIER" and "orders" in node:
+        terms = [{k: v for k, v in each.items() if type(v) is str} for each in walk(node)]
+        facts.order = digest(facts.order, terms, [each.get("column_names") for each in walk(node)])
+    elif "function_name" in node:
+        facts.functions.add(node["function_name"].lower())
+        pending.append((node.pop("order_bys", {}).get("orders", []), ctes))  # Not the rows' order.
+    if "sample" in node:
+        facts.untracked = "it takes a sample"
+    if "group_sets" in node or node.get("aggregate_handling") == "FORCE_AGGREGATES":
+        facts.groups = True
+    return ctes
+
+
+def table_parts(node: Tree) -> tuple[str, ...]:
+    return tuple(node["qualified_name"]["path"])
+
+
+def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) -> None:
+    name = call["function_name"].lower()
+    if name in PURE_TABLE_FUNCTIONS:
+        return
+    first = call["arguments"][0]["expression"] if call.get("arguments") else {}
+    is_list = first.get("function_name") == "list_value" or first.get("type") == "ARRAY_CONSTRUCTOR"
+    items = first.get("children") or [each["expression"] for each in first.get("arguments", ())]
+    constants = items if is_list else [first]
+    texts = [each.get("literal", {}).get("text") for each in constants]
+    start = span(sql, first)[0]
+    if name in FILE_FUNCTIONS and all(texts):
+        facts.files += [Mention((t,), *span(sql, c)) for t, c in zip(texts, constants, strict=True)]
+        facts.shows_paths |= name in ("glob", "read_text", "read_blob") or "filename" in sql.lower()
+    elif name in _TAKE_A_TABLE_NAME and (all(texts) or "column_names" in first):
+        names = (
+            [first["column_names"]] if "column_names" in first else [name_parts(t) for t in texts]
+        )
+        tables = (parts for parts in names if len(parts) > 1 or parts[0].lower() not in ctes)
+        facts.tables += [Mention(tuple(parts), start, start) for parts in tables]
+    elif name == "query" and all(texts):
+        inner = read_sql(texts[0])
+        outside = (each for each in inner.tables if each.parts[0].lower() not in ctes)
+        facts.tables += [Mention(each.parts, start, start) for each in outside]
+        facts.functions |= inner.functions
+        if inner.untracked or inner.paths or inner.files:
+            facts.untracked = "it calls query()"
+    else:
+        facts.untracked = f"it calls {name}()"
+
+
+def substitute(sql: str, replacements: Mapping[Mention, str]) -> str:
+    """Put other SQL in the place of some names. Each keeps the alias that it had by default."""
+    pieces, position = [], 0
+    for mention in sorted(replacements, key=lambda mention: mention.start):
+        if mention.start < position or mention.end == mention.start:
+            continue  # The tree can hold one piece of text twice, as in CASE x WHEN.
+        alias = "" if mention.aliased else f" as {identifier(_default_alias(sql, mention))}"
+        pieces += [sql[position : mention.start], replacements[mention], alias]
+        position = mention.end
+    return "".join([*pieces, sql[position:]])
+
+
+def _default_alias(sql: str, mention: Mention) -> str:
+    name = mention.parts[-1]
+    is_path = sql[mention.start] == "'" or "/" in name
+    return (name.rpartition("/")[2].split(".")[0] or name) if is_path else name

@@ -1,0 +1,99 @@
+"""DuckDB's own parse trees, and its own list of functions."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from duckflow.core.errors import EngineError
+from duckflow.core.quoting import literal
+
+Tree = dict[str, Any]
+_lock = threading.Lock()
+
+
+@cache
+def _connection() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def _rows(sql: str) -> list[tuple[Any, ...]]:
+    with _lock:
+        return list(_connection().execute(sql).fetchall())
+
+
+def parse(sql: str, rows: Any = _rows) -> list[Tree] | None:
+    """A tree for each statement, or None unless each is a SELECT that DuckDB can serialise."""
+    options = "skip_null := true, skip_empty := true, skip_default := true"
+    [(text,)] = rows(f"select json_serialize_sql({literal(sql)}, {options})")
+    try:
+        parsed = json.loads(text)
+    except RecursionError:  # Hundreds of UNIONs in a chain.
+        return None
+    if not parsed["error"]:
+        return [statement["node"] for statement in parsed.get("statements", ())]
+    if parsed["error_type"] == "not implemented":
+        return None
+    position = parsed.get("position")
+    offset = len(sql.rstrip()) if position is None else char_offset(sql, int(position))
+    raise EngineError(parsed["error_message"], sql, offset)
+
+
+def char_offset(sql: str, byte_offset: int) -> int:
+    return byte_offset if sql.isascii() else len(sql.encode()[:byte_offset].decode(errors="ignore"))
+
+
+def span(sql: str, node: Tree) -> tuple[int, int]:
+    start = node.get("query_location", 0)
+    return char_offset(sql, start), char_offset(sql, start + node.get("query_location_length", 0))
+
+
+def walk(tree: Any) -> Iterator[Tree]:
+    pending = [tree]
+    while pending:
+        item = pending.pop()
+        if type(item) is dict:
+            yield item
+            pending.extend(item.values())
+        elif type(item) is list:
+            pending.extend(item)
+
+
+class Functions(NamedTuple):
+    stable: frozenset[str]  # The same arguments always give the same result.
+    row_wise: frozenset[str]  # Stable, and of one row alone: no aggregates and no windows.
+
+
+# DuckDB calls these volatile only so that it does not move them, or has them in its grammar.
+_STABLE_AFTER_ALL = frozenset({"error", "unnest", "unlist", "grouping", "grouping_id"})
+# These take arguments, yet read the clock or the session.
+_UNSTABLE = {"age", "getvariable", "current_setting", "current_schemas", "in_search_path"}
+# These are written without brackets, and so are parsed as columns.
+CLOCK_WORDS = frozenset(
+    {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+)
+
+
+def list_functions() -> Functions:
+    listed = _rows(
+        "select lower(function_name), function_type, macro_definition, "
+        "stability = 'VOLATILE' or (stability <> 'CONSISTENT' and len(parameters) = 0) "
+        "from duckdb_functions() where function_type not in ('table', 'table_macro', 'pragma')"
+    )
+    names = {name for name, *_ in listed} | _STABLE_AFTER_ALL
+    unstable = {name for name, _, _, varies in listed if varies} - _STABLE_AFTER_ALL
+    unstable |= _UNSTABLE | CLOCK_WORDS
+    many_rows = {name for name, kind, *_ in listed if kind not in ("scalar", "macro")}
+    many_rows |= {"select", "grouping", "grouping_id"}
+    macros = [(name, set(re.findall(r"\w+", body.lower()))) for name, _, body, _ in listed if body]
+    calls = [
+        (name, set(re.findall(r'(\w+)"?\(', body.lower()))) for name, _, body, _ in listed if body
+    ]
+    for _ in range(4):  # A macro is what the functions in it are, and macros nest.
+        unstable |= {name for name, words in macros if words & unstable}
+        many_rows |= {name for name, called in calls if called & many_rows}
+    return Functions(frozenset(names - unstable), frozenset(names - unstable - many_rows))

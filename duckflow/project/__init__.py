@@ -1,0 +1,1 @@
+"""Turn a project's files into a graph. Start at `loader.load`."""

@@ -1,0 +1,101 @@
+"""All that loading reads from outside, noted so that a later run can tell that nothing has changed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from duckflow.core import secrets
+from duckflow.core.errors import Place, Problem, ProjectError
+from duckflow.disk.cache import Memo
+from duckflow.disk.digests import Stamp, has_settled, stamp
+
+PROJECT_FILES = ("dbt_project.yml", "duckflow.yml")
+TARGET_DIR = "target"
+
+
+def find_root(start: Path) -> Path | None:
+    """The project that `start` is in."""
+    for folder in (start, *start.parents):
+        if is_project(folder):
+            return folder
+    return None
+
+
+def is_project(folder: Path) -> bool:
+    if any((folder / name).is_file() for name in (*PROJECT_FILES, "profiles.yml")):
+        return True
+    names = (name for _, _, names in os.walk(folder / "models") for name in names)
+    return any(name.endswith((".sql", ".yml", ".yaml")) for name in names)
+
+
+@dataclass
+class Seen:
+    stamps: dict[str, Stamp | None] = field(default_factory=dict)
+    environment: dict[str, str | None] = field(default_factory=dict)
+    repeatable: bool = True  # False once a secret, or something that varies by itself, was read.
+
+    def still_holds(self) -> bool:
+        return all(
+            os.environ.get(name) == value for name, value in self.environment.items()
+        ) and all(stamp(path) == seen for path, seen in self.stamps.items())
+
+    @property
+    def can_be_kept(self) -> bool:
+        return self.repeatable and all(map(has_settled, filter(None, self.stamps.values())))
+
+
+@dataclass
+class Inputs:
+    """Names are relative to the root, with forward slashes."""
+
+    root: Path
+    memo: Memo
+    seen: Seen = field(default_factory=Seen)
+    problems: list[Problem] = field(default_factory=list)
+
+    def exists(self, name: str) -> bool:
+        path = os.path.join(self.root, name)
+        self.seen.stamps[path] = stamp(path)
+        return self.seen.stamps[path] is not None
+
+    def read(self, name: str) -> str:
+        self.exists(name)
+        try:
+            with open(os.path.join(self.root, name), encoding="utf-8-sig") as file:
+                return file.read()
+        except UnicodeDecodeError:
+            raise ProjectError("is not UTF-8 text", Place(name), "Save it as UTF-8.") from None
+        except OSError as error:
+            raise ProjectError(error.strerror or "cannot be read", Place(name)) from None
+
+    def under(self, folder: str, *suffixes: str) -> Iterator[str]:
+        """The files in a folder and below it, hidden ones aside, in order."""
+        if not self.exists(folder) or not os.path.isdir(self.root / folder):
+            return
+        for entry in sorted(os.scandir(self.root / folder), key=lambda entry: entry.name):
+            if entry.name.startswith((".", "#", "~$", "__pycache__")):
+                continue
+            if entry.is_dir():
+                yield from self.under(f"{folder}/{entry.name}", *suffixes)
+            elif entry.name.lower().endswith(suffixes):
+                yield f"{folder}/{entry.name}"
+
+    def variable(self, name: str) -> str | None:
+        """An environment variable."""
+        value = os.environ.get(name)
+        secrets.remember_within(value, name)
+        if value and secrets.holds_secret(value):
+            self.seen.repeatable = False
+        else:
+            self.seen.environment[name] = value
+        return value
+
+    @contextmanager
+    def reporting(self, place: Place) -> Iterator[None]:
+        """Note a problem and go on, so that one run shows all of them."""
+        try:
+            yield
+        except ProjectError as error:
+            self.problems += error.located(place)

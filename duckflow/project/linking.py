@@ -1,0 +1,161 @@
+"""Find what each piece of SQL reads, and point its names at the right tables."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from duckflow.core.errors import EngineError, Place, Problem, ProjectError, suggest
+from duckflow.core.graph import OWN_SCHEMA, Query, Ref, Relation, SourceNode
+from duckflow.core.positions import place_in
+from duckflow.core.project import Target, UnknownTable
+from duckflow.core.quoting import literal
+from duckflow.core.trace import digest
+from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
+from duckflow.parsing.tree import list_functions
+from duckflow.project.inputs import Inputs
+
+_ENDING = re.compile(r"(?:;(?:\s|--[^\n]*|/\*(?:[^*]|\*(?!/))*\*/)*+)++\Z")
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "temp")
+_SYSTEM_PREFIXES = ("duckdb_", "sqlite_", "pg_", "pragma_")
+_FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson", ".gz", ".zst", ".xlsx")
+QUARANTINE = "__quarantine"
+
+
+class Origin(NamedTuple):
+    """Where a piece of SQL was written, and the template that gave it if there was one."""
+
+    place: Place
+    text: str | None = None
+
+    def place_at(self, sql: str, offset: int) -> Place:
+        if self.text is None or not self.place.file.endswith(".sql"):
+            return self.place
+        return place_in(self.place.file, self.text, sql, offset)
+
+
+class Linked(NamedTuple):
+    query: Query
+    inputs: list[str]
+
+
+@dataclass
+class Linker:
+    inputs: Inputs
+    target: Target
+    names: Mapping[tuple[str, ...], Relation]
+    definition: Mapping[str, str]  # What every node's definition has.
+    quoted_paths: dict[str, SourceNode] = field(default_factory=dict)
+    unknown: list[UnknownTable] = field(default_factory=list)
+
+    def link(self, sql: str, origin: Origin, own: Relation | None = None) -> Linked:
+        sql = _without_semicolon(sql)
+        facts = self._facts(sql, origin)
+        keys, replacements, untracked = [], {}, facts.untracked
+        paths = list(facts.paths)
+        for mention in facts.tables:
+            node, ref = self.resolve(mention.parts)
+            if node and ref:
+                keys.append(node.key)
+                if not _finds(mention.parts, ref, own):
+                    replacements[mention] = ref.sql
+            elif len(mention.parts) == 1 and mention.parts[0].lower().endswith(_FILE_SUFFIXES):
+                paths.append(mention)
+            else:
+                untracked = f"it reads {'.'.join(mention.parts)}, a foreign table"
+                if facts.certain and not self._is_elsewhere(mention.parts):
+                    self._note_unknown(mention, origin.place_at(sql, mention.start))
+        for mention in paths:
+            source = self._quoted_path(mention.parts[0], origin, sql, mention)
+            keys.append(source.key)
+            replacements[mention] = source.ref.sql
+        for mention in facts.files:
+            if "://" in (path := mention.parts[0]):
+                untracked = "it reads a remote file with DuckDB's own function"
+            elif not facts.shows_paths:  # A stored view must not depend on its reader's folder.
+                replacements[mention] = literal(self.inputs.root / os.path.expanduser(path))
+        if facts.functions:
+            stable = self.inputs.memo.get("functions", list_functions).stable
+            if varying := sorted(facts.functions - stable):
+                untracked = f"it calls {varying[0]}()"
+        files = tuple(each.parts[0] for each in facts.files if "://" not in each.parts[0])
+        query = Query(
+            substitute(sql, replacements),
+            files,
+            untracked,
+            facts.order,
+            not facts.groups,
+            facts.viewable,
+        )
+        return Linked(query, list(dict.fromkeys(keys)))
+
+    def _facts(self, sql: str, origin: Origin) -> Facts:
+        try:
+            return self.inputs.memo.get(("sql", digest(sql)), lambda: read_sql(sql))
+        except EngineError as error:
+            raise ProjectError(error.located(origin.place_at(sql, error.offset or 0))) from None
+
+    def resolve(self, parts: tuple[str, ...]) -> tuple[Relation | None, Ref | None]:
+        folded = tuple(part.lower() for part in parts)
+        if (
+            len(folded) > 1
+            and folded[0] == self.target.database.lower()
+            and folded not in self.names
+        ):
+            folded = folded[1:]
+        if node := self.names.get(folded):
+            return node, node.ref
+        node = self.names.get((*folded[:-1], folded[-1].removesuffix(QUARANTINE)))
+        if node and node.config.get("on_bad_rows") == "quarantine":
+            return node, node.ref.suffixed(QUARANTINE)
+        return None, None
+
+    def _is_elsewhere(self, parts: tuple[str, ...]) -> bool:
+        first = parts[0].lower()
+        if len(parts) == 1:
+            return first.startswith(_SYSTEM_PREFIXES)
+        is_system = first in _SYSTEM_SCHEMAS or parts[-2].lower() in _SYSTEM_SCHEMAS
+        return is_system or self.target.attachment(first) is not None
+
+    def _note_unknown(self, mention: Mention, place: Place) -> None:
+        name = ".".join(mention.parts)
+        self.unknown.append(
+            UnknownTable(mention.parts, unknown_table(name, self.names.values(), place))
+        )
+
+    def _quoted_path(self, path: str, origin: Origin, sql: str, mention: Mention) -> SourceNode:
+        shown = re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
+        name = path if shown == path else f"{shown}?{digest(path)[:6]}"
+        if self.resolve(tuple(name.split(".")))[0]:
+            name = f"./{name}"
+        if name not in self.quoted_paths:
+            self.quoted_paths[name] = SourceNode(
+                name=name,
+                kind="source",
+                place=origin.place_at(sql, mention.start),
+                definition={**self.definition, "settings": digest(path)},
+                config={"path": path},
+                fqn=("", name),
+                ref=Ref(OWN_SCHEMA, f"path:{name}:{digest(name)[:4]}"),  # Case counts in a path.
+            )
+        return self.quoted_paths[name]
+
+
+def unknown_table(name: str, relations: Iterable[Relation], place: Place) -> Problem:
+    known = {node.name for node in relations}
+    same_table = [each for each in known if each.lower().endswith(f".{name.lower()}")]
+    advice = f'; did you mean "{same_table[0]}"?' if same_table else suggest(name, known)
+    return Problem(f'there is no model, seed or source "{name}"{advice}', place)
+
+
+def _without_semicolon(sql: str) -> str:
+    return _ENDING.sub("", sql).rstrip() if ";" in sql else sql.rstrip()
+
+
+def _finds(parts: tuple[str, ...], ref: Ref, own: Relation | None) -> bool:
+    """Whether DuckDB finds `ref` by this name. In a view it looks in the view's schema first."""
+    written = [part.lower() for part in parts]
+    full = [part.lower() for part in (ref.database, ref.schema, ref.name) if part]
+    in_main = own is None or own.ref.schema == "main"
+    return written == full or (in_main and ["main", *written] == full)

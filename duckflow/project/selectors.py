@@ -1,0 +1,114 @@
+"""dbt's selectors: `+model+`, `2+model`, `@model`, `tag:x`, `path:x`, unions and intersections."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from posixpath import basename, normpath, splitext
+
+from duckflow.core.errors import ProjectError, suggest
+from duckflow.core.graph import Graph, ModelNode, Node, Relation
+
+_SELECTOR = re.compile(r"(@)?(?:(\d*)(\+))?(?:([\w.]+):(?!//))?(.+?)(?:(\+)(\d*))?")
+
+
+def _by_name(node: Node, value: str) -> bool:
+    if node.kind == "export" or node.kind == "source":
+        return fnmatchcase(node.name, value) or node.name == value
+    steps = value.split(".")
+    return fnmatchcase(node.name, value) or any(
+        len(steps) <= len(path) and all(map(fnmatchcase, path, steps))
+        for path in (node.fqn, node.fqn[1:])
+    )
+
+
+def _by_path(node: Node, value: str) -> bool:
+    path = normpath(value.replace("\\", "/"))
+    return fnmatchcase(node.place.file, path) or fnmatchcase(node.place.file, f"{path}/*")
+
+
+def _by_file(node: Node, value: str) -> bool:
+    name = basename(node.place.file)
+    return fnmatchcase(name, value) or splitext(name)[0] == value
+
+
+def _by_source(node: Node, value: str) -> bool:
+    names = (node.name, node.fqn[-2], ".".join(node.fqn))
+    return node.kind == "source" and any(fnmatchcase(name, value) for name in names)
+
+
+def _by_config(path: list[str]) -> Callable[[Node, str], bool]:
+    def matches(node: Node, value: str) -> bool:
+        found: object = dict(node.config)
+        if isinstance(node, ModelNode):
+            found = {"materialized": node.materialized, **node.config}
+        for key in path:
+            found = found.get(key) if isinstance(found, dict) else None
+        values = found if isinstance(found, list) else [found]
+        return any(each is not None and str(each).lower() == value.lower() for each in values)
+
+    return matches
+
+
+_METHODS: dict[str, Callable[[Node, str], bool]] = {
+    "fqn": _by_name,
+    "path": _by_path,
+    "file": _by_file,
+    "source": _by_source,
+    "tag": lambda node, value: any(fnmatchcase(tag, value) for tag in node.tags),
+    "resource_type": lambda node, value: node.kind == value,
+    "package": lambda node, value: node.fqn[0] == value,
+}
+
+
+def select(graph: Graph, selectors: Sequence[str], excluded: Sequence[str] = ()) -> set[str]:
+    """The keys of the chosen nodes. A relation brings its tests and its exports."""
+    chosen = union(graph, selectors, required=True) if selectors else set(graph.nodes)
+    return chosen - union(graph, excluded, required=False)
+
+
+def union(graph: Graph, selectors: Iterable[str], required: bool) -> set[str]:
+    keys: set[str] = set()
+    for selector in (each for text in selectors for each in text.split()):
+        found = set.intersection(*(_one(graph, part) for part in selector.split(",")))
+        if required and not found:
+            names = (node.name for node in graph.nodes.values())
+            advice = suggest(selector.strip("+@"), names)
+            raise ProjectError(f'the selector "{selector}" matches nothing{advice}')
+        keys |= found
+    return keys
+
+
+def with_followers(graph: Graph, keys: set[str]) -> set[str]:
+    """The keys, with the tests that read them and the exports that send them."""
+    followers = (graph.nodes[each] for key in keys for each in graph.dependents[key])
+    return keys | {
+        node.key
+        for node in followers
+        if not isinstance(node, Relation) and (node.kind == "test" or node.inputs[0] in keys)
+    }
+
+
+def _one(graph: Graph, selector: str) -> set[str]:
+    parsed = _SELECTOR.fullmatch(selector)
+    if not parsed:
+        raise ProjectError(f'"{selector}" is not a selector')
+    at, up_depth, up, method, value, down, down_depth = parsed.groups()
+    if method is None:
+        is_file = value.endswith((".sql", ".py", ".csv", ".yml"))
+        is_name = value in graph.nodes or not ("/" in value or "\\" in value or is_file)
+        method = "fqn" if is_name else "path" if "/" in value or "\\" in value else "file"
+    if method.startswith("config."):
+        matches = _by_config(method.split(".")[1:])
+    elif method in _METHODS:
+        matches = _METHODS[method]
+    else:
+        raise ProjectError(f'unknown selector "{method}:"{suggest(method, _METHODS)}')
+    named = {key for key, node in graph.nodes.items() if matches(node, value)}
+    keys = set(named)
+    if down or at:
+        keys |= graph.downstream(named, int(down_depth) if down_depth else None)
+    if at:
+        keys |= graph.upstream(key for key in keys if isinstance(graph.nodes[key], Relation))
+    if up:
+        keys |= graph.upstream(named, int(up_depth) if up_depth else None)
+    return with_followers(graph, keys)

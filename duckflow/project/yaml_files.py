@@ -1,0 +1,120 @@
+"""YAML whose mappings know their lines."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+from typing import Any
+
+from duckflow.core.errors import Place, Problem, ProjectError, suggest
+from duckflow.project.inputs import Inputs
+
+# Aliases can make a small file stand for billions of values.
+MAX_VALUES = 5_000_000
+
+
+class Section(dict[str, Any]):
+    """A mapping from a user's file."""
+
+    file = ""
+    line = 1
+    lines: dict[str, int] = {}  # noqa: RUF012
+
+    def place(self, key: str | None = None) -> Place:
+        return Place(self.file, self.lines.get(key or "", self.line))
+
+    def unknown_keys(self, known: Collection[str], what: str) -> list[Problem]:
+        return [
+            Problem(f'unknown key "{key}" in {what}{suggest(str(key), known)}', self.place(key))
+            for key in self
+            if key not in known
+        ]
+
+    def section(self, key: str) -> "Section":
+        value = self.get(key)
+        if value is not None and not isinstance(value, dict):
+            raise ProjectError(f"`{key}` holds keys and values", self.place(key))
+        return value if isinstance(value, Section) else self.like(value or {})
+
+    def items_under(self, key: str) -> list[Any]:
+        value = self.get(key)
+        if value is not None and not isinstance(value, list):
+            raise ProjectError(f"`{key}` is a list: each entry starts with a dash", self.place(key))
+        return value or []
+
+    def named_sections(self, key: str) -> list["Section"]:
+        for entry in self.items_under(key):
+            if not isinstance(entry, Section) or not isinstance(entry.get("name"), str | int):
+                place = entry.place() if isinstance(entry, Section) else self.place(key)
+                raise ProjectError(f"each entry of `{key}` needs a `name`", place)
+        return self.items_under(key)
+
+    def like(self, values: dict[str, Any]) -> "Section":
+        """Other values, at the same place."""
+        return Section.at(Place(self.file, self.line), values, self.lines)
+
+    @classmethod
+    def at(
+        cls, place: Place, values: dict[str, Any], lines: dict[str, int] | None = None
+    ) -> "Section":
+        section = cls(values)
+        section.file, section.line, section.lines = place.file, place.line or 1, lines or {}
+        return section
+
+
+def read_yaml(inputs: Inputs, name: str) -> Section:
+    text = inputs.read(name)
+    return inputs.memo.get(("yaml", name, text), lambda: parse_yaml(text, name))
+
+
+def parse_yaml(text: str, name: str) -> Section:
+    import yaml
+
+    loader = _loader_class()(text)
+    loader.file = name
+    try:
+        document = loader.get_single_data()
+        size = _size(document, {}) if "&" in text else 0
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        place = Place(name, mark.line + 1, mark.column + 1) if mark else Place(name)
+        hint = "Check the indentation, and put values that start with { or * in quotes."
+        raise ProjectError(f"is not valid YAML: {error.problem}", place, hint) from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ProjectError(f"is not valid YAML: {error}", Place(name, 1)) from None
+    if size > MAX_VALUES:
+        raise ProjectError(f"its aliases stand for more than {MAX_VALUES:,} values", Place(name, 1))
+    if document is not None and not isinstance(document, Section):
+        raise ProjectError("holds no keys and values at its top level", Place(name, 1))
+    return document or Section.at(Place(name), {})
+
+
+def _size(value: object, known: dict[int, int]) -> int:
+    if not isinstance(value, dict | list):
+        return 1
+    if id(value) not in known:
+        items = value.values() if isinstance(value, dict) else value
+        known[id(value)] = 1 + sum(_size(item, known) for item in items)
+    return known[id(value)]
+
+
+@cache
+def _loader_class() -> Any:
+    import yaml
+
+    def construct(loader: Any, node: Any) -> Iterator[Section]:
+        section = Section.at(Place(loader.file, node.start_mark.line + 1), {})
+        yield section
+        for key, _ in node.value:
+            if not isinstance(key.value, str):
+                hint = "A value that starts with {{ must be in quotes."
+                raise ProjectError(
+                    "a key is not text", Place(loader.file, key.start_mark.line + 1), hint
+                )
+            if key.value in section.lines and key.value != "<<":
+                place = Place(loader.file, key.start_mark.line + 1)
+                raise ProjectError(f'the key "{key.value}" is given twice', place)
+            section.lines[key.value] = key.start_mark.line + 1
+        section.update(loader.construct_mapping(node))
+
+    loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
+    loader.add_constructor("tag:yaml.org,2002:map", construct)
+    return loader

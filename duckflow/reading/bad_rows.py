@@ -1,0 +1,54 @@
+"""The records that could not become rows."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from duckflow.core.errors import DataError, Place, Problem, counted
+from duckflow.core.quoting import file_list, literal
+from duckflow.reading.records import MAX_RECORD_BYTES
+
+SHOWN = 5
+QUARANTINE_COLUMNS = {"file": "VARCHAR", "line": "BIGINT", "reason": "VARCHAR", "record": "VARCHAR"}
+
+
+class BadRows:
+    """Counts them, remembers the first few, and writes all of them to `keep_in` if that is set."""
+
+    def __init__(self, keep_in: Path | None) -> None:
+        self.by_file: Counter[str] = Counter()
+        self._first: list[tuple[str, int, str]] = []
+        self._path = keep_in
+        self._out = keep_in.open("w", encoding="utf-8") if keep_in else None
+
+    @property
+    def keeps_all(self) -> bool:
+        return self._out is not None
+
+    @property
+    def count(self) -> int:
+        return self.by_file.total()
+
+    def add(self, file: str, line: int, reason: str, record: str) -> None:
+        self.by_file[file] += 1
+        self._first = sorted([*self._first, (file, line, reason)])[:SHOWN]
+        if self._out:
+            entry = dict(zip(QUARANTINE_COLUMNS, (file, line, reason, record), strict=True))
+            self._out.write(json.dumps(entry) + "\n")
+
+    def close(self) -> None:
+        if self._out:
+            self._out.close()
+
+    def select(self) -> str:
+        """The kept records as a query."""
+        return (
+            f"select * from read_json({file_list([self._path or ''])}, "
+            f"format='newline_delimited', columns={literal(QUARANTINE_COLUMNS)}, "
+            f"hive_partitioning=false, maximum_object_size={2 * MAX_RECORD_BYTES}) "
+            "order by file, line"
+        )
+
+    def error(self, verdict: str, hint: str) -> DataError:
+        shown = [Problem(reason, Place(file, line)) for file, line, reason in self._first]
+        return DataError([*shown, Problem(verdict or counted(self.count, "bad row"), hint=hint)])

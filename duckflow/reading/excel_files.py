@@ -1,0 +1,142 @@
+"""Sheets of xlsx, xls and ods workbooks: their cells become text, which is typed like any other."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from duckflow.casting.votes import Conventions
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, Place, missing_extra, suggest
+from duckflow.reading.bad_rows import BadRows
+from duckflow.reading.header import find_header, fold
+from duckflow.reading.inputs import InputFile, extension
+from duckflow.reading.options import ReadOptions
+from duckflow.reading.raw import RawTable, Scan
+from duckflow.reading.unpacking import scratch_twin
+
+_HEAD_ROWS = 60
+# What a formula's result may be off by and still be the number that the sheet shows.
+_FLOAT_NOISE = 1e-15
+
+
+def open_sheet(
+    file: InputFile, options: ReadOptions, schema_names: list[str], scratch: Path, bad_rows: BadRows
+) -> RawTable:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    cells, errors = _cells(file, options, scratch)
+    skip = options.skip or 0
+    head = [_row(cells, index) for index in range(skip, min(skip + _HEAD_ROWS, len(cells)))]
+    wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
+    exact = options.skip is not None or not options.header
+    position = find_header(head, wanted, exact, file.label)
+    start = skip + position + options.header
+    titles = head[position] if options.header else [*schema_names, *[""] * cells.num_columns]
+    data = cells.slice(start)
+    used = [
+        index
+        for index in range(cells.num_columns)
+        if titles[index].strip() or data[index].null_count < len(data)
+    ]
+    names = [titles[index].strip() for index in used]
+
+    keep = pa.repeat(False, len(data))
+    for index in used:
+        keep = pc.or_(keep, pc.is_valid(data[index]))
+    blank = len(data) - (pc.sum(keep).as_py() or 0)
+    lines = pa.arange(start + 1, len(cells) + 1)
+    broken = {row: (column, what) for row, column, what in reversed(errors) if row >= start}
+    for row, (column, what) in sorted(broken.items()):
+        reason = f"{titles[column].strip()}: the cell holds an error, not a value ({what})"
+        bad_rows.add(file.label, row + 1, reason, ",".join(_row(cells, row)))
+    keep = pc.and_not(keep, pc.is_in(lines, pa.array([row + 1 for row in broken], pa.int64())))
+
+    null_words = pa.array(options.null_values, pa.string())
+    texts = [pc.if_else(pc.is_in(data[i], null_words), None, data[i]) for i in used]
+    values = tuple(f"f{index}" for index in range(len(used)))
+    twin = scratch_twin(file, scratch)
+    pq.write_table(pa.table(texts, names=values).filter(keep), twin.path)
+    columns = tuple(Column(name, "VARCHAR") for name in names)
+    # `decimal` is not passed on: number cells have no mark of their own, and get a dot here.
+    conventions = Conventions(timezone=options.timezone)
+    scan = Scan("read_parquet", "union_by_name=false", columns, values, conventions)
+    return RawTable(
+        twin, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank
+    )
+
+
+def _row(cells: Any, index: int) -> list[str]:
+    return [column[index].as_py() or "" for column in cells.columns]
+
+
+def _locate(cells: Any, lines: Any, rows: Sequence[int]) -> Iterator[tuple[int, str]]:
+    for row in rows:
+        line = lines[row - 1].as_py()
+        yield line, ",".join(_row(cells, line - 1))
+
+
+def _cells(
+    file: InputFile, options: ReadOptions, scratch: Path
+) -> tuple[Any, list[tuple[int, int, str]]]:
+    """Every cell of the sheet as text, and the (row, column, error) of those that hold errors."""
+    try:
+        import fastexcel
+    except ImportError:
+        raise missing_extra(f"Reading {file.label}", "excel") from None
+    import pyarrow as pa
+
+    path = file.path
+    if extension(path) != extension(file.name):  # The library tells formats by their extension.
+        path = shutil.copy(path, f"{scratch_twin(file, scratch).path}.{extension(file.name)}")
+    try:
+        book = fastexcel.read_excel(os.fspath(path))
+        load = partial(book.load_sheet, _sheet(book, file, options), header_row=None, skip_rows=0)
+        texts, errors = load(dtypes="string").to_arrow_with_errors()
+        numbers = load(dtypes="float").to_arrow()
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise DataError(f"is not a readable workbook ({cause})", Place(file.label)) from None
+    columns = [
+        _exact(text, number) for text, number in zip(texts.columns, numbers.columns, strict=True)
+    ]
+    found = (
+        [(*e.offset_position, e.detail.split("got ")[-1]) for e in errors.errors] if errors else []
+    )
+    return pa.table(columns, names=texts.schema.names), found
+
+
+def _sheet(book: Any, file: InputFile, options: ReadOptions) -> str:
+    names: list[str] = book.sheet_names
+    if options.sheet is None:
+        return next(
+            (name for name in names if book.load_sheet(name, n_rows=0).visible == "visible"),
+            names[0],
+        )
+    wanted = str(options.sheet)
+    by_name = {fold(name): name for name in names}
+    by_number = {str(number): name for number, name in enumerate(names, 1)}
+    if found := by_name.get(fold(wanted)) or by_number.get(wanted):
+        return found
+    message = f'has no `sheet` "{wanted}"{suggest(wanted, names)}'
+    raise DataError(message, Place(file.label), f"Its sheets are: {', '.join(names)}")
+
+
+def _exact(text: Any, number: Any) -> Any:
+    """The library prints numbers to nine places, and every date and time as both."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    is_number = pc.match_substring_regex(text, r"^-?\d+(\.\d{1,9})?$")
+    printed = pc.cast(pc.if_else(is_number, text, None), pa.float64())
+    lost = pc.greater(
+        pc.abs(pc.subtract(printed, number)), pc.multiply(pc.abs(number), _FLOAT_NOISE)
+    )
+    text = pc.if_else(pc.fill_null(lost, False), pc.cast(number, pa.string()), text)
+    text = pc.replace_substring_regex(text, r"^1899-12-3[01] (\d\d:\d\d:[\d.]+)$", r"\1")
+    text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
+    return pc.if_else(pc.equal(text, ""), None, text)

@@ -1,0 +1,97 @@
+"""Find the files that a path names."""
+
+import glob
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from duckflow.core.errors import DataError, suggest
+from duckflow.reading.options import FORMATS
+
+COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: str  # Where the bytes are now.
+    label: str  # What messages call it.
+    name: str  # What tells its format.
+    folders: tuple[str, ...] = ()  # The `key=value` folders above it, within the source.
+    lasting: bool = True  # False for a download or an unpacked copy, which no view may name.
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        pairs = (folder.split("=", 1) for folder in self.folders)
+        return {
+            unquote(key): None if value == NULL_PARTITION else unquote(value)
+            for key, value in pairs
+        }
+
+
+def extension(name: str) -> str:
+    return os.path.splitext(name)[1][1:].lower()
+
+
+def format_of(name: str) -> str | None:
+    if extension(name) in COMPRESSIONS:
+        name = os.path.splitext(name)[0]
+    return FORMATS.get(extension(name))
+
+
+def partition_folders(relative_path: str) -> tuple[str, ...]:
+    folders = relative_path.replace(os.sep, "/").split("/")[:-1]
+    return tuple(folder for folder in folders if folder.find("=") > 0)
+
+
+def is_hidden(relative_path: str) -> bool:
+    """What other tools leave beside data: .DS_Store, Excel's ~$ locks, __MACOSX, _SUCCESS."""
+    return any(
+        part.startswith((".", "~$")) or part in ("__MACOSX", "_SUCCESS", "_temporary")
+        for part in relative_path.replace(os.sep, "/").split("/")
+    )
+
+
+def data_files(names: list[str], format: str | None) -> list[str]:
+    """Those of a folder's or an archive's files that hold data, which a README does not."""
+    visible = [name for name in names if not is_hidden(name)]
+    known = [name for name in visible if format_of(name) or extension(name) == "zip"]
+    proper = [name for name in known if extension(name) != "txt"]
+    if format:
+        return [name for name in proper if format_of(name) == format] or known or visible
+    return proper or known
+
+
+def find_files(root: Path, pattern: str, format: str | None = None) -> list[InputFile]:
+    """The files that a file name, a folder or a pattern names, in order of their paths."""
+    full = os.path.normpath(os.path.join(root, os.path.expanduser(pattern)))
+    if os.path.isfile(full):
+        base, names = os.path.dirname(full), [os.path.basename(full)]
+    elif os.path.isdir(full):
+        base, names = full, data_files(_matching(full, "**"), format)
+    else:
+        parts = Path(os.path.expanduser(pattern)).parts
+        fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+        base = os.path.normpath(os.path.join(root, *parts[:fixed]))
+        matches = _matching(base, "/".join(parts[fixed:])) if parts[fixed:] else []
+        names = [name for name in matches if not is_hidden(name)]
+    if not names:
+        raise DataError(f'no file matches "{pattern}"{_nearest(root, pattern)}')
+    shown = base if os.path.isabs(pattern) else os.path.relpath(base, root)
+    prefix = "" if shown == "." else shown.replace(os.sep, "/") + "/"
+    return [
+        InputFile(os.path.join(base, name), prefix + name, name, partition_folders(name))
+        for name in sorted(names)
+    ]
+
+
+def _matching(folder: str, pattern: str) -> list[str]:
+    found = glob.glob(pattern, root_dir=folder, recursive=True)
+    return [name for name in found if os.path.isfile(os.path.join(folder, name))]
+
+
+def _nearest(root: Path, pattern: str) -> str:
+    folder = os.path.dirname(pattern)
+    beside = glob.glob("*", root_dir=root / folder)
+    return suggest(pattern, (os.path.join(folder, name) for name in beside))

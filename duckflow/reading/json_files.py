@@ -1,0 +1,146 @@
+"""JSON and JSON Lines: each record is an object, and its keys are the columns."""
+
+import codecs
+import json
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from duckflow.casting import json_values
+from duckflow.casting.casts import READ_JSON
+from duckflow.casting.votes import Conventions
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, EngineError, Place
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import literal
+from duckflow.reading.header import fold
+from duckflow.reading.inputs import InputFile
+from duckflow.reading.layout import MAX_COLUMNS, refuse_other_formats
+from duckflow.reading.options import ReadOptions
+from duckflow.reading.raw import RawTable, Scan, grouped, select_all
+from duckflow.reading.records import MAX_RECORD_BYTES, require_utf8
+from duckflow.reading.unpacking import scratch_twin
+
+_KEYS = "json_keys(_scan.json)"
+_DEFECT = f"""case when _scan.json is null then 'is not valid JSON'
+    when not prefix(_scan.json, '{{') then 'is not a JSON object'
+    when list_unique(list_transform({_KEYS}, lambda key: lower(trim(key)))) < len({_KEYS})
+    then 'has a key twice' end"""
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+
+
+def open_json(
+    queries: Queries, files: Sequence[tuple[InputFile, str]], options: ReadOptions, scratch: Path
+) -> list[RawTable]:
+    """`files` are paired with their format: json or jsonl."""
+    unkeyed = [_unkeyed(file, format, options, scratch) for file, format in files]
+    return [table for group in grouped(unkeyed) for table in _keyed(queries, group, options)]
+
+
+def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) -> RawTable:
+    with open(file.path, "rb") as stream:
+        head = stream.read(1 << 16)
+        refuse_other_formats(head, file.label)
+        if head.startswith(codecs.BOM_UTF8):  # DuckDB refuses it.
+            head, file = head.removeprefix(codecs.BOM_UTF8), scratch_twin(file, scratch)
+            with open(file.path, "wb") as out:
+                out.write(head)
+                shutil.copyfileobj(stream, out)
+    first, *others = head.strip().splitlines() or [b""]
+    one_a_line = format == "jsonl" or (first.rstrip().endswith(b"}") and bool(others))
+    if first.startswith(b"["):
+        shape, locate = "'array'", _locate_values
+    elif one_a_line:  # A broken line becomes a NULL in its place.
+        shape, locate = "'newline_delimited', ignore_errors=true", _locate_lines
+    else:
+        shape, locate = "'unstructured'", _locate_values
+    arguments = f"format={shape}, compression='uncompressed'"
+    if Path(file.path).stat().st_size > 1 << 24 and not others:  # DuckDB's buffers follow this.
+        arguments += f", maximum_object_size={MAX_RECORD_BYTES}"
+    conventions = Conventions(options.decimal, timezone=options.timezone)
+    scan = Scan("read_json_objects", arguments, (), (_KEYS,), conventions, False, _DEFECT)
+    return RawTable(file, scan, partial(locate, file))
+
+
+def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Iterator[RawTable]:
+    shapes = f"select distinct _file, c0 from ({select_all(group)})"
+    places = f"select _file, unnest(c0) as key, generate_subscripts(c0, 1) as place from ({shapes})"
+    try:
+        found = queries.rows(
+            f"select _file, key from ({places}) group by all order by max(place), key"
+        )
+    except EngineError:
+        for table in group:  # Python's parser knows the line.
+            for _ in _values(table.file):
+                pass
+        raise
+    keys: defaultdict[int, dict[str, list[str]]] = defaultdict(dict)
+    for index, key in found:
+        keys[index].setdefault(fold(key), []).append(key)
+    for index, table in enumerate(group):
+        if len(keys[index]) > MAX_COLUMNS:
+            message = f"has {len(keys[index]):,} keys; the limit is {MAX_COLUMNS:,} columns"
+            raise DataError(message, Place(table.file.label))
+        yield replace(table, scan=_scan(table.scan, list(keys[index].values()), options))
+
+
+def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:
+    keys = [key for each in spellings for key in each]
+    places = {key: place for place, key in enumerate(keys, 1)}
+    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
+    values = [
+        f"coalesce({', '.join(f'_values[{places[key]}]' for key in each)})" for each in spellings
+    ]
+    if options.null_values:
+        words = literal([json.dumps(word, ensure_ascii=False) for word in options.null_values])
+        values = [
+            f"case when not list_contains({words}, {v}::varchar) then {v} end" for v in values
+        ]
+    document = json_values.protect("_scan.json::varchar")
+    return replace(
+        scan,
+        columns=tuple(Column(each[0].strip(), READ_JSON) for each in spellings),
+        values=tuple(values),
+        shared=f"json_extract({document}, {literal(pointers)}) as _values" if keys else "",
+    )
+
+
+def _locate_lines(file: InputFile, rows: Sequence[int]) -> Iterator[tuple[int, str]]:
+    wanted, row = set(rows), 0
+    with open(file.path, "rb") as stream:
+        for line, record in enumerate(stream, 1):
+            row += not record.isspace()
+            if row in wanted:
+                wanted.remove(row)
+                require_utf8(record, file.label, line)
+                yield line, record.decode().rstrip("\r\n")
+
+
+def _locate_values(file: InputFile, rows: Sequence[int]) -> Iterator[tuple[int, str]]:
+    wanted = set(rows)
+    return (found for row, found in enumerate(_values(file), 1) if row in wanted)
+
+
+def _values(file: InputFile) -> Iterator[tuple[int, str]]:
+    """The line and the text of each top-level value, or of each item of a top-level array."""
+    data = Path(file.path).read_bytes()
+    require_utf8(data, file.label, 1)
+    text, decoder = data.decode(), json.JSONDecoder()
+    is_array = text.lstrip().startswith("[")
+    position, counted_to, line = text.index("[") + 1 if is_array else 0, 0, 1
+    while True:
+        position = next(_BETWEEN_VALUES.finditer(text, position)).end()
+        if text[position : position + 1] == ("]" if is_array else ""):
+            return
+        try:
+            end = decoder.raw_decode(text, position)[1]
+        except json.JSONDecodeError as error:
+            place = Place(file.label, error.lineno, error.colno)
+            raise DataError(f"is not valid JSON: {error.msg}", place) from None
+        line, counted_to = line + text.count("\n", counted_to, position), position
+        yield line, text[position:end]
+        position = end

@@ -1,0 +1,48 @@
+"""Parquet files, each read with its own types."""
+
+from collections.abc import Sequence
+
+from duckflow.casting.votes import Conventions
+from duckflow.core.errors import DataError, EngineError, Place
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import file_list, identifier
+from duckflow.reading.inputs import InputFile
+from duckflow.reading.options import ReadOptions
+from duckflow.reading.raw import RawTable, Scan
+
+_WIDEST_DECIMAL = 38
+
+
+def open_parquet(
+    queries: Queries, files: Sequence[InputFile], options: ReadOptions
+) -> list[RawTable]:
+    if not files:
+        return []
+    labels = {file.path: file.label for file in files}
+    try:
+        described = queries.rows(
+            "select file_name, sum(hash(column_id, name, type, converted_type, logical_type, "
+            "scale, precision, num_children, repetition_type)), "
+            f"any_value(name) filter (precision > {_WIDEST_DECIMAL}) "
+            f"from parquet_schema({file_list(labels)}) group by file_name"
+        )
+    except EngineError as error:
+        label = next((label for path, label in labels.items() if path in str(error)), "")
+        raise DataError(f"is not a whole Parquet file ({error})", Place(label)) from None
+    conventions = Conventions(options.decimal, timezone=options.timezone)
+    by_shape: dict[int, Scan] = {}
+    scans = {}
+    for path, shape, too_wide in described:
+        if too_wide:  # DuckDB would read it as a DOUBLE.
+            message = (
+                f"{too_wide}: a decimal of more than {_WIDEST_DECIMAL} digits would be rounded"
+            )
+            raise DataError(message, Place(labels[path]))
+        if shape not in by_shape:
+            call = f"read_parquet({file_list([path])}, hive_partitioning=false)"
+            columns = tuple(queries.columns(f"select * from {call}"))
+            values = tuple(f"_scan.{identifier(column.name)}" for column in columns)
+            arguments = "union_by_name=false"
+            by_shape[shape] = Scan("read_parquet", arguments, columns, values, conventions, False)
+        scans[path] = by_shape[shape]
+    return [RawTable(file, scans[file.path]) for file in files]

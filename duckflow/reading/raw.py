@@ -1,0 +1,77 @@
+"""A file's records before they have types, whatever its format."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import re2
+
+from duckflow.casting.votes import Conventions
+from duckflow.core.columns import Column
+from duckflow.core.quoting import file_list, literal
+from duckflow.reading.inputs import NULL_PARTITION, InputFile
+
+# Given rising row numbers, counted from 1: the line and the text of each record.
+Locator = Callable[[Sequence[int]], Iterator[tuple[int, str]]]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How DuckDB reads a file. Files with equal scans are read together."""
+
+    function: str
+    arguments: str
+    columns: tuple[Column, ...]  # Under the file's own names.
+    values: tuple[str, ...]  # The SQL for each column.
+    conventions: Conventions
+    is_text: bool = True  # Its VARCHAR columns are text whose types are still to be found.
+    defect: str = "NULL"  # The SQL for what is wrong with a record as a whole.
+    shared: str = ""  # A select item that the values build on.
+
+    def select(self, files: Sequence[InputFile], numbered: bool = False) -> str:
+        """The columns as c0, c1, ..., then the partition keys; `_file` counts from 0."""
+        partitions = [_partition(folder) for folder in files[0].folders]
+        values = [f"{value} as c{i}" for i, value in enumerate([*self.values, *partitions])]
+        arguments = f"{self.arguments}, hive_partitioning=false"
+        if partitions:
+            arguments += ", filename='_duckflow_path'"
+        call = f"{self.function}({file_list(file.path for file in files)}, {arguments})"
+        if numbered:
+            values.append("row_number() over () as _row")
+        items = [self.shared, *values, f"{self.defect} as _defect", "file_index as _file"]
+        return f"select {', '.join(filter(None, items))} from {call} as _scan"
+
+
+def _partition(folder: str) -> str:
+    """Taken from the path, so that DuckDB can skip files when a query filters on the key."""
+    key = re2.escape(folder.split("=")[0])
+    pattern = literal(rf".*[/\\]{key}=([^/\\]*)[/\\]")
+    found = f"url_decode(regexp_extract(_duckflow_path, {pattern}, 1))"
+    return f"nullif({found}, '{NULL_PARTITION}')"
+
+
+def partition_columns(file: InputFile) -> tuple[Column, ...]:
+    return tuple(Column(unquote(folder.split("=")[0]), "VARCHAR") for folder in file.folders)
+
+
+@dataclass(frozen=True)
+class RawTable:
+    file: InputFile
+    scan: Scan
+    locate: Locator | None = None  # None where rows have no lines: they are told by number.
+    skipped: int = 0  # Titles and blank lines.
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.scan.columns + partition_columns(self.file)
+
+
+def grouped(tables: Sequence[RawTable]) -> list[list[RawTable]]:
+    groups: dict[tuple[Scan, tuple[Column, ...]], list[RawTable]] = {}
+    for table in tables:
+        groups.setdefault((table.scan, partition_columns(table.file)), []).append(table)
+    return list(groups.values())
+
+
+def select_all(group: Sequence[RawTable]) -> str:
+    return group[0].scan.select([table.file for table in group])

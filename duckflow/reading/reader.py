@@ -1,0 +1,248 @@
+"""Read files exactly: every record becomes a row with its value intact, or is reported."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, Place, counted
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import union_all
+from duckflow.reading import drift, plain_csv
+from duckflow.reading.bad_rows import BadRows
+from duckflow.reading.careful import Part, read_carefully
+from duckflow.reading.csv_files import CsvFile, tidy
+from duckflow.reading.excel_files import open_sheet
+from duckflow.reading.header import fold
+from duckflow.reading.inputs import InputFile, format_of
+from duckflow.reading.json_files import open_json
+from duckflow.reading.layout import read_layout
+from duckflow.reading.options import ReadOptions
+from duckflow.reading.parquet_files import open_parquet
+from duckflow.reading.plain_csv import Target, Verdict
+from duckflow.reading.raw import RawTable, grouped, partition_columns
+from duckflow.reading.survey import Survey
+from duckflow.reading.unpacking import unpack
+
+# How often a guess at the types is corrected from the rows that did not fit it, and from how many
+# files each time, before the remaining files are surveyed whole.
+_GUESSES = 12
+_SAMPLED_FILES = 4
+
+
+@dataclass
+class Findings:
+    """What reading has found so far, from which a later call can go on with more files."""
+
+    headers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    survey: Survey = field(default_factory=Survey)
+    rows: int = 0
+    bad_rows: int = 0
+
+    def to_json(self) -> list[Any]:
+        labels = defaultdict(list)
+        for label, header in self.headers.items():
+            labels[header].append(label)
+        return [list(labels.items()), self.survey.to_json(), self.rows, self.bad_rows]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> "Findings":
+        headers = {label: tuple(header) for header, labels in stored[0] for label in labels}
+        return cls(headers, Survey.from_json(stored[1]), *stored[2:])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The queries stay valid for as long as the scratch folder and the files do."""
+
+    columns: tuple[Column, ...]
+    parts: tuple[Part, ...]
+    quarantined: str | None  # The query for the bad rows, where the options keep them.
+    notes: tuple[str, ...]
+    findings: Findings
+
+    @property
+    def select(self) -> str:
+        return union_all(part.select for part in self.parts)
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+
+def read(
+    queries: Queries,
+    files: Sequence[InputFile],
+    options: ReadOptions,
+    schema: Sequence[Column] | None,
+    scratch: Path,
+    earlier: Findings | None = None,
+) -> Reading:
+    """Check and type `files`, or raise a DataError. `scratch` is an empty folder."""
+    keep_in = scratch / "bad_rows.jsonl" if options.on_bad_rows == "quarantine" else None
+    with closing(BadRows(keep_in)) as bad_rows:
+        reader = _Reader(queries, options, schema, scratch, bad_rows, earlier or Findings())
+        return reader.read([each for file in files for each in unpack(file, options, scratch)])
+
+
+@dataclass
+class _Reader:
+    queries: Queries
+    options: ReadOptions
+    schema: Sequence[Column] | None
+    scratch: Path
+    bad_rows: BadRows
+    findings: Findings
+    csvs: list[CsvFile] = field(default_factory=list)  # Those that may yet prove plain.
+    tables: list[RawTable] = field(default_factory=list)  # Those that take the careful path.
+
+    def read(self, files: list[InputFile]) -> Reading:
+        schema_names = [column.name for column in self.schema or ()]
+        self._open(files, schema_names)
+        headers = dict(sorted(self.findings.headers.items()))
+        names, notes = drift.reconcile(
+            headers, schema_names, self.options.missing_columns == "null"
+        )
+        if not names:
+            self._judge({file.label: 0 for file in files if self._has_defects(file)})
+            hint = "Give the source a schema, so that it has columns even when it is empty."
+            raise DataError("has no records to take the columns from", Place(files[0].label), hint)
+        target, verdicts = self._settle(names)
+        parts = self._plain_parts(target, verdicts)
+        good: dict[str, int] = {}
+        for group in grouped(self.tables):
+            where = self._positions(group[0].file)
+            for part, rows in read_carefully(
+                self.queries, group, where, target.columns, self.bad_rows
+            ):
+                parts.append(part)
+                good.update(rows)
+        self.findings.rows += sum(part.rows for part in parts)
+        self.findings.bad_rows += self.bad_rows.count
+        self._judge(good)
+        if skipped := sum(each.skipped for each in [*verdicts, *self.tables]):  # type: ignore[attr-defined]
+            notes.append(f"skipped {counted(skipped, 'line')} (titles and blank rows)")
+        parts.sort(key=lambda part: part.files[0].label)
+        quarantined = self.bad_rows.select() if self.bad_rows.keeps_all else None
+        return Reading(target.columns, tuple(parts), quarantined, tuple(notes), self.findings)
+
+    def _open(self, files: list[InputFile], schema_names: list[str]) -> None:
+        options, documents, parquet = self.options, [], []
+        for file in files:
+            format = options.format or format_of(file.name) or "csv"
+            keys = {fold(column.name) for column in partition_columns(file)}
+            own_names = [name for name in schema_names if fold(name) not in keys]
+            if format == "parquet":
+                parquet.append(file)
+            elif format in ("json", "jsonl"):
+                documents.append((file, format))
+            elif format == "excel":
+                self.tables.append(
+                    open_sheet(file, options, own_names, self.scratch, self.bad_rows)
+                )
+            else:
+                self.csvs.append(
+                    CsvFile(file, read_layout(file, options, format == "tsv", own_names))
+                )
+        self.tables += open_parquet(self.queries, parquet, options)
+        self.tables += open_json(self.queries, documents, options, self.scratch)
+        headers = [(csv.file, csv.layout.names) for csv in self.csvs]
+        headers += [(t.file, tuple(column.name for column in t.scan.columns)) for t in self.tables]
+        for file, header in headers:
+            drift.refuse_repeats(file.label, header, schema_names)
+            partition_keys = tuple(column.name for column in partition_columns(file))
+            self.findings.headers[file.label] = drift.distinct_names(header, partition_keys)
+
+    def _has_defects(self, file: InputFile) -> bool:
+        """Report the records of a file in which none gave a column."""
+        group = [table for table in self.tables if table.file.label == file.label]
+        list(read_carefully(self.queries, group, {}, [Column("none", "VARCHAR")], self.bad_rows))
+        return file.label in self.bad_rows.by_file
+
+    def _positions(self, file: InputFile) -> dict[str, int]:
+        return drift.positions(self.findings.headers[file.label])
+
+    def _settle(self, names: list[str]) -> tuple[Target, list[Verdict]]:
+        """Find the types, and move the files that are not plain in them to the careful path.
+
+        Without a schema, the types are a guess from a sample until every file has borne them out.
+        """
+        if self.csvs:
+            self._sample(self.csvs[0], self.csvs[0].layout.sample)
+        self._survey(self.tables)
+        guesses = 0
+        while True:
+            target = self._target(names)
+            where = [self._positions(csv.file) for csv in self.csvs]
+            verdicts = plain_csv.prove(self.csvs, where, target, self.options)
+            unfit = [(c, v) for c, v in zip(self.csvs, verdicts, strict=True) if not v.plan]
+            for csv, verdict in unfit[:_SAMPLED_FILES]:
+                self._sample(csv, verdict.sample)
+            guesses += 1
+            if self._target(names) != target and guesses < _GUESSES:
+                continue
+            tidied = [tidy(csv, self.options, self.scratch, self.bad_rows) for csv, _ in unfit]
+            self.csvs = [c for c, v in zip(self.csvs, verdicts, strict=True) if v.plan]
+            self.tables += tidied
+            self._survey(tidied)
+            if self._target(names) == target:
+                return target, [verdict for verdict in verdicts if verdict.plan]
+
+    def _target(self, names: list[str]) -> Target:
+        if self.schema:
+            return Target(tuple(self.schema), inferred=False)
+        survey = self.findings.survey
+        empty = frozenset(path for path in map(fold, names) if survey.is_empty(path))
+        return Target(survey.columns(names), True, empty)
+
+    def _sample(self, csv: CsvFile, rows: list[list[str]]) -> None:
+        if self.schema:
+            return
+        layout, nulls = csv.layout, self.options.null_values
+        keys = [value or "" for value in csv.file.partitions.values()]
+        cells = [["" if c in nulls else c for c in row[: len(layout.names)]] + keys for row in rows]
+        names = self.findings.headers[csv.file.label]
+        self.findings.survey.add_sample(
+            self.queries, names, cells, layout.conventions(self.options)
+        )
+
+    def _survey(self, tables: list[RawTable]) -> None:
+        for group in [] if self.schema else grouped(tables):
+            names = self.findings.headers[group[0].file.label]
+            self.findings.survey.add_files(self.queries, names, group)
+
+    def _plain_parts(self, target: Target, verdicts: list[Verdict]) -> list[Part]:
+        groups = defaultdict(list)
+        for csv, verdict in zip(self.csvs, verdicts, strict=True):
+            header = self.findings.headers[csv.file.label]
+            groups[verdict.plan, header, csv.file.lasting, verdict.rows is None].append(
+                (csv, verdict)
+            )
+        parts = []
+        for (_, header, _, uncounted), group in groups.items():
+            select = plain_csv.typed_select(group, drift.positions(header), target, self.options)
+            rows = sum(verdict.rows or 0 for _, verdict in group)
+            if uncounted:
+                [(rows,)] = self.queries.rows(f"select count(*) from ({select})")
+            parts.append(Part(tuple(csv.file for csv, _ in group), select, rows, is_csv=True))
+        return parts
+
+    def _judge(self, good_rows: dict[str, int]) -> None:
+        bad_rows, findings = self.bad_rows, self.findings
+        if bad_rows.count and not bad_rows.keeps_all:
+            raise bad_rows.error(
+                "", "Fix the file, or set `on_bad_rows: quarantine` on the source."
+            )
+        for label in bad_rows.by_file:
+            if not good_rows.get(label):
+                raise bad_rows.error(f"every row of {label} is bad", "Fix the file or the schema.")
+        rows_read = findings.rows + findings.bad_rows
+        if findings.bad_rows > self.options.allowed_bad_rows(rows_read):
+            raise bad_rows.error(
+                f"{counted(findings.bad_rows, 'bad row')} among {rows_read:,}: "
+                f"more than `max_bad_rows` allows ({self.options.max_bad_rows})",
+                "Fix the files, or raise the limit.",
+            )

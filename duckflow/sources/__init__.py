@@ -1,0 +1,1 @@
+"""Where rows come from. Each kind of source is a module here, listed in `registry.py`."""

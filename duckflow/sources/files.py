@@ -1,0 +1,136 @@
+"""Files, local or fetched. New files are read by themselves; any other change rereads all."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.errors import DataError, Place, counted
+from duckflow.core.graph import SourceNode
+from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.quoting import union_all
+from duckflow.core.trace import Trace, digest
+from duckflow.disk.digests import Stamp, stamp
+from duckflow.reading.inputs import InputFile, find_files
+from duckflow.reading.options import ReadOptions
+from duckflow.sources import in_place
+from duckflow.sources.registry import Surroundings
+
+if TYPE_CHECKING:
+    from duckflow.reading.reader import Reading
+
+# Smaller sources are copied: that costs nothing, and the copy outlives changes to the files.
+IN_PLACE_BYTES = 32 << 20
+# Storing text as a table takes about as long as parsing it this many times.
+_MOST_SCANS_OF_TEXT = 3
+
+
+class FileSource:
+    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
+        self._node, self._surroundings = node, surroundings
+        self._options = ReadOptions.parse(node.config)
+        self._files: dict[str, InputFile] = {}
+        self._stamps: dict[str, Stamp] = {}
+        self._inputs: dict[str, str] = {}
+
+    def find(self) -> list[InputFile]:
+        """The files as they are now, on the local disk."""
+        patterns = self._node.config["path"]
+        found = []
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if pattern.lower().startswith(("http://", "https://")):
+                from duckflow.sources.http import fetch
+
+                found.append(fetch(pattern, self._node.config, self._surroundings))
+            else:
+                found += find_files(self._surroundings.project.root, pattern, self._options.format)
+        return found
+
+    def version(self, previous: Trace | None) -> Version:
+        self._files = {file.label: file for file in self.find()}
+        seen = self._surroundings.digests.of([file.path for file in self._files.values()])
+        self._stamps = {label: each[0] for label, each in zip(self._files, seen, strict=True)}
+        self._inputs = {
+            f"file:{label}": each[1] for label, each in zip(self._files, seen, strict=True)
+        }
+        state = previous.state if previous else {}
+        return Version(
+            self._inputs, restate=bool(state.get("in_place")) and state["at"] != self._at()
+        )
+
+    def _at(self) -> str:
+        """What the view's guard against changed files is made from."""
+        return digest([(file.path, self._stamps[label][:2]) for label, file in self._files.items()])
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        if previous and previous.inputs.items() <= self._inputs.items():
+            new = [f for label, f in self._files.items() if f"file:{label}" not in previous.inputs]
+            if not new:
+                return self._selection(None, previous.state, scans)
+            reading = self._read(session, new, scratch / "new", previous.state)
+            if [column.definition for column in reading.columns] == previous.state["columns"]:
+                return self._selection(reading, previous.state, scans)
+        everything = self._read(session, list(self._files.values()), scratch / "all", {})
+        return self._selection(everything, {}, scans)
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        return self._read(queries, list(self._files.values()), scratch / "all", {}).select
+
+    def confirm(self) -> None:
+        for label, file in self._files.items():
+            now = stamp(file.path)
+            if not now or now[:2] != self._stamps[label][:2]:
+                raise DataError("changed while it was being read", Place(label), "Build again.")
+
+    def _read(
+        self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
+    ) -> "Reading":
+        from duckflow.reading.reader import Findings, read
+
+        scratch.mkdir()
+        schema = self._node.schema.to_columns() if self._node.schema else None
+        earlier = Findings.from_json(state["findings"]) if state else None
+        try:
+            return read(queries, files, self._options, schema, scratch, earlier)
+        except DataError:
+            self.confirm()  # That would be the real cause.
+            raise
+
+    def _selection(
+        self, reading: "Reading | None", before: Mapping[str, Any], scans: int
+    ) -> Selection:
+        state, copied, added = dict(before), [], []
+        if reading:
+            is_large = sum(size for size, *_ in self._stamps.values()) > IN_PLACE_BYTES
+            for part in reading.parts:
+                stays = is_large and part.lasting and self._node.kind != "seed"
+                if stays and not (part.is_csv and scans > _MOST_SCANS_OF_TEXT):
+                    added.append(in_place.group_of(part, len(reading.columns)))
+                else:
+                    copied.append(part.select)
+            state = {
+                "columns": [column.definition for column in reading.columns],
+                "findings": reading.findings.to_json(),
+                "in_place": in_place.merged([*before.get("in_place", ()), *added]),
+                "bad_rows": reading.findings.bad_rows,
+                "rows": reading.findings.rows,
+            }
+        state["at"] = self._at()
+        warning = ""
+        if state["bad_rows"]:
+            warning = (
+                f"{counted(state['bad_rows'], 'bad row')} of {state['rows'] + state['bad_rows']:,} "
+                f"in {self._node.ref.label}__quarantine"
+            )
+        return Selection(
+            copied=union_all(copied) if copied else None,
+            direct=in_place.select(state["in_place"], self._files, self._stamps),
+            direct_rows=sum(group["rows"] for group in state["in_place"]),
+            adds=bool(before),
+            direct_added=in_place.select(added, self._files, self._stamps),
+            quarantined=reading.quarantined if reading else None,
+            notes=reading.notes if reading else (),
+            warning=warning,
+            state=state,
+        )

@@ -1,0 +1,63 @@
+"""The SQL of a view that reads checked files where they are.
+
+A group is what a trace keeps of files that one query reads: the query with a gap for their paths.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.quoting import file_list, literal, union_all
+from duckflow.disk.digests import Stamp
+from duckflow.reading.inputs import InputFile
+
+if TYPE_CHECKING:
+    from duckflow.reading.careful import Part
+
+Group = dict[str, Any]
+_CHANGED = "a file of this source has changed since it was checked; run `duckflow build`"
+
+
+def group_of(part: "Part", width: int) -> Group:
+    before, _, after = part.select.partition(file_list(file.path for file in part.files))
+    labels = [file.label for file in part.files]
+    return {
+        "sql": [before, after],
+        "files": labels,
+        "rows": part.rows,
+        "is_csv": part.is_csv,
+        "width": width,
+    }
+
+
+def merged(groups: Iterable[Group]) -> list[Group]:
+    by_sql: dict[tuple[str, ...], Group] = {}
+    for group in groups:
+        if known := by_sql.get(tuple(group["sql"])):
+            files, rows = sorted(known["files"] + group["files"]), known["rows"] + group["rows"]
+            group = {**group, "files": files, "rows": rows}
+        by_sql[tuple(group["sql"])] = group
+    return list(by_sql.values())
+
+
+def select(
+    groups: Sequence[Group], files: Mapping[str, InputFile], stamps: Mapping[str, Stamp]
+) -> str | None:
+    if not groups:
+        return None
+    selects = [file_list(files[label].path for label in g["files"]).join(g["sql"]) for g in groups]
+    rows = union_all(selects)
+    if text_rows := sum(group["rows"] for group in groups if group["is_csv"]):
+        # DuckDB takes any CSV file for 42 rows, and would build a join's hash table from millions.
+        # This branch gives no row, but the planner counts it.
+        nulls = ", ".join(["NULL"] * groups[0]["width"])
+        rows = f"({rows}) union all (select {nulls} from range({text_rows}) limit (select 0))"
+    labels = [label for group in groups for label in group["files"]]
+    size = sum(stamps[label][0] for label in labels)
+    time = sum(stamps[label][1] // 1_000_000 for label in labels)
+    # Columns are read by position, so a file that was saved again must not be read at all.
+    unchanged = (
+        f"select case when sum(size) = {size} and sum(epoch_us(last_modified) // 1000) = {time} "
+        f"then true else error({literal(_CHANGED)}) end "
+        f"from read_blob({file_list(files[label].path for label in labels)}, hive_partitioning=false)"
+    )
+    return f"select * from ({rows}) where ({unchanged})"

@@ -1,0 +1,41 @@
+"""Which kind of source a node's settings ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from duckflow.core.graph import SourceNode
+from duckflow.core.outcome import Listener
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Source
+from duckflow.disk.digests import Digests
+from duckflow.reading import options
+
+# The key that says where the rows are, and the class that reads them.
+KINDS = {
+    "path": "duckflow.sources.files:FileSource",
+    "table": "duckflow.sources.tables:TableSource",
+}
+KEYS = (*KINDS, *options.KEYS, "headers", "timeout", "schema_file")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    project: LoadedProject
+    digests: Digests
+    listener: Listener
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    options.ReadOptions.parse(settings)
+
+
+def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
+    """None for a source that only declares a table which is in the database already."""
+    for key, place in KINDS.items():
+        if key in node.config:
+            module, name = place.split(":")
+            source: Source = getattr(import_module(module), name)(node, surroundings)
+            return source
+    return None
