@@ -33,7 +33,7 @@ def formatted(
         yield from _table(chain.from_iterable(texts), columns, limit)
     elif format in ("json", "jsonl"):
         members = (
-            f"{literal(json.dumps(column.name, ensure_ascii=False) + ':')} || {_json(value, column)}"
+            f"{literal(json.dumps(column.name) + ':')} || {_json(value, column)}"
             for value, column in zip(values, columns, strict=True)
         )
         line = f"concat('{{', concat_ws(',', {', '.join(members)}), '}}')"
@@ -94,8 +94,6 @@ def _csv(texts: list[str]) -> str:
 
 def _markdown(texts: list[str]) -> str:
     marks = literal(r"([\\|*`<>\[\]&~]|\b_|_\b)")
-    cells = (
-        rf"coalesce(regexp_replace(regexp_replace({text}, {marks}, '\\\1', 'g'), '\r\n|[\r\n]', '<br>', 'g'), '')"
-        for text in texts
-    )
+    escaped = (rf"regexp_replace({text}, {marks}, '\\\1', 'g')" for text in texts)
+    cells = (rf"coalesce(regexp_replace({text}, '\r\n?|\n', '<br>', 'g'), '')" for text in escaped)
     return f"concat('| ', concat_ws(' | ', {', '.join(cells)}), ' |')"

@@ -60,8 +60,9 @@ def _predicates(config: Mapping[str, Any]) -> list[str]:
 
 def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[Column]) -> None:
     config, keys = node.config, ", ".join(key)
+    has_key = " and ".join(f"{each} is not null" for each in key)
     for (value,) in session.rows(
-        f"select row({keys})::varchar from {_NEW} where {' and '.join(f'{k} is not null' for k in key)} "
+        f"select row({keys})::varchar from {_NEW} where {has_key} "
         f"group by {keys} having count(*) > 1 limit 1"
     ):
         raise DataError(

@@ -165,7 +165,8 @@ def _set_aside(
             for name, column in zip(names, columns, strict=True)
         )
         session.execute(
-            f"copy (select {', '.join(items)} from {node.ref.sql}) to {literal(path)} (format parquet)"
+            f"copy (select {', '.join(items)} from {node.ref.sql}) "
+            f"to {literal(path)} (format parquet)"
         )
     except EngineError:  # A test that could not be run has ended the transaction.
         return None

@@ -49,7 +49,8 @@ class _Snapshot:
         self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
         keys = ", ".join(self.key)
         for (value,) in self.session.rows(
-            f"select row({keys})::varchar from {_SOURCE} group by {keys} having count(*) > 1 limit 1"
+            f"select row({keys})::varchar from {_SOURCE} "
+            f"group by {keys} having count(*) > 1 limit 1"
         ):
             raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
 
@@ -96,7 +97,8 @@ class _Snapshot:
         session.execute(f"create or replace temp table {_CHANGES} as {changes}")
         session.execute(
             f"update {table} as old set {self.valid_to} = _at "
-            f"from (select _ends, _at from {_CHANGES}) where old.{self.scd_id} = _ends and {is_open}"
+            f"from (select _ends, _at from {_CHANGES}) "
+            f"where old.{self.scd_id} = _ends and {is_open}"
         )
         living = self.versions(f"(select {names} from {_CHANGES} where not _gone)")
         session.execute(f"insert into {table} by name {living}")

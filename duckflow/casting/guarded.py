@@ -61,6 +61,7 @@ def _item(source: Column, target: Column, votes: Votes, conventions: Conventions
     if converted.can_refuse:
         unfit = literal(f'" does not fit {type_name(target)} unchanged')
         empty = literal(f"{target.name}: is NULL, but REQUIRED")
-        message = f"coalesce({literal(target.name + ': ' + chr(34))} || {value}::varchar || {unfit}, {empty})"
+        opening = literal(f'{target.name}: "')
+        message = f"coalesce({opening} || {value}::varchar || {unfit}, {empty})"
         result = f"case when {converted.refused} then error({message}) else {result} end"
     return f"{result} as {identifier(target.name)}"

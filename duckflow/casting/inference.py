@@ -121,7 +121,8 @@ def survey_text(
 def survey_json(queries: Queries, values: str) -> dict[str, tuple[Evidence, int]]:
     """The evidence and the first position for each path among `values`: (path, place, value)."""
     # A string stays a string, unless it is a date or a time.
-    string_kind = f"case when {matches('text', '[0-9]{4}-.*|[0-9]{2}:.*')} then {_time_kind()} else 'text' end"
+    may_be_time = matches("text", r"\d{4}-.*|\d\d:.*")
+    string_kind = f"case when {may_be_time} then {_time_kind()} else 'text' end"
     kind = (
         f"case json_kind when 'NUMBER' then case when regexp_matches(text, '[eE]') then 'exponent' "
         f"else 'number' end when 'VARCHAR' then {string_kind} when 'NULL' then NULL "
@@ -161,7 +162,7 @@ def _kind(mark: DecimalMark) -> str:
     # Leading zeros and a plus sign would be lost, so they make text.
     integer = rf"0|[-−]?[1-9]\d{{0,{_LONGEST_INTEGER - 1}}}"
     whole, fraction = r"[-−]?(?:0|[1-9]\d*)", rf"[{mark}]\d+"
-    groups = rf"[-−]?[1-9]\d{{0,2}}(?:(?:[{numbers.grouping(mark)}]\d{{3}})+|(?:[{numbers.SPACES}]\d{{3}})+)"
+    groups = f"[-−]?{numbers.in_groups(mark)}"
     number = rf"{integer}|(?:{whole}|{groups}|-?){fraction}"
     if mark == ".":
         number += r"|-?[1-9]\d{0,2}(?:,\d{3})+"

@@ -14,9 +14,14 @@ def grouping(mark: DecimalMark) -> str:
     return "," if mark == "." else "."
 
 
+def in_groups(mark: DecimalMark) -> str:
+    """A whole number whose digits are grouped in threes."""
+    return rf"[1-9]\d{{0,2}}(?:(?:[{grouping(mark)}]\d{{3}})+|(?:[{SPACES}]\d{{3}})+)"
+
+
 def pattern(mark: DecimalMark) -> str:
     """Every spelling of a number with this decimal mark."""
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:[{grouping(mark)}]\d{{3}})+|(?:[{SPACES}]\d{{3}})+)"
+    whole = rf"\d+|{in_groups(mark)}"
     if mark == ".":
         whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # Lakh and crore.
     size = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,4}})?"

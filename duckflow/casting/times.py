@@ -61,13 +61,14 @@ def _date(day_first: bool | None) -> str:
     either = (
         f"case when {dmy} is null or {mdy} is null or {dmy} = {mdy} then coalesce({dmy}, {mdy}) end"
     )
+    year_last = {True: dmy, False: mdy, None: either}[day_first]
     named = parsed(
         "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y",
         text=f"replace({words}, 'sept ', 'sep ')",
     )  # fmt: skip
     return (
         f"case when {matches('_p.day', _YEAR_FIRST)} then {parsed('%Y %m %d', '%Y%m%d')} "
-        f"when {matches('_p.day', YEAR_LAST)} then {({True: dmy, False: mdy, None: either})[day_first]} "
+        f"when {matches('_p.day', YEAR_LAST)} then {year_last} "
         f"else {named} end"
     )
 

@@ -13,7 +13,7 @@ from duckflow.core.tables import text_table
 _SAMPLE_ROWS = 5
 _SAMPLE_COLUMNS = 12
 _SAMPLE_WIDTH = 40
-# Below this many rows, counting distinct values is quicker than asking whether there is a short cut.
+# Below this many rows, counting distinct values is quicker than looking for a short cut.
 _MANY_ROWS = 200_000
 
 

@@ -26,7 +26,7 @@ _BY_SUFFIX = {
     help="[default: table, or by the output's extension]",
 )
 @click.option("--output", "-o", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
-              metavar="FILE", help="Write to a file; a name that ends in .parquet gives Parquet.")  # fmt: skip
+              metavar="FILE", help="Write to a file, Parquet too.")  # fmt: skip
 @in_project
 def query(call: Call, sql: str, format: str | None, output: Path | None) -> None:
     """Run SQL over models, sources and files. It changes nothing in the database.

@@ -64,7 +64,7 @@ class Engine(Protocol):
     def interrupt(self) -> None: ...
 
     def close(self, verified: bool) -> None:
-        """`verified` says that the traces are true of the tables, so the next build need not look."""
+        """`verified`: the traces are true of the tables, so the next build need not look."""
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ class Visitor(Cursor):
         """The database, schema, name and kind of each table and view that is not duckflow's own."""
         return self.rows(
             "select table_catalog, table_schema, table_name, table_type "
-            f"from information_schema.tables where table_schema <> {literal(OWN_SCHEMA)} order by all"
+            "from information_schema.tables "
+            f"where table_schema <> {literal(OWN_SCHEMA)} order by all"
         )
 
     def statements(self, sql: str) -> list[tuple[str, bool]]:

@@ -9,7 +9,14 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 
-_FORMATS = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}  # fmt: skip
+_FORMATS = {
+    "parquet": "parquet",
+    "csv": "csv",
+    "tsv": "csv",
+    "json": "json",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+}
 _TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
 _PARQUET_COMPRESSIONS = ("snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed", "none")
 

@@ -46,7 +46,7 @@ def added(before: Sums, more: Sums) -> Sums:
 
 
 def within(partitions: Iterable[str], keys: Sequence[Column]) -> str:
-    """A condition for the rows of these partitions. The plain comparisons let DuckDB skip blocks."""
+    """A condition for the rows of these partitions. Plain comparisons let DuckDB skip blocks."""
     wanted = [json.loads(name) for name in partitions]
     conditions = []
     for key, values in zip(keys, zip(*wanted, strict=True), strict=True):

@@ -1,4 +1,4 @@
-"""The settings of a node: which there are, what they may be, and the name that they give its table."""
+"""The settings of a node: which there are, what they may be, and how they name its table."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any

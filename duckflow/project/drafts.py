@@ -43,8 +43,11 @@ class Draft:
 def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
     """One for each file of a model, a seed, a snapshot or a test."""
     kinds: list[tuple[Kind, tuple[str, ...]]] = [
-        ("seed", (".csv", ".tsv")), ("model", (".sql",)), ("snapshot", (".sql",)), ("test", (".sql",)),
-    ]  # fmt: skip
+        ("seed", (".csv", ".tsv")),
+        ("model", (".sql",)),
+        ("snapshot", (".sql",)),
+        ("test", (".sql",)),
+    ]
     for kind, suffixes in kinds:
         for folder in settings.folders(f"{kind}-paths"):
             for file in inputs.under(folder, *suffixes):

@@ -14,6 +14,7 @@ order_id,day,country,amount
 2,2026-01-05,FR,45.00
 3,2026-01-06,DE,7.50
 """
+_REVENUE = "select day, country, sum(amount) as revenue\nfrom orders\ngroup by all\n"
 _PROPERTIES = """\
 sources:
   - name: raw
@@ -44,7 +45,7 @@ def example() -> dict[str, str]:
     return {
         "data/orders/2026-01.csv": _ORDERS,
         **around({"path": "data/orders/*.csv"}, schema, "order_id"),
-        "models/revenue.sql": "select day, country, sum(amount) as revenue\nfrom orders\ngroup by all\n",
+        "models/revenue.sql": _REVENUE,
         "tests/no_negative_revenue.sql": "select * from revenue where revenue < 0\n",
     }
 

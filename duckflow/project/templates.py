@@ -26,7 +26,7 @@ class Templates:
         self._jinja: Jinja | None = None
 
     def render(self, text: str, place: Place, own: Question | None, names_known: bool) -> Rendering:
-        """Until `names_known`, a result with other names for relations will do: it gives the config."""
+        """Until `names_known`, a result with other names for relations will do for its config."""
         memo, key = self.world.inputs.memo, ("render", text, own, self.macros_digest)
         known: Rendering | None = memo.find(key)
         if known and self.is_current(known, names_known):

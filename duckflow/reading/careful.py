@@ -133,7 +133,8 @@ def _report(
         for index, each in enumerate(casts)
         if each.can_refuse
     )
-    culprit = f"case when _defect is not null then {{'field': -1, 'text': _defect::varchar}} {culprits} end"
+    defective = "when _defect is not null then {'field': -1, 'text': _defect::varchar}"
+    culprit = f"case {defective} {culprits} end"
     members = (f"{literal(column.name)}, c{index}" for index, column in enumerate(table.columns))
     record = "NULL" if table.locate else f"json_object({', '.join(members)})"
     numbered = table.scan.select([table.file], numbered=True)

@@ -88,7 +88,7 @@ def prove(
         failed = [
             (c, v, unfit[id(v)]) for c, v in zip(files, verdicts, strict=True) if id(v) in unfit
         ]
-        list(pool.map(lambda each: _second_look(*each, options=options), failed))
+        list(pool.map(lambda each: _second_look(each[0], each[1], each[2], options), failed))
     return verdicts
 
 

@@ -44,7 +44,7 @@ class Survey:
         if cells:
             columns, texts = zip(*cells, strict=True)
             values = (
-                f"select 0 as file, unnest({literal(json.dumps(columns))}::json::integer[]) as col, "
+                f"select 0 as file, unnest('{list(columns)}'::integer[]) as col, "
                 f"unnest({literal(json.dumps(texts))}::json ->> '$[*]') as text"
             )
             self._add_text(queries, names, values, conventions, whole_files=False)
@@ -180,7 +180,8 @@ def _children(values: str, parents: list[str]) -> str:
     is_object = f"{json_values.kind('value')} = 'OBJECT'"
     opened = (
         f"select path, case when {is_object} then json_keys(value) end as keys, "
-        f"case when {is_object} then json_extract(value, '$.*') else json_extract(value, '$[*]') end "
+        f"case when {is_object} then json_extract(value, '$.*') "
+        "else json_extract(value, '$[*]') end "
         f"as items from ({values}) where path in (select unnest({literal(parents)}))"
     )
     return (

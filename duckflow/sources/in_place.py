@@ -58,6 +58,6 @@ def select(
     unchanged = (
         f"select case when sum(size) = {size} and sum(epoch_us(last_modified) // 1000) = {time} "
         f"then true else error({literal(_CHANGED)}) end "
-        f"from read_blob({file_list(files[label].path for label in labels)}, hive_partitioning=false)"
+        f"from read_blob({file_list(files[label].path for label in labels)})"
     )
     return f"select * from ({rows}) where ({unchanged})"

@@ -1,0 +1,28 @@
+import pytest
+from harness import Folder
+from hypothesis import HealthCheck, settings
+
+from duckflow.core import secrets
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_surroundings(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    for name in ("HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+    monkeypatch.setattr(secrets, "_known", set())
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Folder(tmp_path / "project")
