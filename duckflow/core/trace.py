@@ -63,6 +63,6 @@ def row_hash(columns: Sequence[Column], *more: str) -> str:
             values += [name, f"{name}::double"]  # As 128 bits, 0 and -1 hash alike.
         elif column.digits or column.type in _HASHED_AS_IS:
             values.append(name)
-        else:  # Bytes have no collation, and text keeps [] from NULL and a day from a month.
-            values.append(f"encode({name}::varchar)")
+        else:  # Text keeps [] from NULL and a day from a month; a collation would ignore case.
+            values.append(f"{name}::varchar collate c")
     return f"hash(hash({', '.join(values)}))"

@@ -24,6 +24,7 @@ _SETTINGS = {
     "TimeZone": "UTC",
     "Calendar": "gregorian",
     "max_expression_depth": 100_000,  # A chain of views counts against it.
+    "partitioned_write_flush_threshold": 122_880,  # One row group: faster, in far less memory.
 }
 # A cursor inherits none of these.
 _PER_CURSOR = (

@@ -8,8 +8,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from duckflow.core.quoting import subquery
-from duckflow.parsing.facts import PURE_TABLE_FUNCTIONS, Mention, read_sql, substitute, table_parts
-from duckflow.parsing.tree import Tree, parse, span, walk
+from duckflow.parsing.facts import (
+    PURE_TABLE_FUNCTIONS,
+    Mention,
+    mention_of,
+    read_sql,
+    substitute,
+    table_parts,
+)
+from duckflow.parsing.tree import Tree, parse, walk
 
 Need = Literal["all", "new", "none"]  # Which of a table's rows one mention of it must give.
 _SELECT_KEYS = {
@@ -97,7 +104,7 @@ class _Analysis:
         elif kind == "BASE_TABLE" and (cte := _cte(node, scope)):
             self.require(cte.query, cte.scope, need)
         elif kind == "BASE_TABLE":
-            self._set(self._mention(node), need)
+            self._set(mention_of(self.sql, node), need)
         else:
             raise _Doubt
 
@@ -158,10 +165,7 @@ class _Analysis:
                 [value for key, value in node.items() if key != "cte_map"], scope
             )
         cte = _cte(node, scope)
-        return self._tables_in(cte.query, cte.scope) if cte else {self._mention(node)}
-
-    def _mention(self, node: Tree) -> Mention:
-        return Mention(table_parts(node), *span(self.sql, node), "alias" in node)
+        return self._tables_in(cte.query, cte.scope) if cte else {mention_of(self.sql, node)}
 
 
 def _with_ctes(node: Tree, scope: Scope) -> Scope:

@@ -1,5 +1,6 @@
 """What a query reads, and what else its result can depend on."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ FILE_FUNCTIONS = frozenset({
 PURE_TABLE_FUNCTIONS = frozenset(
     {"range", "generate_series", "unnest", "json_each", "json_tree", "repeat", "repeat_row"}
 )
+_PART = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|[\w$\x80-\U0010ffff]+)"""
+_NAME = re.compile(rf"(?:{_PART}\s*:\s*)?({_PART}(?:\s*\.\s*{_PART})*)")
 _TAKE_A_TABLE_NAME = ("query_table", "histogram", "histogram_values")
 
 
@@ -93,9 +96,8 @@ def _visit(
         ctes = ctes | {node["cte_name"].lower()}
     elif kind == "BASE_TABLE":
         parts = table_parts(node)
-        is_cte = parts[-1].lower() in ctes and parts[:-1] in ((), ("recurring",))
-        if not is_cte:
-            facts.add_name(sql, Mention(parts, *span(sql, node), "alias" in node))
+        if parts[-1].lower() not in ctes or parts[:-1] not in ((), ("recurring",)):
+            facts.add_name(sql, mention_of(sql, node))
     elif kind == "TABLE_FUNCTION":
         call = node.pop("function")
         pending.append((call.get("arguments", []), ctes))
@@ -117,6 +119,15 @@ def _visit(
 
 def table_parts(node: Tree) -> tuple[str, ...]:
     return tuple(node["qualified_name"]["path"])
+
+
+def mention_of(sql: str, table: Tree) -> Mention:
+    """The tree's position covers the alias too, whether it is written after or as `alias: name`."""
+    start = span(sql, table)[0]
+    name = _NAME.match(sql, start) if "query_location" in table else None
+    return Mention(
+        table_parts(table), *(name.span(1) if name else (start, start)), "alias" in table
+    )
 
 
 def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) -> None:
