@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: services demo test lint clean
 
 demo: $(VENV)/installed
 	$(BIN)/duckflow build
@@ -11,6 +11,10 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -n auto
 
+services: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[all]"
+	PYTHON=$(PYTHON) tests/install_services.sh
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -18,7 +22,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf $(VENV) target out *.duckdb .*.duckdb.*
+	rm -rf $(VENV) .services target out *.duckdb .*.duckdb.*
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -4,6 +4,8 @@ from hypothesis import HealthCheck, settings
 
 from duckflow.core import secrets
 
+pytest_plugins = ["servers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,
