@@ -1,0 +1,63 @@
+"""Arrow's columns as Python values and dicts, several times as fast as `to_pylist` is."""
+
+import json
+from collections import deque
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from itertools import repeat
+from operator import setitem
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.errors import DataError
+
+# Python parses these from text sooner than pyarrow builds them.
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "DATE": date.fromisoformat, "TIMESTAMP": datetime.fromisoformat, "DECIMAL": Decimal,
+    TIMESTAMPTZ: lambda text: datetime.fromisoformat(text + "Z"),
+}  # fmt: skip
+# Types that Arrow holds as something else.
+_RESTORERS: dict[str, Callable[[Any], Any]] = {
+    "JSON": json.loads, "UUID": UUID, "HUGEINT": int, "UHUGEINT": int,
+    "INTERVAL": lambda span: span if span.months else timedelta(span.days, 0, span[2] // 1000),
+}  # fmt: skip
+
+
+def values_of(array: pa.Array | pa.ChunkedArray, column: Column) -> list[Any]:
+    """`column` has the type that the array had in DuckDB."""
+    try:
+        if parse := _PARSERS.get(column.type.partition("(")[0]):
+            if column.type == TIMESTAMPTZ:
+                array = array.cast(pa.timestamp("us"))
+            texts = array.cast(pa.string()).to_pylist()
+            return [text and parse(text) for text in texts]
+        has_map = "MAP(" in column.sql_type
+        values: list[Any] = array.to_pylist(maps_as_pydicts="strict" if has_map else None)
+        return [restored(value, column) for value in values] if needs_restoring(column) else values
+    except (ValueError, OverflowError) as error:
+        raise DataError(f"{column.name}: Python has no such value ({error})") from None
+
+
+def needs_restoring(column: Column) -> bool:
+    return column.type in _RESTORERS or any(map(needs_restoring, column.fields))
+
+
+def restored(value: Any, column: Column) -> Any:
+    if value is None:
+        return None
+    if column.type == "LIST":
+        return [restored(item, column.fields[0]) for item in value]
+    if column.type == "STRUCT":
+        return {field.name: restored(value[field.name], field) for field in column.fields}
+    return _RESTORERS[column.type](value) if column.type in _RESTORERS else value
+
+
+def records_of(table: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> list[dict[str, Any]]:
+    records = list(map(dict.copy, repeat(dict.fromkeys(c.name for c in columns), len(table))))
+    for array, column in zip(table.columns, columns, strict=True):
+        deque(map(setitem, records, repeat(column.name), values_of(array, column)), maxlen=0)
+    return records

@@ -1,0 +1,126 @@
+"""Records and data frames as Arrow tables."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError
+from duckflow.frames.values import array_of
+
+RECORDS_AT_ONCE = 8192
+
+
+def columns_of(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """The values under each key that any record has."""
+    if records and set(map(len, records)) == {len(records[0])}:
+        with suppress(KeyError):
+            if set(map(type, records)) == {dict}:  # A defaultdict would make up a value.
+                return {key: list(map(itemgetter(key), records)) for key in records[0]}
+    keys = dict.fromkeys(chain.from_iterable(records))
+    return {key: [record.get(key) for record in records] for key in keys}
+
+
+def from_records(records: Sequence[Mapping[Any, Any]], schema: Sequence[Column] = ()) -> pa.Table:
+    columns = columns_of(records)
+    for key in columns:
+        if not isinstance(key, str):
+            raise DataError(f"the keys of a row name its columns, so they are text, not {key!r}")
+    arrays = [array_of(values, name, _find(schema, name)) for name, values in columns.items()]
+    # The extra column keeps the count of rows that have no keys.
+    return pa.table([*arrays, pa.nulls(len(records))], [*columns, ""]).remove_column(len(arrays))
+
+
+def is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
+def from_pandas(frame: Any, schema: Sequence[Column] = ()) -> pa.Table:
+    """An index with a name, as `groupby` leaves, holds data and becomes a column."""
+    index = frame.index
+    named = [name for name in index.names if name is not None and name not in frame.columns]
+    columns = [*((name, index.get_level_values(name)) for name in named), *frame.items()]
+    arrays = [_from_series(series, str(name), _find(schema, str(name))) for name, series in columns]
+    return pa.table(arrays, [str(name) for name, _ in columns])
+
+
+def _from_series(series: Any, name: str, target: Column | None) -> pa.Array:
+    if series.dtype != object:
+        with suppress(pa.ArrowException):
+            found = pa.array(series, from_pandas=True)
+            if pa.types.is_dictionary(found.type):
+                return found.cast(found.type.value_type)
+            if not str(getattr(found.type, "extension_name", "")).startswith("pandas."):
+                return found
+            series = series.astype(str).where(series.notna())  # Periods and intervals.
+    if sys.modules["pandas"].api.types.infer_dtype(series) == "string":
+        with suppress(UnicodeError, pa.ArrowException):
+            return pa.array(series, pa.large_string(), from_pandas=True)
+    return array_of(series.astype(object).where(series.notna(), None).tolist(), name, target)
+
+
+def _find(schema: Sequence[Column], name: str) -> Column | None:
+    return next((each for each in schema if each.name.casefold() == name.casefold()), None)
+
+
+def from_frame(value: Any, schema: Sequence[Column] = ()) -> Iterator[pa.Table] | None:
+    """The parts of a data frame, or of anything that speaks Arrow. None for other values."""
+    if is_pandas(value):
+        return iter([from_pandas(value, schema)])
+    if (polars := sys.modules.get("polars")) and isinstance(value, polars.LazyFrame):
+        value = value.collect()
+    if polars and isinstance(value, polars.DataFrame):
+        return iter([value.to_arrow()])
+    if isinstance(value, pa.Table | pa.RecordBatch):
+        return iter([pa.table(value)])
+    if (dataset := sys.modules.get("pyarrow.dataset")) and isinstance(value, dataset.Dataset):
+        value = value.scanner()
+    if hasattr(type(value), "to_reader"):
+        value = value.to_reader()
+    if not hasattr(type(value), "__arrow_c_stream__"):
+        return None
+    reader = (
+        value
+        if isinstance(value, pa.RecordBatchReader)
+        else pa.RecordBatchReader.from_stream(value)
+    )
+    return chain([reader.schema.empty_table()], map(pa.table, reader))
+
+
+def tables_in(
+    result: Any, schema: Sequence[Column], other: Callable[[Any], None]
+) -> Iterator[pa.Table]:
+    """The rows that a function has returned or yields. `other` gets what is not rows."""
+    records: list[Mapping[Any, Any]] = []
+    pending = [iter([] if result is None else [result])]
+    while pending:
+        for item in pending[-1]:
+            if type(item) is dict or isinstance(item, Mapping):
+                records.append(dict(item))  # The function may fill the same dict again.
+                if len(records) == RECORDS_AT_ONCE:
+                    yield from_records(records, schema)
+                    records = []
+            elif parts := from_frame(item, schema):
+                if records:
+                    yield from_records(records, schema)
+                    records = []
+                yield from parts
+            elif len(pending) < 3 and _is_collection(item):  # The result, or a page of it.
+                pending.append(iter(item))
+                break
+            else:
+                other(item)
+        else:
+            pending.pop()
+    if records:
+        yield from_records(records, schema)
+
+
+def _is_collection(value: object) -> bool:
+    return hasattr(value, "__iter__") and not isinstance(value, str | bytes)

@@ -1,0 +1,125 @@
+"""Rows that are not files, written to one Parquet file so that the reader can take them as any."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError
+from duckflow.frames.shapes import Unfit, common_fields, conformed, textual
+from duckflow.frames.values import UTC_TIME, as_text
+from duckflow.reading.inputs import InputFile
+
+_GROUP_ROWS = 122_880  # As in DuckDB's own row groups.
+_GROUP_BYTES = 16 << 20
+
+
+def spool(
+    batches: Iterable[pa.RecordBatch | pa.Table],
+    path: Path,
+    label: str,
+    columns: Sequence[Column] = (),
+) -> InputFile | None:
+    """Write the batches to `path`, holding few at a time. None if none of them has a column.
+
+    Their columns and types may differ: the file has all the columns, each in a type that holds all
+    of its values. With no rows it has the `columns`. Messages give `label` and the row's number.
+    """
+    parts = _write_parts((_storable(pa.table(batch)) for batch in batches), path)
+    if not parts and columns:
+        parts = _write_parts([pa.table({column.name: pa.nulls(0) for column in columns})], path)
+    if not parts:
+        return None
+    if len(parts) == 1:
+        parts[0][0].replace(path)
+    else:
+        _join(parts, path)
+    return InputFile(str(path), label, "rows.parquet", lasting=False)
+
+
+def _storable(table: pa.Table) -> pa.Table:
+    """Without the types that DuckDB would read back from Parquet as something else."""
+    for name, count in Counter(table.column_names).most_common(1):
+        if count > 1:
+            raise DataError(f'it has {count} columns named "{name}"')
+    for index, field in enumerate(table.schema):
+        kind, array = field.type, table[index]
+        if pa.types.is_dictionary(kind):
+            array = array.cast(kind.value_type)
+        elif pa.types.is_duration(kind):
+            array = as_text(array.to_pylist())
+        elif pa.types.is_interval(kind):
+            spans = array.to_pylist()
+            array = as_text(
+                [s and f"{s[0]} months {s[1]} days {s[2] // 1000} microseconds" for s in spans]
+            )
+        elif pa.types.is_timestamp(kind) and kind.tz:
+            try:
+                array = array.cast(UTC_TIME)
+            except pa.ArrowInvalid:  # It has nanoseconds.
+                array = array.cast(pa.string())
+        table = table.set_column(index, field.name, array)
+    return table.replace_schema_metadata()
+
+
+def _write_parts(tables: Iterable[pa.Table], path: Path) -> list[tuple[Path, pa.Schema]]:
+    """A new part starts wherever the rows need other columns or types than those before them."""
+    parts: list[tuple[Path, pa.Schema]] = []
+    with ExitStack() as open_part:
+        for group in _groups(tables):
+            if not parts or parts[-1][1] != group.schema:
+                open_part.close()
+                parts.append((path.with_name(f"{path.name}.{len(parts)}"), group.schema))
+                writer = open_part.enter_context(_writer(*parts[-1]))
+            writer.write_table(group, _GROUP_ROWS)
+    return parts
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    try:  # The file is read a few times and deleted, so it is made to be quick, not small.
+        return pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False)
+    except pa.ArrowNotImplementedError as error:
+        raise DataError(f"its rows cannot be stored: {error}") from None
+
+
+def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The rows in tables of a row group's size, each in the shape of the last or a wider one."""
+    held: list[pa.Table] = []
+    schema, rows, size = pa.schema([]), 0, 0
+    for table in tables:
+        wider = schema if table.schema == schema else pa.schema(common_fields(schema, table.schema))
+        try:
+            table = conformed(table, wider)
+        except Unfit:
+            wider = table.schema
+        if held and (wider != schema or rows >= _GROUP_ROWS or size >= _GROUP_BYTES):
+            yield pa.concat_tables(held)
+            held, rows, size = [], 0, 0
+        if schema := wider:
+            held.append(table)
+            rows, size = rows + len(table), size + table.nbytes
+        elif len(table):
+            raise DataError("its first rows have no columns")
+    if held:
+        yield pa.concat_tables(held)
+
+
+def _join(parts: Sequence[tuple[Path, pa.Schema]], path: Path) -> None:
+    schema = pa.schema([])
+    for _, own in parts:
+        schema = pa.schema(common_fields(schema, own))
+    while True:
+        try:
+            with _writer(path, schema) as writer:
+                for part, _ in parts:
+                    with pq.ParquetFile(part) as file:
+                        for index in range(file.num_row_groups):
+                            writer.write_table(conformed(file.read_row_group(index), schema))
+            return
+        except Unfit as unfit:
+            index = schema.get_field_index(unfit.name)
+            schema = schema.set(index, pa.field(unfit.name, textual(schema.types[index])))

@@ -1,0 +1,1 @@
+"""The project's own Python: read without running it, imported afresh, and called."""
