@@ -1,10 +1,10 @@
 """A query's rows as text. DuckDB writes each line, and they stream."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from duckflow.casting.writing import json_object
 from duckflow.core.columns import Column
 from duckflow.core.errors import counted
 from duckflow.core.quoting import identifier, literal, subquery
@@ -32,11 +32,7 @@ def formatted(
         texts = batches(f"select {', '.join(f'{value}::varchar' for value in values)} from {rows}")
         yield from _table(chain.from_iterable(texts), columns, limit)
     elif format in ("json", "jsonl"):
-        members = (
-            f"{literal(json.dumps(column.name) + ':')} || {_json(value, column)}"
-            for value, column in zip(values, columns, strict=True)
-        )
-        line = f"concat('{{', concat_ws(',', {', '.join(members)}), '}}')"
+        line = json_object(columns)
         yield from (
             (f"{text}\n" for text in lines(line))
             if format == "jsonl"
@@ -70,16 +66,6 @@ def _array(chunks: Iterator[str]) -> Iterator[str]:
         yield opening + chunk
         opening = ",\n"
     yield "[]\n" if opening == "[\n" else "\n]\n"
-
-
-def _json(value: str, column: Column) -> str:
-    if column.digits:  # to_json would pass a decimal through a double.
-        text = f"regexp_replace({value}::varchar, '^(-?)[.]', '\\10.')"
-    elif column.is_number:  # JSON has no NaN.
-        text = f"case when isfinite({value}) then {value}::varchar else '\"' || {value} || '\"' end"
-    else:
-        text = f"to_json({value})::varchar"
-    return f"coalesce({text}, 'null')"
 
 
 def _csv(texts: list[str]) -> str:

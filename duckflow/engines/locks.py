@@ -12,6 +12,7 @@ from typing import IO
 
 from duckflow.core.errors import LockError
 from duckflow.disk.atomic import flush_to_disk
+from duckflow.disk.locking import try_lock
 
 SHORT_WAIT_SECONDS = 5.0
 _HOLDER = re.compile(r"(?:held in|open in)\s+(.+?)\s+\(PID (\d+)\)", re.DOTALL)
@@ -37,27 +38,11 @@ def holder_in(message: str) -> str | None:
     return "another program" if "Could not set lock" in message else None
 
 
-def _try_lock(file: IO[bytes], exclusive: bool) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(1 << 20)  # Past the text, which others must be able to read.
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
-
-
 def running_build(database: Path) -> str | None:
     """The build that holds the database's lock, if one does."""
     with suppress(FileNotFoundError), beside(database, "lock").open("rb") as file:
         name = f"duckflow build (PID {file.read().decode() or 'unknown'})"
-        return None if _try_lock(file, exclusive=False) else name
+        return None if try_lock(file, exclusive=False) else name
     return None
 
 
@@ -66,7 +51,7 @@ def take_build_lock(database: Path, say: Callable[[str], None]) -> IO[bytes]:
     database.parent.mkdir(parents=True, exist_ok=True)
     file = beside(database, "lock").open("a+b", buffering=0)
     for attempt in attempts():
-        if _try_lock(file, exclusive=True):
+        if try_lock(file, exclusive=True):
             file.truncate(0)
             file.write(str(os.getpid()).encode())
             return file

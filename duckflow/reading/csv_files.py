@@ -81,7 +81,7 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
                 kept, skipped = len(good), skipped + len(records) - len(filled)
                 multiline = multiline or lines > len(records) - (block[-1:] not in b"\r\n")
                 if kept < len(filled):
-                    _report_malformed(csv, records, line, bad_rows)
+                    report_malformed(csv, records, line, bad_rows)
             row, line, start = row + kept, line + lines, start + len(block)
     longest = max((block.size for block in blocks), default=0)
     arguments = csv_arguments(layout, ["VARCHAR"] * count, options, longest, multiline)
@@ -105,7 +105,7 @@ def _numbered(layout: Layout, records: list[bytes], line: int) -> Iterator[tuple
         line += count_lines(record)
 
 
-def _report_malformed(csv: CsvFile, records: list[bytes], line: int, bad_rows: BadRows) -> None:
+def report_malformed(csv: CsvFile, records: list[bytes], line: int, bad_rows: BadRows) -> None:
     layout = csv.layout
     for number, record, well_formed in _numbered(layout, records, line):
         if well_formed:
