@@ -4,13 +4,14 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from os.path import expanduser
 from pathlib import Path
 
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
-from duckflow.core.quoting import subquery
+from duckflow.core.quoting import literal, subquery
 from duckflow.core.trace import Trace
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 
@@ -48,6 +49,9 @@ class Resolver:
                     ref.name.lower(),
                 ]:
                     replacements[mention] = ref.sql
+        for mention in facts.files if Path.cwd() != self.project.root else ():
+            if "://" not in mention.parts[0]:  # DuckDB would look in the working directory first.
+                replacements[mention] = literal(self.project.root / expanduser(mention.parts[0]))
         for mention in facts.paths:
             path = mention.parts[0]
             node = SourceNode(

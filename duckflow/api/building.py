@@ -44,6 +44,7 @@ class BuildOptions:
 
 def build(call: Call, options: BuildOptions) -> Report:
     start, project = perf_counter(), load(call)
+    call.listener.loaded(project.graph)
     request = Request(
         frozenset(_selected(project.graph, options)),
         options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),

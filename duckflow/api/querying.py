@@ -23,8 +23,9 @@ __all__ = ["FORMATS", "Console"]
 class Console:
     """Runs ad hoc SQL. Between statements it holds no lock, so it never stops a build."""
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, enters_root: bool = True) -> None:
+        """`enters_root`: it may change the process's working directory while a statement runs."""
+        self._call, self._enters_root = call, enters_root
         self._project = load_for_reading(call)
         self._is_fresh = True
         self.visitor = Visitor(self._project.target, self._project.root, call.listener.said)
@@ -82,7 +83,8 @@ class Console:
         if any(mark in sql for mark in ("{{", "{%", "{#")):
             sql = loader.render(project, sql, self._call.variables, kinds())
         with ExitStack() as stack:
-            stack.enter_context(chdir(project.root))
+            if self._enters_root:
+                stack.enter_context(chdir(project.root))
             stack.enter_context(visitor.visit())
             resolver = Resolver(
                 project, visitor, visitor.traces, lambda node: self._open_source(project, node),

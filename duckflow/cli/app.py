@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from duckflow import __version__
+from duckflow.cli.options import log_options
 from duckflow.cli.talk import Talk, show_problems
 from duckflow.core.errors import DuckflowError, Place, Problem
 
@@ -63,6 +64,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="duckflow")
+@log_options
 def cli() -> None:
     """Build tested tables and Parquet from files, with SQL on DuckDB."""
 

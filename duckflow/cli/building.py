@@ -1,6 +1,8 @@
 """build, run, test, seed and snapshot."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import click
 from duckflow.api import building
 from duckflow.api.projects import Call
 from duckflow.cli.options import Selecting, in_project, selection, together
-from duckflow.cli.talk import Talk, say, show_problems, summary
+from duckflow.cli.talk import Talk, say, show_problems, show_summary
 from duckflow.core.errors import DuckflowError
 from duckflow.core.secrets import redact
 
@@ -31,7 +33,10 @@ _full_refresh = click.option(
 def _run(call: Call, as_json: bool, junit: Path | None, **options: Any) -> bool:
     context = click.get_current_context()
     try:
-        report = building.build(call, building.BuildOptions(str(context.command.name), **options))
+        with redirect_stdout(sys.stderr):  # What a Python step prints is talk, not data.
+            report = building.build(
+                call, building.BuildOptions(str(context.command.name), **options)
+            )
     except DuckflowError as error:
         if as_json:
             click.echo(
@@ -40,7 +45,7 @@ def _run(call: Call, as_json: bool, junit: Path | None, **options: Any) -> bool:
         raise
     finally:
         context.ensure_object(Talk).quiet()
-    say(summary(report))
+    show_summary(report)
     if as_json:
         click.echo(_json(report.to_dict()))
     if junit:

@@ -12,6 +12,7 @@ from duckflow.cli.talk import Talk
 from duckflow.core.errors import ProjectError
 
 Command = Callable[..., Any]
+_LOG_LEVELS = ("debug", "info", "warn", "warning", "error")
 _LISTS = ("--select", "-s", "--models", "-m", "--exclude")
 
 
@@ -41,6 +42,20 @@ selection = together(
 )  # fmt: skip
 
 
+def _note_log_option(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value:
+        context.ensure_object(Talk).log_options[str(option.name)] = value
+
+
+log_options = together(
+    click.option("--log-level", type=click.Choice(_LOG_LEVELS, case_sensitive=False),
+                 expose_value=False, callback=_note_log_option, metavar="LEVEL",
+                 help="Print log records from debug, info, warning or error up."),
+    click.option("--log-format", type=click.Choice(("text", "json")), expose_value=False,
+                 callback=_note_log_option, help="Print log records, as text or as JSON lines."),
+)  # fmt: skip
+
+
 def in_project(command: Command) -> Command:
     """Gives the command a `call` in the place of these options."""
 
@@ -48,12 +63,17 @@ def in_project(command: Command) -> Command:
                   help="The project's folder.  [default: the one that you are in]")  # fmt: skip
     @click.option("--target", "-t", help="The target in profiles.yml.")
     @click.option("--vars", "variables", metavar="YAML", help="Variables: '{day: 2026-01-05}'.")
+    @log_options
     @functools.wraps(command)
     def with_call(
         project_dir: Path | None, target: str | None, variables: str | None, **rest: Any
     ) -> Any:
         talk = click.get_current_context().ensure_object(Talk)
-        call = Call(project_dir, target, _variables(variables), talk)
+        if talk.log_options:
+            from duckflow.cli.logs import start_logging
+
+            talk.logs = start_logging(**talk.log_options)
+        call = Call(project_dir, target, _variables(variables), talk.logs or talk)
         talk.root = call.root()
         return command(call, **rest)
 

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,9 @@ from duckflow.core.errors import Problem, counted
 from duckflow.core.outcome import Listener, Outcome, Report
 from duckflow.core.secrets import redact
 from duckflow.core.tables import printable
+
+if TYPE_CHECKING:
+    from duckflow.api.logs import Logs
 
 _COLOURS = {
     "built": "green", "appended": "green", "passed": "green", "warned": "yellow",
@@ -22,14 +26,28 @@ def safe(text: str) -> str:
     return printable(redact(text))
 
 
+def _logs() -> "Logs | None":
+    context = click.get_current_context(silent=True)
+    return getattr(context and context.obj, "logs", None)
+
+
 def say(text: str) -> None:
-    click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
+    if logs := _logs():
+        return logs.said(click.unstyle(text))
+    return click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def show_problems(problems: Iterable[Problem], root: Path | None = None) -> None:
+    if logs := _logs():
+        logs.refused(problems)
+        return
     for problem in problems:
         say(safe(str(problem)))
         annotate(problem, "error", root)
+
+
+def show_summary(report: Report) -> None:
+    return logs.ended(report) if (logs := _logs()) else say(summary(report))
 
 
 def annotate(problem: Problem, level: str, root: Path | None) -> None:
@@ -69,6 +87,8 @@ class Talk(Listener):
 
     def __init__(self) -> None:
         self.root: Path | None = None  # Of the project whose files are spoken of.
+        self.log_options: dict[str, str] = {}
+        self.logs: Logs | None = None  # Where records are asked for, they take its place.
         self._live = None
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             from duckflow.cli.live import LiveView

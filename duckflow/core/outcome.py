@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from duckflow.core.errors import Place, Problem
-from duckflow.core.graph import Kind
+from duckflow.core.graph import Graph, Kind
 
 Status = Literal["built", "appended", "unchanged", "passed", "warned", "failed", "skipped"]
 
@@ -60,6 +60,8 @@ class Report:
 
 class Listener:
     """Hears how work is going, from any thread. This one keeps quiet."""
+
+    def loaded(self, graph: Graph) -> None: ...
 
     def planned(self, nodes: int) -> None: ...
 

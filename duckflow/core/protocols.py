@@ -1,6 +1,6 @@
 """The seams: an engine, a source, a check and an export."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,12 @@ class Session(Queries, Protocol):
 
     def execute(self, sql: str) -> int:
         """Run a statement; the number of rows that it changed."""
+
+    def arrow_batches(self, select: str, rows: int) -> tuple[list[Column], Iterator[Any]]:
+        """The columns, and the rows in Arrow batches of at most `rows`; the first is empty."""
+
+    def new_connection(self) -> Any:
+        """One to the same database for the user's own Python, which the caller closes."""
 
     def transaction(self) -> AbstractContextManager[None]: ...
 

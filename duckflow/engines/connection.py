@@ -26,6 +26,7 @@ _SETTINGS = {
     "max_expression_depth": 100_000,  # A chain of views counts against it.
     "partitioned_write_flush_threshold": 122_880,  # One row group: faster, in far less memory.
 }
+_NOT_IN_ARROW = ("TIME WITH TIME ZONE", "BIT", "BIGNUM")  # They go there as text.
 # A cursor inherits none of these.
 _PER_CURSOR = (
     "set errors_as_json = true; set enable_progress_bar = false; "
@@ -86,11 +87,36 @@ class Cursor:
         self.rows(f"select * from {subquery(select)} limit 0")
         return [Column.parse(each[0], str(each[1])) for each in self.connection.description]
 
+    def arrow_batches(
+        self, select: str, rows: int, params: Any = None
+    ) -> tuple[list[Column], Iterator[Any]]:
+        with self.explaining(select):
+            relation = self.connection.sql(select, params=params)
+            columns = list(map(Column.parse, relation.columns, map(str, relation.types)))
+            if lossy := [each.name for each in columns if each.type in _NOT_IN_ARROW]:
+                texts = ", ".join(f"{name}::varchar as {name}" for name in map(identifier, lossy))
+                relation = relation.select(f"* replace ({texts})")
+
+        def batches() -> Iterator[Any]:
+            import pyarrow
+
+            try:
+                with relation.to_arrow_reader(rows) as reader:
+                    yield pyarrow.RecordBatch.from_pylist([], reader.schema)
+                    yield from reader
+            except (duckdb.Error, OSError) as error:  # Arrow's wrapping of a later error.
+                raise engine_error(error, select) from None
+
+        return columns, batches()
+
+    def new_connection(self) -> duckdb.DuckDBPyConnection:
+        return self.connection.cursor()
+
     def explain(self, error: duckdb.Error, sql: str) -> EngineError:
         return engine_error(error, sql)
 
 
-def engine_error(error: duckdb.Error, sql: str) -> EngineError:
+def engine_error(error: Exception, sql: str) -> EngineError:
     text = str(error)
     try:
         details = json.loads(text[text.index("{") :])

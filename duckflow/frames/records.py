@@ -13,7 +13,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
-from duckflow.core.errors import DataError
+from duckflow.core.errors import DataError, missing_extra
 
 # Python parses these from text sooner than pyarrow builds them.
 _PARSERS: dict[str, Callable[[str], Any]] = {
@@ -61,3 +61,29 @@ def records_of(table: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> l
     for array, column in zip(table.columns, columns, strict=True):
         deque(map(setitem, records, repeat(column.name), values_of(array, column)), maxlen=0)
     return records
+
+
+def to_pandas(table: pa.Table, columns: Sequence[Column]) -> Any:
+    """In dtypes that hold a missing value without turning the others into floats or objects."""
+    try:
+        import pandas
+    except ModuleNotFoundError:
+        raise missing_extra("a pandas data frame", "pandas") from None
+
+    def series(array: pa.ChunkedArray, column: Column) -> Any:
+        kind = array.type
+        if pa.types.is_integer(kind):
+            dtype = pandas.api.types.pandas_dtype(str(kind).replace("u", "U").replace("i", "I"))
+        elif needs_restoring(column):
+            return pandas.Series(values_of(array, column), dtype=object)
+        elif pa.types.is_boolean(kind):
+            dtype = pandas.BooleanDtype()
+        elif column.digits or column.fields or column.type in ("DATE", "TIME"):
+            dtype = pandas.ArrowDtype(kind)
+        else:
+            return array.to_pandas()
+        return pandas.Series(dtype.__from_arrow__(array), copy=False)
+
+    frame = pandas.DataFrame(dict(enumerate(map(series, table.columns, columns))), copy=False)
+    frame.columns = [column.name for column in columns]
+    return frame

@@ -1,0 +1,81 @@
+"""The rows of a query, to take as Arrow, pandas, polars or Python values."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import counted, missing_extra
+from duckflow.core.tables import text_table
+from duckflow.engines.connection import Cursor
+from duckflow.frames.records import records_of, to_pandas, values_of
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+_SHOWN_ROWS = 10
+_BATCH_ROWS = 1 << 20
+
+
+@dataclass(frozen=True, repr=False)
+class QueryResult:
+    """All of its rows are in memory, so it holds no lock."""
+
+    _table: pa.Table
+    _columns: tuple[Column, ...]
+
+    @classmethod
+    def fetch(cls, cursor: Cursor, select: str | None, params: Any) -> "QueryResult":
+        if select is None:
+            return cls(pa.table({}), ())
+        columns, batches = cursor.arrow_batches(select, _BATCH_ROWS, params)
+        table = pa.Table.from_batches(batches)
+        for index, column in enumerate(columns):
+            if column.type == "HUGEINT":  # Any sum of integers; Arrow would call it a decimal.
+                with suppress(pa.ArrowInvalid):
+                    table = table.set_column(index, column.name, table[index].cast(pa.int64()))
+        return cls(table, tuple(columns))
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.name for column in self._columns]
+
+    @property
+    def types(self) -> list[str]:
+        """In DuckDB's names."""
+        return [column.sql_type for column in self._columns]
+
+    def to_arrow(self) -> pa.Table:
+        return self._table
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        return to_pandas(self._table, self._columns)
+
+    def to_polars(self) -> "polars.DataFrame":
+        try:
+            import polars
+        except ModuleNotFoundError:
+            raise missing_extra("to_polars()", "polars") from None
+        return polars.DataFrame(self._table)
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return records_of(self._table, self._columns)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        for batch in self._table.to_batches(8192):
+            yield from zip(*map(values_of, batch.columns, self._columns), strict=True)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        first = QueryResult(self._table.slice(0, _SHOWN_ROWS), self._columns)
+        cells = [[None if value is None else str(value) for value in row] for row in first]
+        return "\n".join([*text_table(self.columns, cells), f"({counted(len(self), 'row')})"])
