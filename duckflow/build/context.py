@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,6 +69,12 @@ class Context:
     growth: dict[str, Growth] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     _versions: dict[str, Version | DuckflowError | OSError] = field(default_factory=dict)
+
+    @cached_property
+    def histories(self) -> dict[str, str]:
+        """The key that built each table which holds history, by the table's folded name."""
+        traces = (trace for trace in list(self.traces.values()) if trace.history)
+        return {t.ref.sql.lower(): t.key for t in traces if t.ref and "removed" not in t.damage}
 
     def version(self, node: Node) -> Version:
         """What the node reads besides other nodes. It is looked at once in a build."""

@@ -16,16 +16,6 @@ from duckflow.core.trace import Trace, digest
 
 def stage_model(context: Context, session: Session, node: ModelNode) -> Staged:
     previous = context.traces.get(node.key)
-    if (
-        previous
-        and previous.history
-        and not node.keeps_history
-        and not context.request.full_refresh
-    ):
-        raise DataError(
-            f"{node.name} holds history, which building it as a {node.materialized} would drop",
-            hint=f"If that is meant, run: duckflow build --select {node.name} --full-refresh",
-        )
     trace = Trace(
         node.key, node.kind, node.definition, context.inputs(node), ref=node.ref,
         is_view=node.is_view, order=_order(context, node), history=node.keeps_history,

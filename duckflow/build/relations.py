@@ -113,9 +113,22 @@ def _prepare(context: Context, session: Session, node: Relation) -> None:
         ):
             hint = f"Select it too: --select +{node.name}"
             raise DataError(f"it reads {parent.name}, which has not been built", hint=hint)
+    _protect_history(context, node)
     context.version(node)
     if not isinstance(node, SourceNode) or node.key in context.sources:
         session.create_schema(node.ref)
+
+
+def _protect_history(context: Context, node: Relation) -> None:
+    """Whichever node built the table, only one that adds to it may take it over unasked."""
+    keeper = context.histories.get(node.ref.sql.lower())
+    is_own_source = isinstance(node, SourceNode) and keeper == node.key
+    adds = is_own_source or (isinstance(node, ModelNode) and node.keeps_history)
+    if keeper and not adds and not context.request.full_refresh:
+        raise DataError(
+            f"{node.ref.label} holds history, which building {node.name} as it is now would drop",
+            hint=f"If that is meant, run: duckflow build --select {node.name} --full-refresh",
+        )
 
 
 def _stage(context: Context, session: Session, node: Relation) -> Staged:

@@ -5,9 +5,16 @@ from dataclasses import replace
 
 from duckflow.build.contents import measure
 from duckflow.build.context import Context
-from duckflow.core.graph import OWN_SCHEMA, Ref, Relation
+from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.protocols import Session
 from duckflow.core.trace import Trace
+
+_PRUNED = "removed, as no model makes them: {}"
+_LEFT = "no model makes these any more: {}; `build --prune` removes them"
+_LEFT_WITH_HISTORY = (
+    "no model makes these any more, but they hold history: {}; "
+    "`build --prune --full-refresh` removes them"
+)
 
 
 def find_damage(context: Context) -> None:
@@ -47,39 +54,38 @@ def sweep(context: Context) -> list[str]:
     orphans = [t for key, t in context.traces.items() if key.removeprefix("rejected:") not in nodes]
     if not orphans:
         return []
-    in_use = {_folded(node.ref) for node in nodes.values() if isinstance(node, Relation)}
-    visible = [
-        t for t in orphans if t.ref and t.ref.schema != OWN_SCHEMA and _folded(t.ref) not in in_use
-    ]
-    kept = [t for t in visible if not request.prune or (t.history and not request.full_refresh)]
-    kept = [trace for trace in kept if not trace.damage.endswith("removed")]
-    # A view that stays may read the copy of a quoted path.
-    gone = [
-        t for t in orphans if t not in kept and not (kept and t.ref and t.ref.schema == OWN_SCHEMA)
-    ]
-    if gone:
-        session = context.wiring.engine.session()
-        with session.transaction():
-            for trace in gone:
-                for ref in filter(None, [trace.ref, *dict(trace.tables)]):
-                    if _folded(ref) not in in_use:
-                        session.drop(ref)
-                session.forget(trace.key)
-    groups = {
-        "removed, as no model makes them: {}": [
-            t for t in visible if t not in kept and request.prune
-        ],
-        "no model makes these any more: {}; `build --prune` removes them": [
-            t for t in kept if not t.history
-        ],
-        "no model makes these any more, but they hold history: {}; "
-        "`build --prune --full-refresh` removes them": [t for t in kept if t.history],
+    taken_over = {_folded(t.ref) for key, t in context.traces.items() if key in nodes and t.ref}
+    gone: list[Trace] = []
+    hidden: list[Trace] = []
+    named: dict[str, list[str]] = {_PRUNED: [], _LEFT: [], _LEFT_WITH_HISTORY: []}
+    for trace in orphans:
+        if not trace.ref or _folded(trace.ref) in taken_over or trace.damage.endswith("removed"):
+            gone.append(trace)
+        elif trace.ref.schema == OWN_SCHEMA:
+            hidden.append(trace)
+        elif request.prune and (request.full_refresh or not trace.history):
+            gone.append(trace)
+            named[_PRUNED].append(trace.ref.label)
+        else:
+            named[_LEFT_WITH_HISTORY if trace.history else _LEFT].append(trace.ref.label)
+    # A view that is left, or that failed to be rebuilt, may still read a hidden table.
+    going = {trace.key for trace in gone}
+    read = {
+        key for t in context.traces.values() if t.is_view and t.key not in going for key in t.inputs
     }
-    return [
-        note.format(", ".join(sorted(trace.ref.label for trace in traces if trace.ref)))
-        for note, traces in groups.items()
-        if traces
-    ]
+    gone += [trace for trace in hidden if trace.key not in read]
+    if gone:
+        _remove(context.wiring.engine.session(), gone, taken_over)
+    return [note.format(", ".join(sorted(names))) for note, names in named.items() if names]
+
+
+def _remove(session: Session, traces: list[Trace], spared: set[tuple[str, str]]) -> None:
+    with session.transaction():
+        for trace in traces:
+            for ref in filter(None, [trace.ref, *dict(trace.tables)]):
+                if _folded(ref) not in spared:
+                    session.drop(ref)
+            session.forget(trace.key)
 
 
 def _folded(ref: Ref) -> tuple[str, str]:

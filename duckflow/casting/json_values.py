@@ -31,7 +31,8 @@ def kind(value: str) -> str:
     """OBJECT, ARRAY, VARCHAR, NUMBER, BOOLEAN or NULL, told by the first character."""
     return (
         f"case when prefix({value}, {literal(chr(34) + _MARKER)}) then 'NUMBER' "
-        f"else case left({value}, 1) when '{{' then 'OBJECT' when '[' then 'ARRAY' "
+        f"else case coalesce(left({value}, 1), 'n') "
+        f"when '{{' then 'OBJECT' when '[' then 'ARRAY' "
         f"when '\"' then 'VARCHAR' when 't' then 'BOOLEAN' when 'f' then 'BOOLEAN' "
         f"when 'n' then 'NULL' else 'NUMBER' end end"
     )

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,7 @@ import duckdb
 from duckflow.core.errors import DuckflowError, EngineError, LockError, Place
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
-from duckflow.core.quoting import identifier, subquery
+from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.trace import Trace
 from duckflow.engines import locks, state
 from duckflow.engines.connection import Cursor, attach_statement, connect, engine_error
@@ -30,6 +31,7 @@ class Database:
         self.target = target
         self._copy: locks.WorkingCopy | None = None
         self._connection = self._open(root, say)
+        self._reopen = partial(self._open, root, say)
         self._local = threading.local()
         self._sessions: list[DuckDBSession] = []
         self.mutex = threading.Lock()
@@ -37,7 +39,7 @@ class Database:
         self.writable: set[str] = set()
         self.relations: dict[_Name, RelationKind] = {}
         self.schemas = {self.name_of(Ref(schema, "")) for schema in ("main", OWN_SCHEMA)}
-        self.changed = False
+        self.changed = self.made_views = False
         try:
             self._prepare(Cursor(self._connection))
         except BaseException:
@@ -45,6 +47,8 @@ class Database:
             raise
 
     def _open(self, root: Path, say: Callable[[str], None]) -> duckdb.DuckDBPyConnection:
+        if self._copy:
+            return connect(str(self._copy.path), self.target, root)
         path, holder = Path(self.target.path), None
         for attempt in locks.attempts():
             try:
@@ -56,7 +60,7 @@ class Database:
             if attempt >= 3 and (copy := locks.WorkingCopy.make(path)):
                 say(f"{holder} is reading {path.name}; building on a copy")
                 self._copy = copy
-                return connect(str(copy.path), self.target, root)
+                return self._open(root, say)
             if attempt == 3:
                 say(f"waiting for {holder}")
         raise LockError(
@@ -141,6 +145,10 @@ class Database:
             for session in self._sessions:
                 session.connection.close()
             if self.changed or self._copy:
+                if self.made_views and self.target.path != IN_MEMORY:
+                    # A view's text is spelt differently once it has been stored and loaded.
+                    self._connection.close()
+                    self._connection = self._reopen()
                 Cursor(self._connection).execute(f"{state.COMPACT}; checkpoint")
         finally:
             self._connection.close()
@@ -204,7 +212,12 @@ class DuckDBSession(Cursor):
         return self._create("table", ref, select)
 
     def create_view(self, ref: Ref, select: str) -> None:
+        own = identifier(self._database.target.database)
+        if f"{own}.{own}.".lower() in select.lower():
+            # A view drops its own database's name, and the rest would be ambiguous. Text keeps it.
+            select = f"select * from query({literal(select)})"
         self._create("view", ref, select)
+        self._database.made_views = True
 
     def _create(self, kind: RelationKind, ref: Ref, select: str) -> int:
         with self.transaction():

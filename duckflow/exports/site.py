@@ -62,7 +62,7 @@ class Site:
         if self._aside.exists() and not self.path.exists():  # Killed between two renames.
             self._aside.rename(self.path)
         present = self.listing()
-        if not present:
+        if not present and not (self.path.exists() and self._marker.exists()):
             return None
         if not self._marker.exists():
             raise DataError(

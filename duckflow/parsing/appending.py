@@ -93,7 +93,7 @@ class _Analysis:
             self._expressions([node["select_list"], node.get("where_clause")], scope)
             self.require(node["from_table"], scope, need)
         elif kind == "SET_OPERATION_NODE" and node.keys() <= _UNION_KEYS:
-            if not (node["setop_type"].startswith("UNION") and node.get("setop_all")):
+            if not (node["setop_type"].startswith("UNION") and node.get("setop_all", True)):
                 raise _Doubt
             for branch in node.get("children") or (node["left"], node["right"]):
                 self.require(branch, scope, need if self._grows(branch, scope) else "none")

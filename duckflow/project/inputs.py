@@ -13,6 +13,7 @@ from duckflow.disk.digests import Stamp, has_settled, stamp
 
 PROJECT_FILES = ("dbt_project.yml", "duckflow.yml")
 TARGET_DIR = "target"
+_TELLTALES = {"models": (".sql", ".yml", ".yaml"), "snapshots": (".sql",), "seeds": (".csv",)}
 
 
 def find_root(start: Path) -> Path | None:
@@ -26,8 +27,12 @@ def find_root(start: Path) -> Path | None:
 def is_project(folder: Path) -> bool:
     if any((folder / name).is_file() for name in (*PROJECT_FILES, "profiles.yml")):
         return True
-    names = (name for _, _, names in os.walk(folder / "models") for name in names)
-    return any(name.endswith((".sql", ".yml", ".yaml")) for name in names)
+    return any(
+        name.endswith(suffixes)
+        for top, suffixes in _TELLTALES.items()
+        for _, _, names in os.walk(folder / top)
+        for name in names
+    )
 
 
 @dataclass

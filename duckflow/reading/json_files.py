@@ -21,7 +21,7 @@ from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import MAX_COLUMNS, refuse_other_formats
 from duckflow.reading.options import ReadOptions
-from duckflow.reading.raw import RawTable, Scan, grouped, select_all
+from duckflow.reading.raw import RawTable, Scan, grouped
 from duckflow.reading.records import MAX_RECORD_BYTES, require_utf8
 from duckflow.reading.unpacking import scratch_twin
 
@@ -67,11 +67,12 @@ def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) 
 
 
 def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Iterator[RawTable]:
-    shapes = f"select distinct _file, c0 from ({select_all(group)})"
-    places = f"select _file, unnest(c0) as key, generate_subscripts(c0, 1) as place from ({shapes})"
+    records = group[0].scan.select([table.file for table in group], numbered=True)
+    shapes = f"select _file, c0, min(_row) as first from ({records}) group by all"
+    places = "select _file, unnest(c0) as key, [first, generate_subscripts(c0, 1)] as place"
     try:
         found = queries.rows(
-            f"select _file, key from ({places}) group by all order by max(place), key"
+            f"select _file, key from ({places} from ({shapes})) group by all order by min(place)"
         )
     except EngineError:
         for table in group:  # Python's parser knows the line.

@@ -1,6 +1,7 @@
 """Parquet files, each read with its own types."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from duckflow.casting.votes import Conventions
 from duckflow.core.errors import DataError, EngineError, Place
@@ -44,5 +45,6 @@ def open_parquet(
             values = tuple(f"_scan.{identifier(column.name)}" for column in columns)
             arguments = "union_by_name=false"
             by_shape[shape] = Scan("read_parquet", arguments, columns, values, conventions, False)
-        scans[path] = by_shape[shape]
+        hides_index = any(each.name.lower() == "file_index" for each in by_shape[shape].columns)
+        scans[path] = replace(by_shape[shape], alone=path) if hides_index else by_shape[shape]
     return [RawTable(file, scans[file.path]) for file in files]

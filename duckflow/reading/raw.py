@@ -27,6 +27,7 @@ class Scan:
     is_text: bool = True  # Its VARCHAR columns are text whose types are still to be found.
     defect: str = "NULL"  # The SQL for what is wrong with a record as a whole.
     shared: str = ""  # A select item that the values build on.
+    alone: str = ""  # The file's path, where a column of its own hides DuckDB's `file_index`.
 
     def select(self, files: Sequence[InputFile], numbered: bool = False) -> str:
         """The columns as c0, c1, ..., then the partition keys; `_file` counts from 0."""
@@ -38,7 +39,8 @@ class Scan:
         call = f"{self.function}({file_list(file.path for file in files)}, {arguments})"
         if numbered:
             values.append("row_number() over () as _row")
-        items = [self.shared, *values, f"{self.defect} as _defect", "file_index as _file"]
+        file = "0" if self.alone else "file_index"
+        items = [self.shared, *values, f"{self.defect} as _defect", f"{file} as _file"]
         return f"select {', '.join(filter(None, items))} from {call} as _scan"
 
 

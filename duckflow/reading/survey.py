@@ -156,7 +156,7 @@ class Survey:
                     evidence, place = found[path]
                     self._note(path, evidence)
                     if parent:
-                        self.places[path] = max(place, self.places.get(path, 0))
+                        self.places[path] = min(place, self.places.get(path, place))
                     if self.evidence[path].kinds in ({"OBJECT"}, {"ARRAY"}):
                         parents.append(path)
             if not parents:

@@ -1,0 +1,140 @@
+"""Incremental models and snapshots."""
+
+import pytest
+
+
+def rows(project, text, *args, code=0):
+    return project.write({"t.csv": text}).build(*args, code=code)
+
+
+def incremental(project, settings="", where=""):
+    config = f"{{{{ config(materialized='incremental', {settings}) }}}}"
+    return project.write({"models/m.sql": f"{config} from 't.csv' {where}"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("", [(1, "a", 1), (2, "b", 1), (2, "c", 2), (3, "d", 2)]),
+        ("unique_key='id'", [(1, "a", 1), (2, "c", 2), (3, "d", 2)]),
+        ("unique_key=['id', 'v']", [(1, "a", 1), (2, "b", 1), (2, "c", 2), (3, "d", 2)]),
+        ("unique_key='id', incremental_strategy='merge'", [(1, "a", 1), (2, "c", 2), (3, "d", 2)]),
+        (
+            "unique_key='id', incremental_strategy='merge', merge_exclude_columns=['n']",
+            [(1, "a", 1), (2, "c", 1), (3, "d", 2)],
+        ),
+    ],
+)
+def test_strategies(project, settings, expected):
+    rows(incremental(project, settings), "id,v,n\n1,a,1\n2,b,1\n")
+    rows(project, "id,v,n\n2,c,2\n3,d,2\n")
+    assert project.build().ran == {}
+    assert project.rows("from m order by all") == expected
+    project.build("--full-refresh")
+    assert len(project.rows("from m")) == 2
+
+
+def test_is_incremental(project):
+    where = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
+    rows(incremental(project, where=where), "id\n5\n")
+    rows(project, "id\n4\n6\n")
+    assert project.rows("from m") == [(5,), (6,)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "text", "expected"),
+    [
+        ("ignore", "id,old,new\n2,b,x\n", [(1, "a"), (2, "b")]),
+        ("ignore", "id\n2\n", None),
+        ("ignore", "id,old\n2.5,b\n", None),
+        ("fail", "id,old,new\n2,b,x\n", None),
+        ("append_new_columns", "id,new\n2,x\n", [(1, "a", None), (2, None, "x")]),
+        ("sync_all_columns", "id,new\n2.5,x\n", [(1, None), (2.5, "x")]),
+    ],
+)
+def test_on_schema_change(project, policy, text, expected):
+    rows(incremental(project, f"on_schema_change='{policy}', unique_key='id'"), "id,old\n1,a\n")
+    rows(project, text, code=0 if expected else 1)
+    assert project.rows("from m order by id") == (expected or [(1, "a")])
+
+
+def test_a_failed_test_leaves_the_history_as_it_was(project):
+    rows(
+        incremental(project, "unique_key='id'").write({"tests/small.sql": "from m where v > 5"}),
+        "id,v\n1,1\n2,2\n",
+    )
+    rows(project, "id,v\n1,9\n", code=1)
+    assert project.rows("from m") == [(1, 1), (2, 2)]
+    assert project.rows("from m__failed order by id") == [(1, 9), (2, 2)]
+
+
+def test_history_is_dropped_only_on_request(project):
+    rows(incremental(project), "id\n1\n")
+    rows(project, "id\n2\n")
+    assert "holds history" in project.write({"models/m.sql": "from 't.csv'"}).build(code=1).err
+    project.write({"models/m.sql": None, "models/n.sql": "{{ config(alias='m') }} select 1"}).build(
+        code=1
+    )
+    project.write({"models/n.sql": "select 1"}).build("--prune")
+    assert project.rows("from m") == [(1,), (2,)]
+    project.build("--prune", "--full-refresh")
+    project.run("query", "from m", code=1)
+
+
+def snapshot(project, settings):
+    block = f"{{% snapshot s %}}{{{{ config(unique_key='id', {settings}) }}}} from 't.csv' {{% endsnapshot %}}"
+    return project.write({"snapshots/s.sql": block})
+
+
+def test_the_timestamp_strategy(project):
+    snapshot(project, "strategy='timestamp', updated_at='seen'")
+    rows(project, "id,v,seen\n1,a,2024-01-01\n2,b,2024-01-01\n")
+    rows(project, "id,v,seen\n1,c,2024-02-01\n2,unseen,2024-01-01\n", "--full-refresh")
+    assert project.rows("select id, v, dbt_valid_from, dbt_valid_to from s order by all") == [
+        (1, "a", "2024-01-01", "2024-02-01"),
+        (1, "c", "2024-02-01", None),
+        (2, "b", "2024-01-01", None),
+    ]
+    assert project.rows("select bool_and(dbt_scd_id = md5(id || '|' || seen)) from s") == [(True,)]
+
+
+@pytest.mark.parametrize(
+    ("deletes", "while_gone", "in_the_end"),
+    [
+        ("ignore", [True], [True]),
+        ("invalidate", [False], [False, True]),
+        ("new_record", [False, True], [False, False, True]),
+    ],
+)
+def test_the_check_strategy_and_hard_deletes(project, deletes, while_gone, in_the_end):
+    def is_current(id):
+        return [
+            now
+            for (now,) in project.rows(
+                f"select dbt_valid_to is null from s where id = {id} order by dbt_valid_from"
+            )
+        ]
+
+    snapshot(project, f"strategy='check', check_cols=['v'], hard_deletes='{deletes}'")
+    rows(project, "id,v,w\n1,a,x\n2,b,x\n")
+    rows(project, "id,v,w\n1,,x\n")
+    rows(project, "id,v,w\n1,,y\n")
+    assert (is_current(1), is_current(2)) == ([False, True], while_gone)
+    rows(project, "id,v,w\n1,,y\n2,b,x\n")
+    assert is_current(2) == in_the_end
+
+
+def test_a_snapshot_in_yaml_follows_new_and_wider_columns(project):
+    config = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
+    project.write(
+        {
+            "models/t.sql": "from 't.csv'",
+            "snapshots/s.yml": {
+                "snapshots": [{"name": "s", "relation": "ref('t')", "config": config}]
+            },
+        }
+    )
+    rows(project, "id,v\n1,1\n")
+    rows(project, "id,v,w\n1,1.5,x\n")
+    assert project.rows("select v, w from s order by dbt_valid_from") == [(1, None), (1.5, "x")]
+    assert "several rows" in rows(project, "id,v,w\n1,1.5,x\n1,2.5,x\n", code=1).err

@@ -1,0 +1,156 @@
+"""Real processes: other programs that hold the database, and builds that are stopped."""
+
+import random
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import duckdb
+import pytest
+from harness import TABLE
+
+from duckflow.engines import locks
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX locks and signals")
+ENDLESS = TABLE + "select count(*) from range(1_000_000_000_000) t(n) where hash(n) % 2 = 0"
+HOLD = """
+import duckdb, sys
+db = duckdb.connect("warehouse.duckdb", read_only=sys.argv[1] == "read")
+print("open", flush=True)
+for line in sys.stdin:
+    print(db.execute(line).fetchall(), flush=True)
+"""
+
+
+@pytest.fixture
+def built(project, monkeypatch):
+    monkeypatch.setattr(locks.attempts, "__defaults__", (0.5,))
+    project.write({"models/m.sql": TABLE + "select 1 as n"}).build()
+    return project
+
+
+@contextmanager
+def running(process):
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@contextmanager
+def holder(project, mode):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with running(
+        subprocess.Popen([sys.executable, "-c", HOLD, mode], cwd=project.root, **pipes)
+    ) as process:
+        assert process.stdout.readline() == "open\n"
+        yield process
+
+
+@contextmanager
+def endless_build(project):
+    project.write(
+        {"models/first.sql": "select 1", "models/m.sql": ENDLESS + " and n > (from first)"}
+    )
+    with running(project.spawn("build")) as build:
+        assert "first" in build.stderr.readline()
+        yield build
+
+
+def test_a_reader_does_not_stop_a_build_and_keeps_its_rows(built):
+    with holder(built, "read") as reader:
+        for n in (2, 3):
+            built.write(
+                {
+                    "models/m.sql": TABLE + f"select {n} as n",
+                    "models/v.sql": f"from m where n = {n}",
+                }
+            ).build()
+        print("from m", file=reader.stdin)
+        assert reader.stdout.readline() == "[(1,)]\n"
+    assert built.rows("from v") == [(3,)]
+    assert built.build().ran == {}
+
+
+def test_a_writer_is_named(built):
+    with holder(built, "write") as writer:
+        built.write({"models/m.sql": TABLE + "select 2 as n"})
+        assert f"PID {writer.pid}" in built.run("build", code=1).err
+        assert f"PID {writer.pid}" in built.run("query", "from m", code=1).err
+
+
+def test_during_a_build_another_is_refused_and_a_query_waits(built):
+    with endless_build(built) as build:
+        assert f"duckflow build (PID {build.pid}) is using" in built.run("build", code=1).err
+        with running(built.spawn("query", "from m", "--format", "csv")) as query:
+            assert f"waiting for duckflow build (PID {build.pid})" in query.stderr.readline()
+            build.kill()
+            assert query.stdout.read() == "n\n1\n"
+
+
+def test_ctrl_c_stops_a_long_query_and_keeps_the_last_table(built):
+    with endless_build(built) as build:
+        time.sleep(0.2)
+        build.send_signal(signal.SIGINT)
+        assert build.wait(10) == 130
+        assert "Traceback" not in build.stderr.read()
+    assert built.rows("from m") == [(1,)]
+
+
+def test_after_kills_at_random_moments_everything_is_whole(project):
+    exports = [
+        {"path": "out/all", "partition_by": ["k"]},
+        {"path": "out/sent", "mode": "append"},
+        {"table": "mart.sent", "mode": "append"},
+    ]
+    project.write(
+        {
+            "profiles.yml": "p: {outputs: {dev: {attach: [{alias: mart, path: mart.duckdb}]}}}",
+            "models/m.sql": TABLE + "select id, id % 20 as k from 'data'",
+            "models/p.yml": {
+                "models": [
+                    {
+                        "name": "m",
+                        "exports": exports,
+                        "columns": [{"name": "id", "data_tests": ["unique"]}],
+                    }
+                ]
+            },
+            "snapshots/s.sql": "{{ config(unique_key='id', strategy='check', check_cols='all') }} from m",
+        }
+    )
+
+    def add_file(number):
+        project.write(
+            {f"data/{number:02}.csv": "id\n" + "".join(f"{number * 100 + n}\n" for n in range(100))}
+        )
+
+    def counts():
+        with duckdb.connect(project / "warehouse.duckdb", read_only=True) as db:
+            db.execute(f"attach '{project / 'mart.duckdb'}' (read_only)")
+            places = [
+                "m",
+                "s",
+                "mart.sent",
+                *(f"'{project / 'out' / name}/**/*.parquet'" for name in ("all", "sent")),
+            ]
+            return [
+                db.execute(f"select count(*), count(distinct id) from {place}").fetchone()
+                for place in places
+            ]
+
+    add_file(0)
+    project.build()
+    rng, kills = random.Random(1), 12
+    for number in range(1, kills + 1):
+        add_file(number)
+        with running(project.spawn("build")) as build:
+            for _ in range(rng.randint(1, 6)):  # Each line is a node that has just ended.
+                build.stderr.readline()
+            time.sleep(rng.random() / 40)
+        assert all(rows == distinct and rows % 100 == 0 for rows, distinct in counts())
+    project.build()
+    assert set(counts()) == {((kills + 1) * 100,) * 2}

@@ -1,0 +1,104 @@
+import os
+import select
+import sys
+import time
+from xml.etree import ElementTree
+
+import pyarrow.parquet as pq
+import pytest
+from harness import Folder
+
+FAILING = {
+    "models/m.sql": "select 1 as n",
+    "models/after.sql": "from m",
+    "tests/no.sql": "select '<a>' from m",
+}
+
+
+def test_init_makes_a_project_that_builds(project):
+    project.run("init", "shop")
+    shop = Folder(project / "shop")
+    assert set(shop.build().statuses.values()) == {"built", "passed"}
+    assert pq.read_table(shop / "out/orders.parquet").num_rows == 3
+    assert "exists already" in project.run("init", "shop", code=2).err
+
+
+@pytest.mark.parametrize("folder", [".", "new"])
+def test_init_from_a_file(project, folder):
+    project.write(
+        {"My {{ Sales.csv": "Order ID;zip;price\n1;01067;1,50\n2;10115;2,00\n".encode("utf-16")}
+    )
+    project.run("init", folder, "--from", "My {{ Sales.csv", "--encoding", "utf-16")
+    shop = Folder(project / folder)
+    assert shop.build().statuses["unique_my_sales_Order_ID"] == "passed"
+    assert shop.texts("'out/my_sales.parquet'")[0] == ("1", "01067", "1.50")
+
+
+def test_reports_for_ci(project):
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(project.root.parent)}
+    run = project.write(FAILING).build("--junit", "r/junit.xml", env=env, code=1)
+    assert {"name", "kind", "status", "reason", "rows", "seconds"} <= run.nodes["no"].keys()
+    assert "\n::error file=project/tests/no.sql::no found 1 bad row%0A" in run.err
+    cases = ElementTree.parse(project / "r/junit.xml").findall(".//testcase")
+    assert {case.get("name"): [each.tag for each in case] for case in cases} == {
+        "m": ["failure"],
+        "no": ["failure"],
+        "after": ["skipped"],
+    }
+
+
+def test_a_pipe_gets_plain_lines_on_stderr(project):
+    out, err = project.write(FAILING).spawn("build").communicate()
+    assert out == ""
+    assert "\x1b" not in err
+    assert err.splitlines()[-1].endswith("2 failed, 1 skipped")
+
+
+def test_watch_rebuilds_on_a_saved_model_and_on_a_new_file(project):
+    config = "{{ config(exports=[{'path': 'out/m.csv'}]) }}"
+    project.write(
+        {"data/1.csv": "n\n1\n", "models/m.sql": config + "select sum(n) as n from 'data'"}
+    )
+    watcher = project.spawn("build", "--watch")
+
+    def next_export():
+        while "Watching" not in (line := watcher.stderr.readline()):
+            assert line
+        return (project / "out/m.csv").read_text()
+
+    try:
+        assert next_export() == "n\n1\n"
+        project.write({"data/2.csv": "n\n2\n"})
+        assert next_export() == "n\n3\n"
+        project.write({"models/m.sql": config + "select max(n) as n from 'data'"})
+        assert next_export() == "n\n2\n"
+    finally:
+        watcher.kill()
+        watcher.wait()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_the_shell_on_a_terminal_completes_and_remembers(project):
+    project.write({"models/revenue.sql": "select 42 as amount_due"}).build()
+    ours, theirs = os.openpty()
+    env = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    shell = project.spawn("shell", stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+
+    def type_until(keys, expected):
+        os.write(ours, keys)
+        seen, deadline = b"", time.monotonic() + 30
+        while expected not in seen:
+            assert select.select([ours], [], [], max(0, deadline - time.monotonic()))[0], seen
+            seen += os.read(ours, 4096)
+
+    try:
+        type_until(b"", b"duckflow>")
+        type_until(b"select 1 + amo\t", b"due")
+        type_until(b"\rfrom rev\t", b"nue")
+        type_until(b";\r", b" s)")
+        project.write({"models/revenue.sql": "select 76 as amount_due"}).build()
+        type_until(b"\x1b[A", b"revenue")
+        type_until(b"\r", b" 77\r\n")
+    finally:
+        shell.kill()
+        shell.wait()

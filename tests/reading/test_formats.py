@@ -1,0 +1,257 @@
+import datetime
+import gzip
+import io
+import zipfile
+from decimal import Decimal
+
+import openpyxl
+import pandas
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlwt
+from one_source import lay_out, read, refusal
+
+from duckflow.reading import unpacking
+
+CSV = b"id,name\n1,Ann\n2,Bob\n"
+PEOPLE = [("1", "Ann"), ("2", "Bob")]
+SCHEMA = {"id": "INTEGER", "name": "STRING"}
+
+
+def zipped(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def parquet(**columns):
+    data = io.BytesIO()
+    pq.write_table(pa.table(columns), data)
+    return data.getvalue()
+
+
+def workbook(**sheets):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
+def old_workbook():
+    book, data = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("people")
+    for y, row in enumerate([("id", "name"), (1, "Ann"), (2, "Bob")]):
+        for x, value in enumerate(row):
+            sheet.write(y, x, value)
+    book.save(data)
+    return data.getvalue()
+
+
+def open_document():
+    data = io.BytesIO()
+    pandas.DataFrame({"id": [1, 2], "name": ["Ann", "Bob"]}).to_excel(
+        data, engine="odf", index=False
+    )
+    return data.getvalue()
+
+
+FILES = {
+    "t.tsv": lambda: CSV.replace(b",", b"\t"),
+    "T.CSV.GZ": lambda: gzip.compress(CSV[:14]) + gzip.compress(CSV[14:]),
+    "t.csv.zst": lambda: pa.compress(CSV, "zstd", asbytes=True),
+    "t.zip": lambda: zipped({"README.txt": "hello", "in/t.csv": CSV, "__MACOSX/._t.csv": "x"}),
+    "r[1].csv": lambda: CSV,
+    "it's.csv": lambda: CSV,
+    "t.json": lambda: b'\xef\xbb\xbf[\n{"id": 1, "name": "Ann"},\n{"Name": "Bob", "id": 2}]',
+    "pretty.json": lambda: b'{\n"id": 1, "name": "Ann"\n}\n{\n"id": 2, "name": "Bob"\n}',
+    "t.jsonl": lambda: b'{"id": 1, "name": "Ann"}\r\n\r\n{"id": 2, "name": "Bob"}',
+    "t.jsonl.gz": lambda: gzip.compress(b'{"id": 1, "name": "Ann"}\n{"id": 2, "name": "Bob"}\n'),
+    "t.parquet": lambda: parquet(id=[1, 2], name=["Ann", "Bob"]),
+    "t.xlsx": lambda: workbook(
+        a=[[None, "People"], [], [None, "id", "name"], [None, 1, "Ann"], [], [None, 2, "Bob"]]
+    ),
+    "t.xls": old_workbook,
+    "t.ods": open_document,
+}
+
+
+@pytest.mark.parametrize("schema", [SCHEMA, None], ids=["schema", "no schema"])
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_table(project, name, schema):
+    assert read(project, {name: FILES[name]()}, schema, path=f"data/{name}") == PEOPLE
+    assert project.types("raw.t") == {"id": "BIGINT", "name": "VARCHAR"}
+
+
+def test_a_folder_passes_over_what_is_not_data(project):
+    files = {"a/t.csv": CSV, "README.md": "x", ".hidden.csv": "x", "_SUCCESS": "", "~$t.xlsx": "x"}
+    assert read(project, files) == PEOPLE
+
+
+def test_a_pattern_that_matches_nothing_is_named(project):
+    assert 'no file matches "data/*.tsv"' in refusal(project, CSV, path="data/*.tsv")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("csv", CSV),
+        ("csv.gz", gzip.compress(CSV)),
+        ("parquet", parquet(id=[1, 2], name=["Ann", "Bob"])),
+    ],
+)
+def test_partition_folders_become_columns_but_overwrite_none(project, suffix, content):
+    folders = ["year=2024/zip=01067/id=7", "year=__HIVE_DEFAULT_PARTITION__/zip=a%2Fb/id=7"]
+    rows = read(project, {f"{folder}/t.{suffix}": content for folder in folders})
+    assert sorted(rows, key=str) == sorted(
+        [(*person, *keys) for person in PEOPLE for keys in [("2024", "01067"), (None, "a/b")]],
+        key=str,
+    )
+    assert project.types("raw.t")["year"] == "BIGINT"
+
+
+def test_a_folder_above_the_source_is_no_column(project):
+    assert read(project, {"x=7/t.csv": CSV}, path="data/x=7/t.csv") == PEOPLE
+
+
+def test_member_chooses_within_an_archive(project):
+    files = {"t.zip": zipped({"a.csv": CSV[:14], "b.csv": b"id,name\n2,Bob\n", "c.json": "[]"})}
+    assert "needs a `member`" in refusal(project, files)
+    assert read(project, files, member="*.csv") == PEOPLE
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("t.csv.gz", gzip.compress(CSV * 1000)[:-6], "cut off"),
+        ("t.csv.zst", pa.compress(CSV * 1000, "zstd", asbytes=True)[:-3], "cut off"),
+        ("t.zip", zipped({"t.csv": CSV})[:-30], "not a readable zip"),
+        ("t.zip", zipped({"../t.csv": CSV}), "outside its folder"),
+        ("t.zip", zipped({"t.csv": b"0" * 3_000_000}), "expands past the limit"),
+        ("t.csv.gz", gzip.compress(b"0" * 3_000_000), "expands past the limit"),
+        ("t.parquet", parquet(id=[1])[:-9], "t.parquet: is not a whole Parquet file"),
+        ("t.parquet", parquet(x=pa.array([Decimal(1)], pa.decimal256(50, 2))), "would be rounded"),
+        ("t.xlsx", b"id,name\n", "not a readable workbook"),
+        ("t.json", b'[{"id": 1},\n{"id": }]', "t.json:2"),
+        ("t.json", b"[1, 2]", "is not a JSON object"),
+        ("t.jsonl", b'{"id": 1}\n\n{"id": 2\n', "t.jsonl:3: is not valid JSON"),
+        ("t.jsonl", b'{"id": 1}\n{"id": 2, "id": 3}\n', "t.jsonl:2: has a key twice"),
+        ("t.jsonl", b'{"id": 1}\n{"id": "\xfc"}\n', "`encoding`"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_broken_files_are_refused(project, monkeypatch, name, content, words):
+    monkeypatch.setattr(unpacking, "EXPANSION_FLOOR", 1 << 20)
+    assert words in refusal(project, {name: content})
+
+
+def test_json_numbers_keep_every_digit(project):
+    text = '{"a": 12345678901234567.89, "s": "x 12345678901234567.89", "j": [0.12345678901234567891, "x"]}'
+    expected = ("12345678901234567.89", "x 12345678901234567.89", '[0.12345678901234567891,"x"]')
+    assert read(project, {"t.json": text}, {"a": "NUMERIC(20,2)", "s": "STRING", "j": "JSON"}) == [
+        expected
+    ]
+
+
+def test_nested_json_is_inferred_and_strings_stay_strings(project):
+    text = (
+        '{"code": "12", "to": {"zip": "01067", "at": [1.5]}, "items": [{"n": 1}], "any": 1}\n'
+        '{"code": "", "to": null, "items": [{"n": 2, "gift": true}], "any": {"a": 1}}\n'
+    )
+    read(project, {"t.jsonl": text})
+    assert project.types("raw.t") == {
+        "code": "VARCHAR",
+        "to": 'STRUCT(zip VARCHAR, "at" DECIMAL(18,1)[])',
+        "items": "STRUCT(n BIGINT, gift BOOLEAN)[]",
+        "any": "JSON",
+    }
+    assert project.rows('select code, "to".zip, items[1].gift from raw.t') == [
+        ("12", "01067", None),
+        ("", None, True),
+    ]
+
+
+def test_nested_values_are_held_to_the_schema(project):
+    fields = [{"name": "n", "type": "INTEGER", "mode": "REQUIRED"}]
+    schema = {"items": {"type": "RECORD", "mode": "REPEATED", "fields": fields}}
+    text = '[{"items": [{"N": "1"}]},\n{"items": [{"n": 1.5}]},\n{"items": [{}]},\n{"items": 3}]'
+    assert read(project, {"t.json": text}, schema, on_bad_rows="quarantine") == [("[{'n': 1}]",)]
+    assert project.rows("select line from raw.t__quarantine") == [(2,), (3,), (4,)]
+
+
+def test_parquet_types_are_widened(project):
+    files = {
+        "a.parquet": parquet(n=pa.array([1], pa.int32()), d=[Decimal("1.5")], f=[1], s=[{"x": 1}]),
+        "b.parquet": parquet(n=[2**40], d=[Decimal("10.125")], f=[0.5], s=[{"x": 2, "y": "z"}]),
+    }
+    assert read(project, files) == [
+        ("1", "1.500", "1.0", "{'x': 1, 'y': NULL}"),
+        (str(2**40), "10.125", "0.5", "{'x': 2, 'y': z}"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [(["1"], [1]), ([2**53 + 1], [0.5]), ([Decimal("0.1")], [0.5])]
+)
+def test_parquet_types_are_never_rounded(project, one, other):
+    assert "a.parquet" in refusal(
+        project, {"a.parquet": parquet(v=one), "b.parquet": parquet(v=other)}
+    )
+
+
+def test_a_schema_holds_parquet_values_too(project):
+    files = {"t.parquet": parquet(v=[1.0, 2.5], file_index=[7, 8])}
+    assert 't.parquet:2: v: "2.5" is not an INTEGER' in refusal(project, files, {"v": "INTEGER"})
+
+
+def test_cells_keep_their_values(project):
+    rows = [
+        ["n", "zip", "day", "at", "clock", "ok"],
+        [
+            0.123456789012345,
+            "01067",
+            datetime.date(2024, 1, 31),
+            datetime.datetime(2024, 1, 31, 1, 2, 3),
+            datetime.time(10, 30),
+            True,
+        ],
+    ]
+    files = {"t.xlsx": workbook(notes=[["x"]], data=rows)}
+    expected = (
+        "0.123456789012345",
+        "01067",
+        "2024-01-31",
+        "2024-01-31 01:02:03",
+        "10:30:00",
+        "true",
+    )
+    assert read(project, files, sheet="Data") == [expected]
+    assert 'did you mean "data"' in refusal(project, files, sheet="dta")
+
+
+def test_bad_cells_are_told_by_their_row(project):
+    files = {
+        "t.xlsx": workbook(a=[["id", "name"], [1, "Ann"], [], ["x", "Bob"], ["#DIV/0!", "Cy"]])
+    }
+    lay_out(project, files, SCHEMA, on_bad_rows="quarantine")
+    project.build()
+    assert project.rows("select line from raw.t__quarantine") == [(4,), (5,)]
+
+
+def test_seeds_and_quoted_paths_use_the_same_reader(project):
+    text = "Zips\n\nzip;price\n01067;1,50\n"
+    project.write(
+        {"seeds/s.csv": text, "in/z.csv": text, "models/m.sql": "select z.* from 'in/*.csv' z"}
+    ).build()
+    assert (
+        project.texts("s")
+        == project.texts("m")
+        == project.texts("'in/z.csv'")
+        == [("01067", "1.50")]
+    )
