@@ -44,11 +44,7 @@ class Resolver:
             node = self.project.graph.resolve(mention.parts)
             if node and not self._is_temporary(mention):
                 ref = self._current(node)
-                if [part.lower() for part in mention.parts] != [
-                    ref.schema.lower(),
-                    ref.name.lower(),
-                ]:
-                    replacements[mention] = ref.sql
+                replacements[mention] = ref.sql
         for mention in facts.files if Path.cwd() != self.project.root else ():
             if "://" not in mention.parts[0]:  # DuckDB would look in the working directory first.
                 replacements[mention] = literal(self.project.root / expanduser(mention.parts[0]))

@@ -89,10 +89,17 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
         "read_csv",
         f"{arguments}, header=false",
         tuple(Column(name, "VARCHAR") for name in layout.names),
-        tuple(f"f{index}" for index in range(count)),
+        tuple(_value(index, layout, options) for index in range(count)),
         layout.conventions(options),
     )
     return RawTable(twin, scan, partial(_locate, csv, blocks), skipped)
+
+
+def _value(index: int, layout: Layout, options: ReadOptions) -> str:
+    if not layout.spaced or index == 0:
+        return f"f{index}"
+    value = f"regexp_replace(f{index}, '^ ', '')"
+    return f"case when not list_contains({literal(['', *options.null_values])}, {value}) then {value} end"
 
 
 def _numbered(layout: Layout, records: list[bytes], line: int) -> Iterator[tuple[int, bytes, bool]]:

@@ -57,7 +57,7 @@ def header_by_shape(rows: Sequence[Row]) -> tuple[int, bool]:
             if ((widest == 1 or names_only) and fits_data) or (names_only and lone_title):
                 header = below[0]
         elif above == [header] and names_only and data and filled(candidate) == widest:
-            if any(map(_holds_values, zip(*data, strict=False))):  # Names above numbers.
+            if _names_values(candidate, data):
                 header = below[0]
             elif len(candidate) == len(rows[header]) and len(paragraphs) == 2:
                 return header, True
@@ -75,16 +75,26 @@ def find_header(rows: Sequence[Row], wanted: frozenset[str], exact: bool, label:
     if exact or found:
         return first if exact else position
     position, in_doubt = header_by_shape(rows)
-    row, after = rows[position], rows[position + 1 : position + 2]
-    # A spreadsheet pads a title to the table's width.
-    padded_title = row[0].strip() and filled(row) == 1 and after and filled(after[0]) > 1
-    if (in_doubt or (padded_title and len(row) > 1)) and not wanted:
+    row = rows[position]
+    if (in_doubt or _tops_a_fuller_row(rows[position:])) and not wanted:
         raise DataError(
             f'"{next(cell for cell in row if cell.strip())}" could be a title or the header',
             Place(label, position + 1),
             "Set `skip` on the source to the number of lines above the header, or give a schema.",
         )
     return position
+
+
+def _tops_a_fuller_row(rows: Sequence[Row]) -> bool:
+    """A spreadsheet pads a title, or a row of group names, to the table's width."""
+    if len(rows) < 2 or not (len(rows[0]) > 1 and filled(rows[0]) < filled(rows[1])):
+        return False
+    return (filled(rows[0]) == 1 and bool(rows[0][0].strip())) or _names_values(rows[1], rows[2:])
+
+
+def _names_values(row: Row, data: Sequence[Row]) -> bool:
+    """Whether the row has only names, and one of them stands above numbers or dates."""
+    return not any(map(_is_value, row)) and any(map(_holds_values, zip(*data, strict=False)))
 
 
 def column_names(header: Row, data: Sequence[Row]) -> list[str]:

@@ -44,6 +44,7 @@ class Layout:
     newline: str
     has_header: bool
     lines_above: int  # Titles and blank lines before the header.
+    spaced: bool  # It was typed with a space after each separator.
     plain_top: bool  # DuckDB can be trusted to skip those lines and the header.
     start: int = field(compare=False)  # The byte at which the rows begin.
     first_line: int = field(compare=False)
@@ -103,12 +104,19 @@ def read_layout(
     plain_top = (
         set(ends) == {newline.encode()} and b'"' not in above and len(ends) <= lines_above + 1
     )
+    typed = [record for record, row in zip(records, rows, strict=True) if filled(row)][
+        -len(sample) - 1 :
+    ]
+    spaced = len(names) > 1 and all(
+        r.count(f"{delimiter} ".encode()) >= len(names) - 1 for r in typed
+    )
     # A separator at the end of a row is passed over only where rows have it as a rule.
     widths = Counter(len(row) for row in sample if len(row) > len(names) >= _last_filled(row))
     width, count = widths.most_common(1)[0] if widths else (0, 0)
     width = width if count * 2 > len(sample) else len(names)
     return Layout(
-        delimiter, tuple(names), width, newline, options.header, lines_above, plain_top,
+        delimiter, tuple(names), width, newline, options.header, lines_above, spaced,
+        plain_top and not spaced,
         len(top), count_lines(top) + 1, [row for row in sample if len(row) == width],
     )  # fmt: skip
 

@@ -232,6 +232,8 @@ class _Reader:
 
     def _judge(self, good_rows: dict[str, int]) -> None:
         bad_rows, findings = self.bad_rows, self.findings
+        if bad_rows.count > findings.rows and not bad_rows.keeps_all and not self.schema:
+            raise bad_rows.error("", "If the file begins with a title, set `skip` on the source.")
         if bad_rows.count and not bad_rows.keeps_all:
             raise bad_rows.error(
                 "", "Fix the file, or set `on_bad_rows: quarantine` on the source."

@@ -24,6 +24,7 @@ SAME_TABLE = {
     "trailing separator in rows": "id,name\n1,Ann,\n2,Bob,\n",
     "trailing separator in the header": "id,name,\n1,Ann\n2,Bob\n",
     "all quoted": '"id","name"\n"1","Ann"\n"2","Bob"\n',
+    "a space after each separator": "id, name\n1, Ann\n2, Bob\n",
     "typed with spaces": 'id, name\n 1, "Ann"\n2 , "Bob" \n',
 }
 
@@ -122,6 +123,8 @@ def test_null_values(project):
         ("a;b,c\n1;2,3\n", ["`delimiter`"]),
         ("Customers\nid;name\n1;Ann\n2;Bob\n", ["skip: 1"]),
         ("Customers,\nid,name\n1,Ann\n", ["title", "`skip`"]),
+        ("Who,,Sums\nid,name,total\n1,Ann,5\n", ["title", "`skip`"]),
+        ("Report,Sales\nid,name,total\n1,Ann,5\n", ["3 fields", "`skip`"]),
         ("Staff, March\n\nname,city\nAnn,Paris\n", ["title", "`skip`"]),
     ],
     ids=lambda value: repr(value)[:30],
