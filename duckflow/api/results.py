@@ -32,6 +32,8 @@ class QueryResult:
     def fetch(cls, cursor: Cursor, select: str | None, params: Any) -> "QueryResult":
         if select is None:
             return cls(pa.table({}), ())
+        if not params:
+            cursor.columns(select)  # Its errors say more than those of a relation.
         columns, batches = cursor.arrow_batches(select, _BATCH_ROWS, params)
         table = pa.Table.from_batches(batches)
         for index, column in enumerate(columns):

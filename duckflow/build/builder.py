@@ -56,8 +56,14 @@ class _Run:
                 self._outcomes[key] = outcome
                 wiring.listener.finished(outcome)
         wiring.listener.planned(len(busy))
-        run_jobs(jobs, self._work, context.request.threads, wiring.engine.interrupt)
+        run_jobs(jobs, self._work, context.request.threads, self._interrupt)
         return self._outcomes
+
+    def _interrupt(self) -> None:
+        from duckflow.usercode.interrupting import interrupt_user_code
+
+        self._context.wiring.engine.interrupt()
+        interrupt_user_code()
 
     def _nodes_of(self, job: Job) -> list[Node]:
         """Those that the job answers for."""

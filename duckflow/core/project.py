@@ -45,3 +45,4 @@ class LoadedProject:
     target_dir: Path
     problems: tuple[Problem, ...] = ()
     unknown_tables: tuple[UnknownTable, ...] = ()
+    variables: Mapping[str, Any] = field(default_factory=dict)

@@ -11,12 +11,14 @@ from duckflow.core.protocols import Export
 
 # The key that says where the rows go, and the class that takes them there.
 KINDS = {
+    "python": "duckflow.exports.python:PythonExport",
     "path": "duckflow.exports.files:FileExport",
     "table": "duckflow.exports.tables:TableExport",
 }
 KEYS = (
     *KINDS, "name", "mode", "key", "where", "protect_from_empty", "format", "partition_by",
     "compression", "ambiguous_keys", "delimiter", "header",
+    "batch_size", "params",
 )  # fmt: skip
 MODES = ("overwrite", "append", "merge", "error", "ignore")
 

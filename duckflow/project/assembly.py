@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from duckflow import __version__
+from duckflow.core import secrets
 from duckflow.core.errors import Place
 from duckflow.core.graph import ExportNode, Graph, Node, Relation, TestNode, names_of
 from duckflow.core.positions import place_of_word
@@ -54,6 +55,7 @@ class Assembly:
 
     def project(self) -> LoadedProject:
         inputs, target = self._inputs, self._target
+        secrets.remember_within(self.templates.world.variables)  # Python steps get them all.
         drafts = self._drafts()
         self._configure(drafts)
         schemas = read_schemas(
@@ -76,6 +78,7 @@ class Assembly:
             inputs.root / TARGET_DIR,
             tuple(dict.fromkeys(inputs.problems)),
             tuple(dict.fromkeys(linker.unknown)),
+            variables=self.templates.world.variables,
         )
 
     def _drafts(self) -> list[Draft]:

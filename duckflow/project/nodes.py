@@ -13,6 +13,7 @@ from duckflow.core.trace import digest
 from duckflow.project.configs import DESCRIPTIVE
 from duckflow.project.drafts import Draft
 from duckflow.project.linking import Linked, Linker, Origin, unknown_table
+from duckflow.project.python_steps import check_step
 from duckflow.project.yaml_files import Section
 
 
@@ -48,6 +49,8 @@ def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> S
         kinds.check_source(draft.config)
     except ProjectError as error:
         raise _placed(error, draft.place_of) from None
+    if "python" in draft.config:
+        check_step(draft.config["python"], linker.inputs, draft.place_of("python"))
     definition = {
         **linker.definition,
         "settings": _settings(draft, bare.ref),
@@ -146,6 +149,7 @@ def test_node(
 def export_nodes(
     draft: Draft, model: Relation, linker: Linker, kinds: Kinds
 ) -> Iterator[ExportNode]:
+    functions = set()
     for entry in draft.config.get("exports", ()):
         place = entry.place() if isinstance(entry, Section) else draft.place_of("exports")
         with linker.inputs.reporting(place):
@@ -158,7 +162,13 @@ def export_nodes(
                 kinds.check_export(settings, linker.target)
             except ProjectError as error:
                 raise _placed(error, settings.place) from None
-            yield _export_node(settings, model, linker, kinds)
+            node = _export_node(settings, model, linker, kinds)
+            if "python" in settings:
+                check_step(settings["python"], linker.inputs, settings.place("python"))
+                if node.name in functions and "where" in settings:  # Another route to it.
+                    node = replace(node, name=f"{node.name} where {settings['where']}")
+                functions.add(node.name)
+            yield node
 
 
 def _export_node(settings: Section, model: Relation, linker: Linker, kinds: Kinds) -> ExportNode:

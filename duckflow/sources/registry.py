@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
 from duckflow.core.outcome import Listener
 from duckflow.core.project import LoadedProject
@@ -14,10 +15,12 @@ from duckflow.reading import options
 
 # The key that says where the rows are, and the class that reads them.
 KINDS = {
+    "git": "duckflow.sources.git:GitSource",  # Before `path`, which it has too.
+    "python": "duckflow.sources.python:PythonSource",
     "path": "duckflow.sources.files:FileSource",
     "table": "duckflow.sources.tables:TableSource",
 }
-KEYS = (*KINDS, *options.KEYS, "headers", "timeout", "schema_file")
+KEYS = (*KINDS, *options.KEYS, "headers", "timeout", "schema_file", "ref", "params")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Surroundings:
 
 def check_settings(settings: Mapping[str, Any]) -> None:
     options.ReadOptions.parse(settings)
+    for key in ("git", "python"):
+        if key in settings:
+            import_module(f"duckflow.sources.{key}").check_settings(settings)
+    for key, owner in {"ref": "git", "params": "python"}.items():
+        if key in settings and owner not in settings:
+            raise ProjectError(f"`{key}` is for sources with `{owner}`")
 
 
 def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:

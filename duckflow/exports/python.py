@@ -1,0 +1,152 @@
+"""An export to a function of the user's, which gets the rows a batch at a time."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.errors import ProjectError
+from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
+from duckflow.core.project import LoadedProject, Target
+from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.quoting import identifier, subquery
+from duckflow.core.trace import Trace, digest
+from duckflow.exports import rows
+from duckflow.usercode.locating import Step, module_folders
+
+BATCH_SIZE = 1000
+_FETCHED_ROWS = 16_384
+_OUTGOING = "temp._outgoing"
+_KEYS = (
+    "python",
+    "name",
+    "mode",
+    "key",
+    "where",
+    "protect_from_empty",
+    "format",
+    "batch_size",
+    "params",
+)
+
+
+class PythonExport:
+    def __init__(self, node: ExportNode, project: LoadedProject) -> None:
+        self._node, self._project = node, project
+        self._step = Step.parse(node.config["python"])
+        self._appends = node.config.get("mode") == "append"
+        self._ledger = Ref(OWN_SCHEMA, f"sent:{node.name}:{digest(node.name)[:4]}")
+        self._shipment: Shipment | None = None
+        self._previous: Trace | None = None
+        self._sent = 0
+
+    @staticmethod
+    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
+        Step.parse(settings["python"])
+        for key in (key for key in settings if key not in _KEYS):
+            raise ProjectError(f"`{key}` is not for exports to Python")
+        size = settings.get("batch_size", BATCH_SIZE)
+        if type(size) is not int or size < 1:
+            raise ProjectError(f'`batch_size` cannot be "{size}": it is a number of rows')
+        if settings.get("format", "dicts") not in ("dicts", "arrow"):
+            raise ProjectError("`format` of an export to Python is dicts or arrow")
+        if settings.get("mode", "overwrite") not in ("overwrite", "append"):
+            raise ProjectError("`mode` of an export to Python is overwrite or append")
+        if not isinstance(settings.get("params", {}), Mapping):
+            raise ProjectError("`params` holds keys and values")
+
+    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+        code = previous.state.get("code", {})
+        return next((f"{name} changed" for name in code if self._digest(name) != code[name]), "")
+
+    def _digest(self, name: str) -> str:
+        path = self._project.root / name
+        return digest(path.read_bytes()) if path.is_file() else ""
+
+    def exists(self, session: Session) -> bool:
+        """Only its function could tell."""
+        return False
+
+    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
+        self._shipment, self._previous = shipment, previous
+
+    def publish(self, session: Session) -> Receipt:
+        from duckflow.usercode.imports import local_modules
+
+        assert self._shipment
+        root = self._project.root
+        files = local_modules(root / self._step.file, module_folders(root, self._project.target))
+        state = {"code": {os.path.relpath(p, root): digest(m.text) for p, m in files.items()}}
+        if (
+            self._previous
+        ):  # Whatever the rows are by the next build, this one may have sent others.
+            session.record([replace(self._previous, damage="its last run did not finish")])
+        if not self._appends:
+            self._send(session, self._shipment.select)
+            session.drop(self._ledger)
+            return Receipt(self._sent, state=state)
+        is_first = not session.kind_of(self._ledger)
+        self._append(session, self._shipment)
+        status = "built" if is_first else "appended" if self._sent else "unchanged"
+        return Receipt(self._sent, status, state=state)  # type: ignore[arg-type]
+
+    def discard(self, session: Session) -> None:
+        session.execute(f"drop table if exists {_OUTGOING}")
+
+    def _append(self, session: Session, shipment: Shipment) -> None:
+        by = rows.named_columns(self._node.config, "key", shipment.columns) or shipment.columns
+        basis, ledger = "\n".join(column.definition for column in by), self._ledger.sql
+        if not session.kind_of(self._ledger):  # Its one column is named for what makes its ids.
+            session.create_table(self._ledger, f"select NULL::uuid as {identifier(basis)} limit 0")
+        before = session.columns(f"from {ledger}")[0].name.split("\n")
+        rows.refuse_other_columns(
+            before, by, "To send every row again, give the export a new `name`."
+        )
+        # Finding the unsent rows would lose their order.
+        numbered = f"select *, row_number() over () as _place from {subquery(shipment.select)}"
+        unsent = rows.unsent(numbered, by, f"select #1 as id from {ledger}")
+        session.execute(
+            f"create or replace temp table {_OUTGOING} as "
+            f"select * exclude (_place) from {subquery(unsent)} order by _place"
+        )
+        try:
+            self._send(session, f"from {_OUTGOING}")
+        finally:  # The batches that went well are not sent again.
+            with session.transaction():
+                sent = rows.ledger_of(f"from {_OUTGOING} limit {self._sent}", by)
+                session.execute(f"insert into {ledger} {sent}")
+
+    def _send(self, session: Session, select: str) -> None:
+        from tempfile import TemporaryDirectory
+
+        from duckflow.frames.records import records_of
+        from duckflow.usercode.calling import Context, refuse_generator, running
+
+        config = self._node.config
+        columns, fetched = session.arrow_batches(select, _FETCHED_ROWS)
+        with TemporaryDirectory(prefix="duckflow-") as scratch, closing(fetched):  # type: ignore[type-var]
+            context = Context(**Context.fields(self._project, config.get("params"), Path(scratch)))
+            with running(self._project, self._step) as call:
+                for batch in _in_batches_of(config.get("batch_size", BATCH_SIZE), fetched):
+                    given = batch if config.get("format") == "arrow" else records_of(batch, columns)
+                    refuse_generator(call(given, context=context))
+                    self._sent += len(batch)
+
+
+def _in_batches_of(size: int, batches: Iterable[Any]) -> Iterator[Any]:
+    """Arrow batches of exactly `size` rows, and then one with the rest."""
+    import pyarrow as pa
+
+    held: list[Any] = []
+    count = 0
+    for batch in batches:
+        while count + len(batch) >= size:
+            head, batch = batch.slice(0, size - count), batch.slice(size - count)
+            yield pa.concat_batches([*held, head]) if count else head
+            held, count = [], 0
+        held.append(batch)
+        count += len(batch)
+    if count:
+        yield pa.concat_batches(held)

@@ -1,0 +1,158 @@
+"""What a function of the user's returns or yields: rows, or the files that it has fetched."""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core import secrets
+from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.graph import SourceNode
+from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.trace import Trace, digest
+from duckflow.disk.digests import stamp
+from duckflow.reading.inputs import InputFile, find_files
+from duckflow.sources.files import FileSource
+from duckflow.sources.registry import KINDS, Surroundings
+from duckflow.usercode.calling import Context, running
+from duckflow.usercode.locating import Step
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class SourceContext(Context):
+    _download: Callable[[str, Mapping[str, str] | None], Path]
+
+    def download(self, url: str, headers: Mapping[str, str] | None = None) -> Path:
+        """A copy in the scratch folder. The server is asked for it again only if it has changed."""
+        return self._download(url, headers)
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    Step.parse(settings["python"])
+    for key in (key for key in KINDS if key != "python" and key in settings):
+        raise ProjectError(f"`{key}` and `python` both say where the rows are; keep one")
+    if not isinstance(settings.get("params", {}), Mapping):
+        raise ProjectError("`params` holds keys and values")
+
+
+class PythonSource:
+    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
+        self._node, self._surroundings = node, surroundings
+        self._run: _Run | None = None
+
+    def version(self, previous: Trace | None) -> Version:
+        return Version(untracked="it runs Python")
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        run = _Run(self._node, self._surroundings, scratch)
+        inputs = run.version(None).inputs
+        before = previous and replace(previous, inputs=previous.state["files"])
+        selection = run.select(session, before, scratch, scans)
+        self._run = run
+        return replace(selection, state={**selection.state, "files": inputs})
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        """Only a build runs the user's code."""
+        raise DataError(f"{self._node.name} has not been built", hint="Run `duckflow build`.")
+
+    def confirm(self) -> None:
+        if self._run:
+            self._run.confirm()
+
+
+class _Run(FileSource):
+    """One call of the function. What it gives is read as any files are, its rows as Parquet."""
+
+    def __init__(self, node: SourceNode, surroundings: Surroundings, scratch: Path) -> None:
+        super().__init__(node, surroundings)
+        self._step = Step.parse(node.config["python"])
+        self._scratch, self._own = scratch, scratch / "own"
+        self._labels: dict[str, str] = {}  # Of the downloads, by path.
+        self._given: dict[str, tuple[InputFile, object]] = {}  # With each one's stamp.
+
+    def find(self) -> list[InputFile]:
+        from duckflow.frames.tables import tables_in
+        from duckflow.sources.spool import spool
+
+        project, node = self._surroundings.project, self._node
+        schema = node.schema.to_columns() if node.schema else ()
+        fields = Context.fields(project, node.config.get("params"), self._own)
+        with running(project, self._step) as call:
+            result = call(context=SourceContext(**fields, _download=self._download))
+            if result is None:  # Taken for no rows, a forgotten `return` would empty the table.
+                raise DataError(
+                    f"{self._step.function} returned None", hint="For no rows, return []."
+                )
+            tables = map(self._with_nulls, tables_in(result, schema, self._add_files))
+            rows = spool(tables, self._scratch / "rows", str(self._step))
+        for file, seen in self._given.values():
+            if (stamp(file.path) or ())[:2] != seen:
+                hint = "Give each file a name of its own, and close it before yielding it."
+                raise DataError("changed after it was yielded", Place(file.label), hint)
+        if files := [file for file, _ in self._given.values()]:
+            return [*files, rows] if rows else files
+        self._options = replace(self._options, format=None, member=None)
+        if rows := rows or spool([], self._scratch / "rows", str(self._step), schema):
+            return [rows]
+        hint = "Give the source a schema, so that it has columns even when it is empty."
+        raise DataError("gave no rows to take the columns from", Place(str(self._step)), hint)
+
+    def confirm(self) -> None:
+        """The scratch folder is gone by the time that a build asks."""
+        self._files = {
+            k: f for k, f in self._files.items() if self._scratch not in Path(f.path).parents
+        }
+        super().confirm()
+
+    def _with_nulls(self, table: "pa.Table") -> "pa.Table":
+        import pyarrow as pa
+
+        for index, array in enumerate(table.columns if self._options.null_values else ()):
+            if array.type in (pa.string(), pa.large_string()):
+                import pyarrow.compute as pc
+
+                is_null = pc.is_in(array, pa.array(self._options.null_values))
+                table = table.set_column(
+                    index, table.field(index), pc.if_else(is_null, None, array)
+                )
+        return table
+
+    def _add_files(self, item: Any) -> None:
+        if not isinstance(item, str | os.PathLike):
+            kind = type(item).__name__
+            raise DataError(f"a source gives dicts, data frames, Arrow or paths, not {kind} values")
+        path = os.fspath(item)
+        if path.lower().startswith(("http://", "https://")):
+            path = str(self._download(path, None))
+        root = self._surroundings.project.root
+        for file in find_files(root, path, self._options.format):
+            base = self._own if Path(file.path).is_relative_to(self._own) else root
+            label = self._labels.get(file.path) or os.path.relpath(file.path, base)
+            kept = replace(file, label=label.replace(os.sep, "/"), lasting=False)
+            if (
+                self._given.setdefault(kept.label, (kept, (stamp(file.path) or ())[:2]))[0].path
+                != kept.path
+            ):
+                raise DataError("is the name of two of the source's files", Place(kept.label))
+
+    def _download(self, url: str, headers: Mapping[str, str] | None) -> Path:
+        from duckflow.sources.http import fetch
+
+        settings = dict(self._node.config)
+        settings["headers"] = {**settings.get("headers", {}), **(headers or {})}
+        secrets.remember_within([url, settings["headers"]])
+        file = fetch(url, settings, self._surroundings)
+        name = file.name.replace("/", "_").replace("\\", "_").lstrip(".")[-100:] or "index"
+        copy = self._scratch / "downloads" / digest(url, settings["headers"]) / name
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.path, copy)  # The function may change its own.
+        self._labels[str(copy)] = file.label
+        return copy
