@@ -99,7 +99,8 @@ def _value(index: int, layout: Layout, options: ReadOptions) -> str:
     if not layout.spaced or index == 0:
         return f"f{index}"
     value = f"regexp_replace(f{index}, '^ ', '')"
-    return f"case when not list_contains({literal(['', *options.null_values])}, {value}) then {value} end"
+    is_null = f"list_contains({literal(['', *options.null_values])}, {value})"
+    return f"case when not {is_null} then {value} end"
 
 
 def _numbered(layout: Layout, records: list[bytes], line: int) -> Iterator[tuple[int, bytes, bool]]:

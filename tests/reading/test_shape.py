@@ -124,7 +124,7 @@ def test_null_values(project):
         ("Customers\nid;name\n1;Ann\n2;Bob\n", ["skip: 1"]),
         ("Customers,\nid,name\n1,Ann\n", ["title", "`skip`"]),
         ("Who,,Sums\nid,name,total\n1,Ann,5\n", ["title", "`skip`"]),
-        ("Report,Sales\nid,name,total\n1,Ann,5\n", ["3 fields", "`skip`"]),
+        ("Report,Sales\nid,name,total\n1,Ann,5\n", ["title", "`skip`"]),
         ("Staff, March\n\nname,city\nAnn,Paris\n", ["title", "`skip`"]),
     ],
     ids=lambda value: repr(value)[:30],
