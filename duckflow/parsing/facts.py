@@ -19,7 +19,7 @@ FILE_FUNCTIONS = frozenset({
 PURE_TABLE_FUNCTIONS = frozenset(
     {"range", "generate_series", "unnest", "json_each", "json_tree", "repeat", "repeat_row"}
 )
-_PART = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|[\w$\x80-\U0010ffff]+)"""
+_PART = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|(?:[\w$]|[^\0-\x7f])+)"""
 _NAME = re.compile(rf"(?:{_PART}\s*:\s*)?({_PART}(?:\s*\.\s*{_PART})*)")
 _TAKE_A_TABLE_NAME = ("query_table", "histogram", "histogram_values")
 
