@@ -1,0 +1,65 @@
+"""Time whole processes, and print the results as a Markdown table."""
+
+import compileall
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import duckflow
+
+DUCKFLOW = Path(sys.executable).with_name("duckflow")
+_ENVIRONMENT = {**os.environ, "DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+_ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
+compileall.compile_dir(Path(duckflow.__file__).parent, quiet=1)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,} MB"
+
+
+def timed(folder: Path, *command: object) -> Cost:
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        list(map(str, command)), cwd=folder, env=_ENVIRONMENT, text=True,
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+    )  # fmt: skip
+    said = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"{command} failed:\n{said[-3000:]}")
+    kilobytes = usage.ru_maxrss // (1024 if sys.platform == "darwin" else 1)
+    return Cost(seconds, kilobytes // 1024)
+
+
+def in_duckdb(folder: Path, sql: str) -> Cost:
+    return timed(
+        folder,
+        sys.executable,
+        "-c",
+        "import duckdb, sys; duckdb.execute(sys.argv[1]).fetchall()",
+        sql,
+    )
+
+
+def write(root: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def heading(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
