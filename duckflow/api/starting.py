@@ -18,6 +18,7 @@ from duckflow.core.schema import ColumnSchema, TableSchema
 from duckflow.disk.digests import Digests
 from duckflow.engines.visitor import Visitor
 from duckflow.project import scaffold
+from duckflow.reading.inputs import InputFile
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.reader import read
 from duckflow.sources.files import FileSource
@@ -60,6 +61,16 @@ def init(
     return names
 
 
+def files_at(
+    path: str, settings: Mapping[str, Any], listener: Listener, scratch: Path
+) -> list[InputFile]:
+    """What a source with this `path` would read. Remote files are fetched into `scratch`."""
+    project = LoadedProject(Path.cwd(), None, Target(), Graph({}), scratch)
+    config = {"path": path, **settings}
+    node = SourceNode(name=path, kind="source", place=Place(path), config=config, ref=Ref("", ""))
+    return FileSource(node, Surroundings(project, Digests(), listener)).find()
+
+
 def _examine(
     path: str, settings: Mapping[str, Any], listener: Listener
 ) -> tuple[TableSchema, str | None]:
@@ -69,12 +80,7 @@ def _examine(
         TemporaryDirectory() as scratch,
         closing(Visitor(Target(), root, listener.said)) as visitor,
     ):
-        project = LoadedProject(root, None, Target(), Graph({}), Path(scratch))
-        config = {"path": path, **settings}
-        node = SourceNode(
-            name=path, kind="source", place=Place(path), config=config, ref=Ref("", "")
-        )
-        files = FileSource(node, Surroundings(project, Digests(), listener)).find()
+        files = files_at(path, settings, listener, Path(scratch))
         reading = read(visitor, files, ReadOptions.parse(settings), None, Path(scratch))
         for note in reading.notes:
             listener.said(note)

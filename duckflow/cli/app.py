@@ -26,6 +26,12 @@ _COMMANDS = {
     "shell": "shell",
     "init": "starting",
     "schema": "starting",
+    "partition": "filetools",
+    "transform": "filetools",
+    "search": "filetools",
+    "view": "filetools",
+    "load": "filetools",
+    "clean": "filetools",
 }
 _INTERRUPTED = 130
 

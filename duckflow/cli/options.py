@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from duckflow.api.projects import Call
 from duckflow.cli.talk import Talk
 from duckflow.core.errors import ProjectError
 
@@ -68,6 +67,8 @@ def in_project(command: Command) -> Command:
     def with_call(
         project_dir: Path | None, target: str | None, variables: str | None, **rest: Any
     ) -> Any:
+        from duckflow.api.projects import Call
+
         talk = click.get_current_context().ensure_object(Talk)
         if talk.log_options:
             from duckflow.cli.logs import start_logging

@@ -1,6 +1,5 @@
 """query."""
 
-import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ import click
 from duckflow.api.projects import Call
 from duckflow.api.querying import FORMATS, Console
 from duckflow.cli.options import in_project
+from duckflow.cli.outputs import replacing
 
 _BY_SUFFIX = {
     ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".md": "markdown",
@@ -40,18 +40,9 @@ def query(call: Call, sql: str, format: str | None, output: Path | None) -> None
             sys.stdout.flush()
             return
         format = format or _BY_SUFFIX.get(output.suffix.lower(), "csv")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        # A failed query must not cost the file that was there. A device cannot be replaced.
-        is_device = output.exists() and not output.is_file()
-        draft = output if is_device else output.with_name(f".{output.name}.{os.getpid()}")
-        try:
+        with replacing(output) as draft:
             if format == "parquet":
                 console.write_parquet(sql, draft)
             else:
                 with draft.open("w", encoding="utf-8", newline="") as file:
                     file.writelines(console.text(sql, format))
-            if not is_device:
-                draft.replace(output)
-        finally:
-            if not is_device:
-                draft.unlink(missing_ok=True)

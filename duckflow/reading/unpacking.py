@@ -44,6 +44,12 @@ def unpack(file: InputFile, options: ReadOptions, scratch: Path) -> Iterator[Inp
         yield each
 
 
+def is_packed(file: InputFile, options: ReadOptions) -> bool:
+    """Whether `unpack` would make a copy of this text file."""
+    is_utf8 = codecs.lookup(options.encoding or "utf-8").name == "utf-8"
+    return extension(file.name) in ("zip", *COMPRESSIONS) or bool(options.member) or not is_utf8
+
+
 def scratch_twin(file: InputFile, scratch: Path) -> InputFile:
     """A new, empty place for a version of `file`, under the same partition folders."""
     folder = Path(tempfile.mkdtemp(dir=scratch), *file.folders)

@@ -1,0 +1,203 @@
+"""partition, search, view, load and clean, on files that need no project; `transform` is beside.
+
+Each imports what it needs when it is called, because start-up is much of the time that they take.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.errors import Place, ProjectError
+from duckflow.core.outcome import Listener
+from duckflow.filetools.hints import speaking_of_flags
+from duckflow.reading.options import ReadOptions
+
+if TYPE_CHECKING:
+    from duckflow.filetools.loading import Loaded
+    from duckflow.filetools.manifests import Manifest
+    from duckflow.filetools.plain_text import Text
+    from duckflow.filetools.schemas import Schema
+    from duckflow.reading.csv_files import CsvFile
+
+PARTITION_DIR, OUTPUT_DIR = Path("partitions"), Path("output")
+PARTITION_SIZE = SEGMENT_SIZE = 100_000
+POOL_SIZE = 4
+FORMATS = ("csv", "json", "parquet", "dynamodb")
+_MOST_THREADS = 8  # Each holds blocks in memory, and more of them would wait for the disk.
+
+
+@dataclass(frozen=True)
+class Input:
+    """Which file, how it is read, and who listens. `settings` has the keys of a source."""
+
+    path: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    schema_path: Path | None = None
+    threads: int | None = None  # At most this many; by default, one for each core.
+    listener: Listener = field(default_factory=Listener)
+
+    @property
+    def workers(self) -> int:
+        return min(self.threads or _MOST_THREADS, os.cpu_count() or 1)
+
+    def options(self) -> ReadOptions:
+        return ReadOptions.parse(self.settings)
+
+    def schema(self) -> "Schema | None":
+        if self.schema_path is None:
+            return None
+        from duckflow.filetools.schemas import Schema, from_yaml
+
+        file = str(self.schema_path)
+        try:
+            text = self.schema_path.read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
+            raise ProjectError(f"the schema cannot be read: {cause}", Place(file)) from None
+        if self.schema_path.suffix.lower() == ".json":
+            from duckflow.project.schemas import parse_schema
+
+            return Schema.of(parse_schema(text, file))
+        from duckflow.project.yaml_files import parse_yaml
+
+        return from_yaml(parse_yaml(text, file), text, file)
+
+
+@dataclass
+class Rows:
+    """Rows as text, read once, while the file is open. `count` is how many have been."""
+
+    names: Sequence[str]
+    has_header: bool
+    _batches: Iterable["Text"]
+    count: int = 0
+
+    def csv(self) -> Iterator[bytes]:
+        """The header comes with the first rows, so that a fault among those comes before it."""
+        from duckflow.filetools.plain_text import header_line
+
+        header = header_line(self.names) if self.has_header else b""
+        for batch in self._batches:
+            self.count += len(batch)
+            yield header + batch.slice(0, len(batch))
+            header = b""
+        yield header
+
+    def cells(self) -> Iterator[list[str]]:
+        from duckflow.filetools.viewing import cells_of
+
+        for batch in self._batches:
+            self.count += len(batch)
+            yield from cells_of(batch)
+
+
+def partition(
+    source: Input, size: int = PARTITION_SIZE, partition_dir: Path = PARTITION_DIR
+) -> tuple[Path, "Manifest"]:
+    """Write the file's manifest."""
+    from duckflow.filetools.manifests import make_manifest, manifest_path
+    from duckflow.filetools.opening import one_file
+    from duckflow.reading.unpacking import is_packed
+
+    with speaking_of_flags():
+        if is_packed(one_file(source.path), source.options()):
+            message = "is packed or not UTF-8, so it cannot be cut where it lies"
+            hint = "Make plain CSV of it first; `transform`, `search` and `view` need no manifest."
+            raise ProjectError(message, Place(source.path), hint)
+    with _opened(source) as csv:
+        manifest = make_manifest(csv, size, source.workers)
+    manifest.save(path := manifest_path(partition_dir, source.path))
+    return path, manifest
+
+
+@contextmanager
+def search(
+    source: Input,
+    pattern: str,
+    columns: Sequence[str] = (),
+    ignore_case: bool = False,
+    regex: bool = False,
+) -> Iterator[Rows]:
+    """The rows in which a value holds the pattern, each once and in order."""
+    from duckflow.filetools.searching import matches
+
+    with _opened(source) as csv:
+        yield _rows(csv, matches(csv, pattern, columns, ignore_case, regex, source.workers))
+
+
+@contextmanager
+def view(
+    source: Input,
+    rows: str | None = None,
+    partitions: str | None = None,
+    partition_dir: Path = PARTITION_DIR,
+) -> Iterator[Rows]:
+    """A range such as "5-9" of rows or of partitions, counted from 1; by default, 20 rows."""
+    from duckflow.filetools.manifests import Manifest, manifest_path
+    from duckflow.filetools.viewing import Span, rows_in
+
+    if rows is not None and partitions is not None:
+        raise ProjectError("give --rows or --partitions, not both")
+    if partitions is None:
+        span = Span.parse("1-20" if rows is None else rows, "--rows")
+    else:
+        span = Span.parse(partitions, "--partitions")
+    with _opened(source) as csv:
+        stored = Manifest.load(path := manifest_path(partition_dir, source.path))
+        manifest = stored if stored and stored.fits(csv) else None
+        if path.exists() and not manifest:
+            source.listener.said(f"note: {path} no longer fits the file, so it is not used")
+        if partitions is not None:
+            size = stored.partition_size if stored else PARTITION_SIZE
+            span = span.times(size)
+            if not manifest:
+                source.listener.said(f"note: with no manifest, a partition is {size:,} rows")
+        yield _rows(csv, rows_in(csv, span, manifest))
+
+
+def load(
+    path: str,
+    script_path: str,
+    output_dir: Path = OUTPUT_DIR,
+    pool_size: int = POOL_SIZE,
+    resume: bool = False,
+    listener: Listener | None = None,
+) -> "Loaded":
+    """Run the script on each of the file's segments. Its failures are in the result."""
+    from duckflow.filetools import loading
+    from duckflow.filetools.folders import SegmentFolder
+
+    script, folder = loading.find_script(script_path), SegmentFolder(output_dir, path)
+    if not folder.path.is_dir():
+        hint = "Run `duckflow transform` on the file first, with the same --output-dir."
+        raise ProjectError(f"there are no segments in {folder.path}", hint=hint)
+    return loading.load(folder, script, pool_size, resume, listener or Listener())
+
+
+def clean(path: str, partition_dir: Path = PARTITION_DIR) -> Path | None:
+    """Remove the file's manifest, if it has one. The file itself may be gone."""
+    from duckflow.filetools.manifests import manifest_path
+
+    if not (manifest := manifest_path(partition_dir, path)).is_file():
+        return None
+    manifest.unlink()
+    return manifest
+
+
+@contextmanager
+def _opened(source: Input) -> Iterator["CsvFile"]:
+    from duckflow.filetools.opening import one_file, opened
+
+    with speaking_of_flags():
+        names = schema.names if (schema := source.schema()) else []
+        with opened(one_file(source.path), source.options(), names) as csv:
+            yield csv
+
+
+def _rows(csv: "CsvFile", batches: Iterable["Text"]) -> Rows:
+    from duckflow.filetools.opening import names_of
+
+    return Rows(names_of(csv), csv.layout.has_header or any(csv.layout.names), batches)

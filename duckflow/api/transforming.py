@@ -1,0 +1,142 @@
+"""transform: any file that a source can read, as segments of so many rows."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from duckflow.api.filetools import FORMATS, OUTPUT_DIR, SEGMENT_SIZE, Input
+from duckflow.core.errors import Place, ProjectError
+from duckflow.core.project import Target
+from duckflow.filetools import dynamodb, encoding, rows
+from duckflow.filetools.folders import SegmentFolder
+from duckflow.filetools.hints import speaking_of_flags
+from duckflow.filetools.naming import stem_of
+from duckflow.filetools.opening import delimited, one_file, unchanged
+from duckflow.filetools.reshaping import Reshaping
+from duckflow.filetools.segments import Stream, write_segments
+from duckflow.reading.inputs import InputFile, find_files
+from duckflow.reading.reader import Reading
+from duckflow.reading.unpacking import unpack
+
+if TYPE_CHECKING:
+    from duckflow.engines.visitor import Visitor
+
+__all__ = ["Reshaping", "Transformed", "transform"]
+_BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 100_000
+
+
+@dataclass(frozen=True)
+class Transformed:
+    folder: Path
+    rows: int
+    segments: int
+
+
+def transform(
+    source: Input,
+    format: str = "csv",
+    segment_size: int | None = None,
+    output_dir: Path = OUTPUT_DIR,
+    reshaping: Reshaping = Reshaping(),  # noqa: B008 (it is frozen)
+    table_name: str | None = None,
+    keys: Sequence[str] = (),
+) -> Transformed:
+    """Replace the file's segments, or leave them as they are. The last two are for DynamoDB."""
+    if format not in FORMATS:
+        raise ProjectError(f'the format cannot be "{format}": use {", ".join(FORMATS)}')
+    folder, size, table = SegmentFolder(output_dir, source.path), segment_size or SEGMENT_SIZE, None
+    with speaking_of_flags(), ExitStack() as stack:
+        options, schema = source.options(), source.schema()
+        if format == "dynamodb":
+            name = table_name or (schema and schema.table_name) or stem_of(source.path)
+            table = dynamodb.Table(name, keys or (schema.keys if schema else ()))
+            size = min(size, dynamodb.MAX_ITEMS)
+            if size < (segment_size or 0):
+                source.listener.said(
+                    f"note: a DynamoDB request holds {size} items, and so does a segment"
+                )
+        found = [] if "://" in source.path else _local_files(source, output_dir)
+        stack.enter_context(folder.staging())
+        found = found or _fetched(source, folder.scratch)
+        stack.enter_context(unchanged(found))
+        files = [each for file in found for each in unpack(file, options, folder.scratch)]
+        options = rows.once_unpacked(options)
+        csv = delimited(files[0], options, schema.names if schema else ())
+        stream = None
+        if format == "csv" and csv and len(files) == 1 and not csv.file.folders:
+            stream = rows.copied(csv, options, schema, reshaping, source.workers)
+        if stream is None:
+            visitor = stack.enter_context(closing(_connect(source, folder.scratch)))
+            reading = rows.typed(visitor, files, csv, options, schema, folder.scratch)
+            for note in reading.notes:
+                source.listener.said(f"note: {note}")
+            stream = _encoded(visitor, reading, reshaping, format, table, size)
+        return Transformed(
+            folder.path, *write_segments(stream, folder.staged, size, source.workers)
+        )
+
+
+def _local_files(source: Input, output_dir: Path) -> list[InputFile]:
+    """A folder or a pattern may take in the output folder, whose segments are no input."""
+    if os.path.exists(source.path) and not os.path.isdir(source.path):
+        return [one_file(source.path)]
+    own = os.path.join(SegmentFolder(output_dir, source.path).path.resolve(), "")
+    found = find_files(Path.cwd(), source.path, source.options().format)
+    if not (files := [f for f in found if not os.path.realpath(f.path).startswith(own)]):
+        raise ProjectError("has no files but its own segments", Place(source.path))
+    return files
+
+
+def _fetched(source: Input, scratch: Path) -> list[InputFile]:
+    from duckflow.api.starting import files_at
+
+    return files_at(source.path, source.settings, source.listener, scratch)
+
+
+def _connect(source: Input, scratch: Path) -> "Visitor":
+    from duckflow.engines.visitor import Visitor
+
+    settings = {"threads": source.workers, "temp_directory": str(scratch / "spill")}
+    visitor = Visitor(Target(settings=settings), Path.cwd(), source.listener.said)
+    visitor.execute("set streaming_buffer_size = '64MB'")  # Or its threads wait for each other.
+    return visitor
+
+
+def _encoded(
+    visitor: "Visitor",
+    reading: Reading,
+    reshaping: Reshaping,
+    format: str,
+    table: dynamodb.Table | None,
+    size: int,
+) -> Stream:
+    select = reshaping.apply(visitor, reading.select, [column.name for column in reading.columns])
+    columns = visitor.columns(select)
+    stored = sum(os.path.getsize(file.path) for part in reading.parts for file in part.files)
+    batch_rows = min(_BATCH_BYTES * reading.rows // (stored + 1) + 1, _MOST_BATCH_ROWS)
+    fetch = partial(_fetch, visitor, batch_rows)
+    if table:
+        return encoding.dynamodb_rows(fetch, select, columns, table, size)
+    encode = {"csv": encoding.csv_rows, "json": encoding.json_rows}.get(
+        format, encoding.parquet_rows
+    )
+    return encode(fetch, select, columns)
+
+
+def _fetch(visitor: "Visitor", batch_rows: int, sql: str) -> tuple[Any, Iterator[Any]]:
+    import duckdb
+    import pyarrow
+
+    def batches() -> Iterator[Any]:
+        try:
+            yield from reader
+        except (OSError, pyarrow.ArrowException) as error:  # DuckDB's, by way of Arrow.
+            raise visitor.explain(duckdb.Error(str(error)), sql) from None
+
+    with visitor.explaining(sql):
+        reader = visitor.connection.sql(sql).to_arrow_reader(batch_rows)
+    return reader.schema, batches()

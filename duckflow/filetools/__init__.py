@@ -1,0 +1,1 @@
+"""Partition, transform, search, view and load big files, with no project. Start at `scanner`."""

@@ -1,0 +1,172 @@
+"""Rows as requests that DynamoDB's BatchWriteItem accepts. What it would refuse is refused here."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from duckflow.casting.writing import json_value
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, ProjectError
+from duckflow.core.quoting import identifier, literal
+from duckflow.filetools.opening import positions_of
+
+MAX_ITEMS = 25
+_MAX_ITEM_BYTES = 400 << 10
+_MAX_REQUEST_BYTES = 16 << 20
+_MAX_KEY_BYTES = (2048, 1024)  # Of the partition key, and of the sort key.
+_NULL = literal('{"NULL":true}')
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    keys: Sequence[str]  # The partition key, then the sort key; none where they are not known.
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{3,255}|arn:[\w:/.-]{1,1020}", self.name, re.ASCII):
+            hint = "Give --table-name, or `table_name` in the schema."
+            message = (
+                f'"{self.name}" is no name for a DynamoDB table: 3 to 255 of a-z A-Z 0-9 _ . -'
+            )
+            raise ProjectError(message, hint=hint)
+
+    @property
+    def head(self) -> bytes:
+        return f'{{"RequestItems":{{{json.dumps(self.name)}:[\n'.encode()
+
+    def select(self, rows: str, columns: Sequence[Column]) -> str:
+        """For each row its `request`, its `key`, and the `fault` that DynamoDB would find."""
+        keys = [columns[i] for i in positions_of(self.keys, [c.name for c in columns], "the key")]
+        if len(keys) > len(_MAX_KEY_BYTES):
+            raise ProjectError("a DynamoDB key is a partition key and, at most, a sort key")
+        faults = [
+            each for pair in zip(keys, _MAX_KEY_BYTES, strict=False) for each in _key_faults(*pair)
+        ]
+        faults += [
+            (unfit, f"{column.name} holds a number outside DynamoDB's range or its 38 digits")
+            for column in columns
+            if (unfit := _unfit_number(identifier(column.name), column))
+        ]
+        members = [(identifier(column.name), column) for column in columns]
+        faults.append(
+            (f"{_size(members)} > {_MAX_ITEM_BYTES}", "is over DynamoDB's 400 KB an item")
+        )
+        fault = " ".join(f"when {test} then {literal(text)}" for test, text in faults)
+        request = f"""concat('{{"PutRequest":{{"Item":', {_map(members)}, '}}}},\n')"""
+        key = ", ".join(json_value(identifier(column.name), column) for column in keys)
+        key = f"concat_ws(', ', {key})" if keys else "NULL"
+        return f"select {request} as request, case {fault} end as fault, {key} as key from ({rows})"
+
+    def checked(self, batches: Iterable[Any], size: int) -> Iterator[Any]:
+        """The `request` column of each batch of `select`, for requests of `size` items."""
+        import numpy as np
+
+        from duckflow.filetools.values import Lines
+
+        row, length, seen = 0, 0, dict[str, int]()
+        for batch in batches:
+            requests = Lines.of(batch["request"])
+            entries = batch["fault"].to_pylist(), batch["key"].to_pylist()
+            for fault, key, more in zip(*entries, np.diff(requests.offsets).tolist(), strict=True):
+                if row % size == 0:
+                    length, seen = len(self.head) + 4, {}
+                row, length = row + 1, length + more
+                if fault:
+                    raise DataError(f"row {row:,} of the output: {fault}")
+                if length > _MAX_REQUEST_BYTES:
+                    message = f"row {row:,} of the output takes its request past DynamoDB's 16 MB"
+                    raise DataError(message, hint="Give a smaller --segment-size.")
+                if self.keys and seen.setdefault(key, row) != row:
+                    raise DataError(
+                        f"rows {seen[key]:,} and {row:,} of the output have the same key, {key}: "
+                        "DynamoDB refuses such a request",
+                        hint="If the table has a sort key, name both keys: --key id --key day.",
+                    )
+            yield requests
+
+
+def _key_faults(key: Column, limit: int) -> list[tuple[str, str]]:
+    if key.type in ("BOOLEAN", "LIST", "STRUCT"):
+        raise ProjectError(
+            f"the key {key.name} is a {key.type}; DynamoDB's are text, numbers or bytes"
+        )
+    value = identifier(key.name)
+    return [
+        (f"coalesce({value}::varchar, '') = ''", f"the key {key.name} is empty"),
+        (f"{_bytes(value, key, 0)} > {limit}", f"the key {key.name} is over {limit:,} bytes"),
+    ]
+
+
+def _members(value: str, struct: Column) -> list[tuple[str, Column]]:
+    return [(f"struct_extract({value}, {literal(each.name)})", each) for each in struct.fields]
+
+
+def _map(members: Sequence[tuple[str, Column]], depth: int = 0) -> str:
+    entries = (
+        f"{literal(',' * bool(index) + json.dumps(column.name) + ':')}, "
+        f"{_attribute(value, column, depth)}"
+        for index, (value, column) in enumerate(members)
+    )
+    return f"concat('{{', {', '.join(entries)}, '}}')"
+
+
+def _attribute(value: str, column: Column, depth: int) -> str:
+    if column.type == "STRUCT":
+        tag, text = "M", _map(_members(value, column), depth)
+    elif column.type == "LIST":
+        item = f"_item{depth}"
+        attribute = _attribute(item, column.fields[0], depth + 1)
+        items = f"list_transform({value}, lambda {item}: {attribute})"
+        tag, text = "L", f"'[', array_to_string({items}, ','), ']'"
+    elif column.type == "BOOLEAN":
+        tag, text = "BOOL", f"{value}::varchar"
+    elif column.type == "BLOB":
+        tag, text = "B", f"""'"', to_base64({value}), '"'"""
+    elif column.is_number:
+        tag, text = "N", f"""'"', {json_value(value, column)}, '"'"""
+    else:
+        tag, text = "S", f"to_json({value}::varchar)::varchar"
+    return f"""case when {value} is null then {_NULL} else concat('{{"{tag}":', {text}, '}}') end"""
+
+
+def _unfit_number(value: str, column: Column, depth: int = 0) -> str:
+    """The test for a number that DynamoDB cannot hold, or "" where there can be none."""
+    if column.type == "STRUCT":
+        tests = (_unfit_number(*member, depth) for member in _members(value, column))
+        return " or ".join(filter(None, tests))
+    if column.type == "LIST":
+        test = _unfit_number(f"_item{depth}", column.fields[0], depth + 1)
+        return test and f"len(list_filter({value}, lambda _item{depth}: {test})) > 0"
+    if column.type in ("DOUBLE", "FLOAT"):
+        size = f"abs({value}::double)"  # NaN is greater than any number.
+        return f"({size} > 0 and ({size} < 1e-130 or {size} >= 1e126))"
+    if column.digits and sum(column.digits) > 38:
+        return f"length(trim({value}::varchar, '-0')) > 38"
+    return ""
+
+
+def _size(members: Sequence[tuple[str, Column]], depth: int = 0, overhead: int = 0) -> str:
+    """DynamoDB's count: the bytes of names and values, and some more for lists and maps."""
+    names = sum(len(column.name.encode()) + overhead for _, column in members)
+    return f"({names} + list_sum([{', '.join(_bytes(*each, depth) for each in members)}]))"
+
+
+def _bytes(value: str, column: Column, depth: int) -> str:
+    if column.type == "STRUCT":
+        size = f"3 + {_size(_members(value, column), depth, 1)}"
+    elif column.type == "LIST":
+        item = _bytes(f"_item{depth}", column.fields[0], depth + 1)
+        size = (
+            f"3 + coalesce(list_sum(list_transform({value}, lambda _item{depth}: 1 + {item})), 0)"
+        )
+    elif column.type == "BOOLEAN":
+        size = "1"
+    elif column.type == "BLOB":
+        size = f"octet_length({value})"
+    elif column.is_number:
+        size = f"2 + strlen({value}::varchar) // 2"
+    else:
+        size = f"strlen({value}::varchar)"
+    return f"coalesce({size}, 1)"

@@ -1,0 +1,99 @@
+"""A query's rows as a stream for segments, in each of the four formats."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from duckflow.casting.writing import json_object, json_value
+from duckflow.core.columns import Column
+from duckflow.core.quoting import identifier
+from duckflow.filetools.dynamodb import Table
+from duckflow.filetools.plain_text import Text, header_line
+from duckflow.filetools.segments import Stream, TextSegment
+
+# Runs a query, and gives its Arrow schema and its record batches.
+Fetch = Callable[[str], tuple[Any, Iterator[Any]]]
+_ROW_GROUP_ROWS = 1 << 17
+_ROW_GROUP_BYTES = 32 << 20
+
+
+def csv_text(batches: Iterable[Text], names: Sequence[str]) -> Stream:
+    return Stream(batches, "csv", partial(TextSegment, head=header_line(names)))
+
+
+def csv_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
+    from duckflow.filetools.values import csv_lines
+
+    def text(column: Column) -> str:
+        """As the reader would read it back."""
+        value = identifier(column.name)
+        if column.type in ("LIST", "STRUCT"):
+            return f"case when {value} is not null then {json_value(value, column)} end"
+        return f"to_base64({value})" if column.type == "BLOB" else f"{value}::varchar"
+
+    _, batches = fetch(f"select {', '.join(map(text, columns))} from ({select})")
+    return csv_text((csv_lines(each.columns) for each in batches), [c.name for c in columns])
+
+
+def json_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
+    from duckflow.filetools.values import Lines
+
+    _, batches = fetch(f"select concat({json_object(columns)}, ',\n') from ({select})")
+    begin = partial(TextSegment, head=b"[\n", foot=b"\n]\n", cut=2)
+    return Stream((Lines.of(each[0]) for each in batches), "json", begin)
+
+
+def dynamodb_rows(
+    fetch: Fetch, select: str, columns: Sequence[Column], table: Table, size: int
+) -> Stream:
+    _, batches = fetch(table.select(select, columns))
+    begin = partial(TextSegment, head=table.head, foot=b"\n]}}\n", cut=2)
+    return Stream(table.checked(batches, size), "json", begin, may_be_empty=False)
+
+
+def parquet_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
+    items = (
+        f"{identifier(c.name)}::{_storable(c).sql_type} as {identifier(c.name)}" for c in columns
+    )
+    schema, batches = fetch(f"select {', '.join(items)} from ({select})")
+    return Stream(batches, "parquet", partial(_ParquetSegment, schema=schema), is_heavy=True)
+
+
+def _storable(column: Column) -> Column:
+    """As text, what Arrow would cut short or could not write to Parquet."""
+    if re.match(r"INTERVAL|TIME WITH|UNION|BIT|BIGNUM|VARIANT", column.type):
+        return replace(column, type="VARCHAR")
+    return replace(column, fields=tuple(map(_storable, column.fields)))
+
+
+class _ParquetSegment:
+    def __init__(self, path: Path, schema: Any) -> None:
+        self._path, self._schema = path, schema
+        self._writer: Any = None
+        self._group: list[Any] = []
+        self._rows = self._bytes = 0
+
+    def add(self, rows: Any) -> None:
+        self._group.append(rows)
+        self._rows, self._bytes = self._rows + len(rows), self._bytes + rows.nbytes
+        if self._rows >= _ROW_GROUP_ROWS or self._bytes >= _ROW_GROUP_BYTES:
+            self._write_group()
+
+    def close(self) -> None:
+        if self._group or not self._writer:
+            self._write_group()
+        self._writer.close()
+
+    def _write_group(self) -> None:
+        import pyarrow
+        from pyarrow import parquet
+
+        # A column whose values do not repeat soon fills a small dictionary, and goes on without.
+        self._writer = self._writer or parquet.ParquetWriter(
+            pyarrow.OSFile(str(self._path), "wb"), self._schema, dictionary_pagesize_limit=1 << 17
+        )
+        self._writer.write_table(pyarrow.Table.from_batches(self._group, self._schema))
+        self._group, self._rows, self._bytes = [], 0, 0

@@ -1,0 +1,29 @@
+"""The reader advises on a source's settings; here, those are flags."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from duckflow.core.errors import DuckflowError
+from duckflow.reading.options import KEYS
+
+_SETTING = re.compile(rf"(?:the source's )?`({'|'.join(KEYS)})(?::( [^`]+))?`(?: on the source)?")
+
+
+@contextmanager
+def speaking_of_flags() -> Iterator[None]:
+    try:
+        yield
+    except DuckflowError as error:
+        error.problems = tuple(
+            replace(each, message=_reworded(each.message), hint=_reworded(each.hint))
+            for each in error.problems
+        )
+        raise
+
+
+def _reworded(text: str) -> str:
+    text = re.sub(r", or set `on_bad_rows[^`]*` on the source", "", text)
+    text = text.replace("Give the source a schema", "Give a --schema-path")
+    return _SETTING.sub(lambda found: f"--{found[1].replace('_', '-')}{found[2] or ''}", text)
