@@ -11,14 +11,16 @@ from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, missing_extra
 
+_CACHED_ROWS = 2048  # So many dicts stay in the processor's cache while they are filled.
 # Python parses these from text sooner than pyarrow builds them.
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "DATE": date.fromisoformat, "TIMESTAMP": datetime.fromisoformat, "DECIMAL": Decimal,
-    TIMESTAMPTZ: lambda text: datetime.fromisoformat(text + "Z"),
+    TIMESTAMPTZ: datetime.fromisoformat,
 }  # fmt: skip
 # Types that Arrow holds as something else.
 _RESTORERS: dict[str, Callable[[Any], Any]] = {
@@ -31,15 +33,24 @@ def values_of(array: pa.Array | pa.ChunkedArray, column: Column) -> list[Any]:
     """`column` has the type that the array had in DuckDB."""
     try:
         if parse := _PARSERS.get(column.type.partition("(")[0]):
-            if column.type == TIMESTAMPTZ:
-                array = array.cast(pa.timestamp("us"))
-            texts = array.cast(pa.string()).to_pylist()
-            return [text and parse(text) for text in texts]
+            texts = _texts(array, column).to_pylist()
+            return (
+                [each and parse(each) for each in texts]
+                if array.null_count
+                else [*map(parse, texts)]
+            )
         has_map = "MAP(" in column.sql_type
         values: list[Any] = array.to_pylist(maps_as_pydicts="strict" if has_map else None)
         return [restored(value, column) for value in values] if needs_restoring(column) else values
     except (ValueError, OverflowError) as error:
         raise DataError(f"{column.name}: Python has no such value ({error})") from None
+
+
+def _texts(array: pa.Array | pa.ChunkedArray, column: Column) -> pa.Array | pa.ChunkedArray:
+    if column.type != TIMESTAMPTZ:
+        return array.cast(pa.string())
+    # With its zone, Arrow would look that up for every value.
+    return pc.binary_join_element_wise(array.cast(pa.timestamp("us")).cast(pa.string()), "Z", "")
 
 
 def needs_restoring(column: Column) -> bool:
@@ -57,9 +68,14 @@ def restored(value: Any, column: Column) -> Any:
 
 
 def records_of(table: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> list[dict[str, Any]]:
-    records = list(map(dict.copy, repeat(dict.fromkeys(c.name for c in columns), len(table))))
-    for array, column in zip(table.columns, columns, strict=True):
-        deque(map(setitem, records, repeat(column.name), values_of(array, column)), maxlen=0)
+    blank = dict.fromkeys(column.name for column in columns)
+    records: list[dict[str, Any]] = []
+    for start in range(0, len(table), _CACHED_ROWS):
+        part = table.slice(start, _CACHED_ROWS)
+        rows = list(map(dict.copy, repeat(blank, len(part))))
+        for array, column in zip(part.columns, columns, strict=True):
+            deque(map(setitem, rows, repeat(column.name), values_of(array, column)), maxlen=0)
+        records += rows
     return records
 
 
@@ -74,11 +90,11 @@ def to_pandas(table: pa.Table, columns: Sequence[Column]) -> Any:
         kind = array.type
         if pa.types.is_integer(kind):
             dtype = pandas.api.types.pandas_dtype(str(kind).replace("u", "U").replace("i", "I"))
-        elif needs_restoring(column):
+        elif column.fields or needs_restoring(column):
             return pandas.Series(values_of(array, column), dtype=object)
         elif pa.types.is_boolean(kind):
             dtype = pandas.BooleanDtype()
-        elif column.digits or column.fields or column.type in ("DATE", "TIME"):
+        elif column.digits or column.type in ("DATE", "TIME"):
             dtype = pandas.ArrowDtype(kind)
         else:
             return array.to_pandas()

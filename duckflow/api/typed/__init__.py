@@ -1,0 +1,1 @@
+"""Schemas, casts and Parquet for Python's own values, on the rules that sources are read by."""
