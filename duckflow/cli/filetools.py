@@ -163,7 +163,7 @@ def transform(
 @click.option("--ignore-case", "-i", is_flag=True, help="Take upper and lower case as the same.")
 @click.option("--regex", is_flag=True, help="The pattern is a regular expression, in RE2's syntax.")
 @click.option("--output", "-o", type=click.Path(dir_okay=False, allow_dash=True),
-              default="matches.csv", show_default=True, help="A file, or - for stdout.")  # fmt: skip
+              default="matches.csv", show_default=True, help="A file; - is stdout.")  # fmt: skip
 @_no_partition_dir
 @_no_segment_size
 @_reading

@@ -95,8 +95,10 @@ class _Run:
             try:
                 workers = [pool.submit(work) for _ in range(min(pool_size, len(names)))]
                 wait(workers)
-            finally:
+            except BaseException:
                 self._stop.set()
+                self.listener.said("waiting for the scripts that are running")
+                raise
         for worker in workers:
             worker.result()
 
