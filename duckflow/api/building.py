@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 
-from duckflow.api.projects import Call, load
+from duckflow.api.projects import Call, load, renderer
 from duckflow.build import builder
 from duckflow.build.context import Request, Wiring
 from duckflow.checks.running import run_checks
+from duckflow.core.errors import Problem, ProjectError
 from duckflow.core.graph import Graph, ModelNode, Node, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
@@ -40,6 +41,7 @@ class BuildOptions:
     threads: int | None = None
     prune: bool = False
     fail_fast: bool = False
+    warnings_fail: bool = False
 
 
 def build(call: Call, options: BuildOptions) -> Report:
@@ -52,7 +54,10 @@ def build(call: Call, options: BuildOptions) -> Report:
         rerun_tests=options.command == "test",
         prune=options.prune,
         fail_fast=options.fail_fast,
+        command=options.command,
+        warnings_fail=options.warnings_fail,
     )
+    _refuse_unsupported(project.graph, request.selected)
     digests = Digests(project.target_dir / "cache" / "digests")
     wiring = Wiring(
         DuckDBEngine(project, call.listener.said),
@@ -61,6 +66,7 @@ def build(call: Call, options: BuildOptions) -> Report:
         run_checks,
         digests,
         call.listener,
+        cache(partial(renderer, project, call)),
     )
     with chdir(project.root):  # For relative paths in the user's own SQL.
         report = builder.build(project, request, wiring)
@@ -75,10 +81,27 @@ def build(call: Call, options: BuildOptions) -> Report:
     return replace(report, seconds=perf_counter() - start)
 
 
+def _refuse_unsupported(graph: Graph, selected: frozenset[str]) -> None:
+    """A source that no selected node reads changes no result, and is passed over."""
+    problems = [
+        Problem(f"{node.name} {node.refusal}", node.place, f"To build the rest: --exclude {key}+")
+        for key, node in graph.nodes.items()
+        if node.refusal and key in selected
+        if node.kind != "source" or not selected.isdisjoint(graph.dependents[key])
+    ]
+    if problems:
+        raise ProjectError(problems)
+
+
 def _selected(graph: Graph, options: BuildOptions) -> set[str]:
     kinds = _KINDS[options.command]
     chosen = selectors.select(graph, options.select, options.exclude)
-    chosen = {key for key in chosen if graph.nodes[key].kind in kinds}
+    chosen = {
+        key
+        for key in chosen
+        if (node := graph.nodes[key]).kind in kinds
+        or ("model" in kinds and node.kind == "export" and node.config.get("external"))
+    }
     if len(chosen) == len(graph.nodes):
         return chosen
     # Sources and ephemeral models are part of whatever reads them.

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.errors import Problem, ProjectError
 from duckflow.core.graph import Graph
 from duckflow.core.outcome import Listener
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.project import Choices, LoadedProject, Target
 from duckflow.project import loader
 from duckflow.project.inputs import find_root, is_project
 
 if TYPE_CHECKING:
+    from duckflow.project.late import LateRenderer
     from duckflow.project.nodes import Kinds
 
 
@@ -25,6 +26,7 @@ class Call:
     target: str | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)
     listener: Listener = field(default_factory=Listener)
+    choices: Choices = field(default_factory=Choices)
 
     def root(self) -> Path | None:
         if self.project_dir is None:
@@ -58,7 +60,7 @@ def kinds() -> "Kinds":
 
 def load(call: Call) -> LoadedProject:
     """The project, or a ProjectError with all of its problems."""
-    project = loader.load(call.required_root(), call.target, call.variables, kinds)
+    project = loader.load(call.required_root(), call.target, call.variables, kinds, call.choices)
     if problems := [*project.problems, *_unknown_tables(project, call.listener)]:
         problems.sort(
             key=lambda each: (each.place.file, each.place.line or 0) if each.place else ("", 0)
@@ -67,10 +69,14 @@ def load(call: Call) -> LoadedProject:
     return project
 
 
+def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
+    return loader.renderer(project, call.variables, kinds())
+
+
 def load_for_reading(call: Call) -> LoadedProject:
     """A broken model must not keep anyone from the tables, and no project is needed for files."""
     if root := call.root():
-        return loader.load(root, call.target, call.variables, kinds)
+        return loader.load(root, call.target, call.variables, kinds, call.choices)
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return LoadedProject(Path.cwd(), None, Target(), Graph({}), Path(home) / "duckflow")
 

@@ -3,14 +3,14 @@
 import shutil
 import time
 
-from duckflow.build import upkeep
+from duckflow.build import hooks, upkeep
 from duckflow.build.context import Context, Request, Wiring
 from duckflow.build.exporting import run_export
 from duckflow.build.plan import Job, make_plan
 from duckflow.build.relations import run_relation, unchanged
 from duckflow.build.scheduler import run_jobs
 from duckflow.build.testing import standing_outcome
-from duckflow.core.graph import ExportNode, Node, TestNode
+from duckflow.core.graph import ExportNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome, Report
 from duckflow.core.project import LoadedProject
 
@@ -23,15 +23,17 @@ def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
         try:
             if wiring.engine.touched:
                 upkeep.find_damage(context)
+            hooks.start_run(context)
             outcomes = _Run(context).all()
             notes = upkeep.sweep(context)
-            verified = True
+            altered, failures = hooks.end_run(context, outcomes)
+            verified = not altered
         finally:
             shutil.rmtree(context.scratch_root, ignore_errors=True)
     finally:
         wiring.engine.close(verified)
     nodes = tuple(outcomes[key] for key in project.graph.nodes if key in outcomes)
-    return Report(nodes, time.perf_counter() - start, tuple(notes))
+    return Report((*nodes, *failures), time.perf_counter() - start, tuple(notes))
 
 
 class _Run:
@@ -56,6 +58,7 @@ class _Run:
                 self._outcomes[key] = outcome
                 wiring.listener.finished(outcome)
         wiring.listener.planned(len(busy))
+        self._open_other_databases(busy)
         run_jobs(jobs, self._work, context.request.threads, self._interrupt)
         return self._outcomes
 
@@ -64,6 +67,15 @@ class _Run:
 
         self._context.wiring.engine.interrupt()
         interrupt_user_code()
+
+    def _open_other_databases(self, keys: set[str]) -> None:
+        """Those that models are built in, before any thread can be reading them."""
+        project = self._context.project
+        for node in (project.graph.nodes[key] for key in keys):
+            is_made = isinstance(node, Relation) and node.kind != "source"
+            alias = node.ref.database if is_made and isinstance(node, Relation) else None
+            if alias and project.target.attachment(alias):
+                self._context.wiring.engine.session().attach_for_writing(alias)
 
     def _nodes_of(self, job: Job) -> list[Node]:
         """Those that the job answers for."""

@@ -1,15 +1,17 @@
 """What a table holds, in a form that can be compared and added to."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from duckflow.core.columns import Column
 from duckflow.core.graph import Ref
 from duckflow.core.protocols import Session
-from duckflow.core.quoting import identifier, subquery
+from duckflow.core.quoting import file_list, identifier, literal, subquery
 from duckflow.core.trace import digest, row_hash
 
 _MODULUS = 1 << 128
+_SAFE_IN_PARQUET = ("VARCHAR", "BOOLEAN", "DOUBLE", "DATE", "BLOB", "BIGINT", "INTEGER", "DECIMAL")
 
 
 class Contents(NamedTuple):
@@ -40,6 +42,21 @@ def append(
     added = f"select * from {ref.sql} where rowid >= {end}"
     rows, total = _sum(session, subquery(added), columns, ordered=False)
     return Contents(before.rows + rows, (before.total + total) % _MODULUS), added
+
+
+def set_aside(session: Session, select: str, path: Path) -> str:
+    """Get rows out of a transaction that may be rolled back; the query that reads them again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {identifier(column.name): column for column in session.columns(select)}
+    items = ", ".join(
+        name if column.type.startswith(_SAFE_IN_PARQUET) else f"{name}::varchar as {name}"
+        for name, column in columns.items()
+    )
+    session.execute(
+        f"copy (select {items} from {subquery(select)}) to {literal(path)} (format parquet)"
+    )
+    casts = ", ".join(f"{name}::{column.sql_type} as {name}" for name, column in columns.items())
+    return f"select {casts} from read_parquet({file_list([path])}, hive_partitioning=false)"
 
 
 def _has_rowid(columns: Sequence[Column]) -> bool:

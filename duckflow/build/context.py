@@ -4,17 +4,35 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from duckflow.core.errors import DuckflowError, EngineError, Place, Problem
-from duckflow.core.graph import ExportNode, ModelNode, Node, SourceNode, TestNode
+from duckflow.core.graph import (
+    LATE,
+    ExportNode,
+    ModelNode,
+    Node,
+    Query,
+    Relation,
+    SourceNode,
+    TestNode,
+)
 from duckflow.core.outcome import Listener, Status
 from duckflow.core.positions import place_in
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Engine, Export, Finding, Probe, Queries, Source, Version
+from duckflow.core.protocols import (
+    Engine,
+    Export,
+    Finding,
+    Probe,
+    Queries,
+    Renderer,
+    Source,
+    Version,
+)
 from duckflow.core.trace import Trace, digest
 from duckflow.disk.digests import Digests
 
@@ -27,6 +45,8 @@ class Request:
     rerun_tests: bool = False
     prune: bool = False
     fail_fast: bool = False
+    command: str = "build"
+    warnings_fail: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,7 @@ class Wiring:
     run_checks: Callable[[Queries, Sequence[Probe]], list[Finding]]
     digests: Digests
     listener: Listener
+    renderer: Callable[[], Renderer]
 
 
 class Growth(NamedTuple):
@@ -80,12 +101,25 @@ class Context:
         """What the node reads besides other nodes. It is looked at once in a build."""
         if node.key not in self._versions:
             try:
-                self._versions[node.key] = self._look(node)
+                self._versions[node.key] = self._look_as_last_time(node)
             except (DuckflowError, OSError) as error:
                 self._versions[node.key] = error
         if isinstance(found := self._versions[node.key], Exception):
             raise found
         return found
+
+    def _look_as_last_time(self, node: Node) -> Version:
+        """What a late template or a hook reads is only known from when it last ran."""
+        state = trace.state if (trace := self.traces.get(node.key)) else {}
+        if isinstance(node, ModelNode | TestNode) and node.query.template:
+            node = replace(node, query=Query("", tuple(state.get("files", ()))))
+        version = self._look(node)
+        reruns = not version.untracked and state.get("reruns")
+        return replace(version, untracked=reruns) if reruns else version
+
+    def look_again(self, node: Node) -> None:
+        """Its SQL has now been rendered."""
+        self._versions[node.key] = self._look(node)
 
     def _look(self, node: Node) -> Version:
         if isinstance(node, ModelNode | TestNode | ExportNode):
@@ -97,13 +131,17 @@ class Context:
         assert isinstance(node, SourceNode)
         source = self.wiring.open_source(node)
         if source is None:
-            return Version(untracked="it is a foreign table")
+            # Its readers follow the node that makes it, or its files, themselves.
+            is_followed = node.inputs or node.config.get("external_location")
+            return Version(untracked="" if is_followed else "it is a foreign table")
         self.sources[node.key] = source
         return source.version(self.traces.get(node.key))
 
     def inputs(self, node: Node, staged: Trace | None = None) -> dict[str, str]:
         """The node's inputs as they are now, for its trace."""
-        results = {key: self.results.get(key, "") for key in node.inputs}
+        is_unit_test = isinstance(node, TestNode) and node.unit
+        keys = self.project.graph.nodes[node.inputs[0]].inputs if is_unit_test else node.inputs
+        results = {key: self.results.get(key, "") for key in keys}
         if staged and staged.key in results:
             results[staged.key] = staged.result
         return results | dict(self.version(node).inputs)
@@ -115,6 +153,8 @@ class Context:
         now = self.inputs(node, staged.trace if staged else None)
         if (
             previous.damage
+            or LATE in node.definition
+            or (isinstance(node, Relation) and node.hooks)
             or previous.definition != node.definition
             or now.keys() != previous.inputs.keys()
         ):

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
-from duckflow.build import contents
+from duckflow.build import contents, contracts
 from duckflow.build.contents import Contents
 from duckflow.build.context import Context, Growth, Staged, view_result
+from duckflow.build.late import run_of
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode
 from duckflow.core.protocols import Session
@@ -23,7 +24,7 @@ def stage_model(context: Context, session: Session, node: ModelNode) -> Staged:
     )  # fmt: skip
     if node.is_view:
         return _view(context, session, node, trace, previous)
-    may_append = not trace.order and not node.keeps_history
+    may_append = not (trace.order or node.keeps_history or contracts.is_enforced(node))
     if previous and may_append and (added := _added_rows(context, session, node, previous)):
         return _append(session, node, trace, previous, added)
     notes: list[str] = []
@@ -31,7 +32,13 @@ def stage_model(context: Context, session: Session, node: ModelNode) -> Staged:
     def typed(sql: str) -> str:
         return _typed(session, node, sql, notes)
 
-    _materialisation(node)(session, node, typed, context.request.full_refresh)
+    is_new = node.materialized != "snapshot" and not run_of(context, session, node).incremental
+    if is_new and contracts.is_enforced(node):
+        contracts.create_constrained(session, node, typed(node.query.sql))
+    else:
+        _materialisation(node)(session, node, typed, context.request.full_refresh)
+    if contracts.is_enforced(node):
+        contracts.check_foreign_keys(session, node)
     now = contents.measure(session, node.ref, bool(trace.order))
     return Staged(_with_contents(trace, node, now), "built", now.rows, notes=notes)
 
@@ -51,6 +58,8 @@ def _materialisation(
 
 
 def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str:
+    if contracts.is_enforced(node):
+        sql = contracts.conforming(session, node, sql)
     if not node.schema:
         return sql
     from duckflow.casting.guarded import guarded

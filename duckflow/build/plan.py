@@ -65,6 +65,8 @@ def make_plan(context: Context) -> Plan:
     for key, node in graph.nodes.items():
         if isinstance(node, ExportNode) and key in selected:
             tests = _gating_tests(graph, node)
+            if node.config.get("external"):  # It is a model's own file, which `run` writes too.
+                tests = [test for test in tests if test.key in selected]
             needed = {*node.inputs, *(host_of.get(test.key, "") for test in tests)}
             waits_for = {each for each in needed if each in jobs}
             if key in unsettled or waits_for:

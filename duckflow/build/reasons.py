@@ -28,7 +28,9 @@ def reason_to_run(context: Context, node: Node, staged: Trace | None = None) -> 
         return _definition_change(node, trace)
     if trace.inputs != inputs:
         return _input_change(trace.inputs, inputs)
-    if isinstance(node, TestNode) and request.rerun_tests:
+    if isinstance(node, TestNode) and (
+        request.rerun_tests or (request.warnings_fail and trace.notes)
+    ):
         return "asked for"
     if isinstance(node, ExportNode) and not version.untracked:
         engine = context.wiring.engine

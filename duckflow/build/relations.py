@@ -4,21 +4,22 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from duckflow.build import contents, late
 from duckflow.build.context import Context, Staged
+from duckflow.build.contracts import persist_docs
+from duckflow.build.hooks import NodeHooks
 from duckflow.build.models import stage_model
 from duckflow.build.plan import Job, rejection_key, standing_result
 from duckflow.build.reasons import UNCHANGED, reason_to_run
 from duckflow.build.sources import stage_source
-from duckflow.build.testing import Verdict, run_tests
+from duckflow.build.testing import Verdict, run_tests, store_failures
 from duckflow.core.errors import DataError, DuckflowError, EngineError
 from duckflow.core.graph import ModelNode, Node, Ref, Relation, SourceNode
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import Session
-from duckflow.core.quoting import file_list, identifier, literal
 from duckflow.core.trace import Trace, digest
 
 FAILED_SUFFIX = "__failed"
-_SAFE_IN_PARQUET = ("VARCHAR", "BOOLEAN", "DOUBLE", "DATE", "BLOB", "BIGINT", "INTEGER", "DECIMAL")
 
 
 class _Rejected(Exception):
@@ -39,6 +40,12 @@ def unchanged(context: Context, node: Node) -> Outcome:
 def run_relation(context: Context, job: Job) -> dict[str, Outcome]:
     """The outcomes of the job's node, if it is selected, and of its tests, by key."""
     node = job.node
+    if isinstance(node, Relation) and (units := [test for test in job.tests if test.unit]):
+        outcomes = run_relation(context, Job(units[0], set(), units))
+        if any(outcome.status == "failed" for outcome in outcomes.values()):
+            return outcomes
+        others = [test for test in job.tests if not test.unit]
+        return outcomes | run_relation(context, replace(job, tests=others))
     is_selected = isinstance(node, Relation) and node.key in context.request.selected
     if is_selected and (reason := reason_to_run(context, node)):
         assert isinstance(node, Relation)
@@ -58,6 +65,7 @@ def run_relation(context: Context, job: Job) -> dict[str, Outcome]:
             if is_selected and not failed:
                 _drop_rejected(context, session, node)
         context.traces.update((trace.key, trace) for trace in traces)
+    store_failures(context, verdicts)
     own = {node.key: unchanged(context, node)} if is_selected else {}
     return own | {each.test.key: each.outcome for each in verdicts}
 
@@ -69,6 +77,7 @@ def _rebuild(context: Context, node: Relation, job: Job, reason: str) -> dict[st
     verdicts: list[Verdict] = []
     try:
         _prepare(context, session, node)
+        node = late.rendered(context, session, node)
         try:
             staged = _publish(context, session, node, job, verdicts)
             notes = (*staged.notes, *staged.trace.notes)
@@ -76,6 +85,7 @@ def _rebuild(context: Context, node: Relation, job: Job, reason: str) -> dict[st
         except _Rejected as rejection:
             kept = _keep_rejected(context, session, node, rejection.store)
             outcome = replace(outcome, reason=f"not published: {rejection.test} failed{kept}")
+        store_failures(context, verdicts)
     except (DuckflowError, OSError) as error:
         outcome = replace(outcome, problems=context.problems(node, error))
     seconds = time.perf_counter() - start - sum(each.outcome.seconds for each in verdicts)
@@ -86,8 +96,13 @@ def _publish(
     context: Context, session: Session, node: Relation, job: Job, verdicts: list[Verdict]
 ) -> Staged:
     """The tests' verdicts are added to `verdicts`, whether or not this raises."""
+    hooks = NodeHooks(context, session, node)
+    hooks.run(is_after=False, in_transaction=False)
     with session.transaction():
+        hooks.run(is_after=False, in_transaction=True)
         staged = _stage(context, session, node)
+        staged = hooks.finish(replace(staged, trace=late.with_what_it_read(staged.trace, node)))
+        persist_docs(session, node)
         verdicts += run_tests(context, job.tests, staged)
         _confirm_files(context, node)
         for verdict in verdicts:
@@ -97,6 +112,7 @@ def _publish(
         session.record(traces)
         _drop_rejected(context, session, node)
     context.traces.update((trace.key, trace) for trace in traces)
+    staged = hooks.after_commit(staged)
     context.results[node.key] = staged.trace.result
     if staged.growth:
         context.growth[node.key] = staged.growth
@@ -168,25 +184,13 @@ def _set_aside(
         return lambda ref: session.create_view(
             ref, staged.trace.state.get("select", node.query.sql)
         )
-    context.scratch_root.mkdir(parents=True, exist_ok=True)
-    path = context.scratch_root / digest(node.key)
+    if isinstance(node, SourceNode) and node.key not in context.sources:
+        return None  # It is someone else's table.
     try:
-        columns = session.columns(f"from {node.ref.sql}")
-        names = [identifier(column.name) for column in columns]
-        items = (
-            name if column.type.startswith(_SAFE_IN_PARQUET) else f"{name}::varchar as {name}"
-            for name, column in zip(names, columns, strict=True)
-        )
-        session.execute(
-            f"copy (select {', '.join(items)} from {node.ref.sql}) "
-            f"to {literal(path)} (format parquet)"
-        )
+        path = context.scratch_root / digest(node.key)
+        select = contents.set_aside(session, f"from {node.ref.sql}", path)
     except EngineError:  # A test that could not be run has ended the transaction.
         return None
-    casts = (f"{name}::{c.sql_type} as {name}" for name, c in zip(names, columns, strict=True))
-    select = (
-        f"select {', '.join(casts)} from read_parquet({file_list([path])}, hive_partitioning=false)"
-    )
     return lambda ref: session.create_table(ref, select)
 
 

@@ -14,12 +14,12 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     version, trace = context.version(node), context.traces.get(node.key)
     source = context.sources.get(node.key)
     if source is None:
-        return _declared(session, node)
+        return _declared(context, session, node)
     is_seed = node.kind == "seed"
     if not is_seed and not trace and session.kind_of(node.ref) == "table":
         hint = "Give the source another name, or drop the table."
         raise DataError(f"{node.ref.label} is a table that duckflow did not make", hint=hint)
-    can_add = trace and not trace.damage and trace.definition == node.definition
+    can_add = trace and not trace.damage and trace.definition == node.definition and not node.hooks
     previous = trace if can_add and not context.request.full_refresh else None
     copy = node.ref if is_seed else Ref(OWN_SCHEMA, f"rows:{node.name}")
     quarantine = node.ref.suffixed("__quarantine")
@@ -70,12 +70,14 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     return Staged(new, "appended", rows - (previous.rows or 0), growth, selection.notes)
 
 
-def _declared(session: Session, node: SourceNode) -> Staged:
-    if not session.kind_of(node.ref):
+def _declared(context: Context, session: Session, node: SourceNode) -> Staged:
+    may_be_absent = context.project.is_dbt or node.config.get("external_location")
+    if not may_be_absent and not session.kind_of(node.ref):
         hint = "Give the source a `path`, or create the table."
         raise DataError(f"{node.name} has no `path`, and the database has no such table", hint=hint)
-    result = view_result(node.definition, {}, "it is a foreign table")
-    return Staged(Trace(node.key, node.kind, node.definition, result=result), "unchanged")
+    inputs = context.inputs(node)
+    result = view_result(node.definition, inputs, context.version(node).untracked)
+    return Staged(Trace(node.key, node.kind, node.definition, inputs, result), "unchanged")
 
 
 def _scans(context: Context, key: str) -> int:

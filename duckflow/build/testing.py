@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from duckflow.build import contents, late
 from duckflow.build.context import Context, Staged
 from duckflow.build.reasons import UNCHANGED, reason_to_run
 from duckflow.core.errors import DuckflowError, Problem, counted
@@ -11,13 +12,14 @@ from duckflow.core.graph import TestNode
 from duckflow.core.outcome import Outcome, Status
 from duckflow.core.protocols import Finding, Probe
 from duckflow.core.secrets import redact
-from duckflow.core.trace import Trace
+from duckflow.core.trace import Trace, digest
 
 
 class Verdict(NamedTuple):
     test: TestNode
     outcome: Outcome
     trace: Trace | None = None  # To record, if the test ran and did not fail.
+    failures: str | None = None  # The query for its bad rows, where they are to be stored.
 
 
 def run_tests(context: Context, tests: Sequence[TestNode], staged: Staged | None) -> list[Verdict]:
@@ -33,7 +35,10 @@ def run_tests(context: Context, tests: Sequence[TestNode], staged: Staged | None
                 Verdict(test, _outcome(test, "skipped", f"{unbuilt[0]} has not been built"))
             )
         elif reason := reason_to_run(context, test, new):
-            due.append((test, reason))
+            try:
+                due.append((late.rendered(context, context.wiring.engine.session(), test), reason))
+            except DuckflowError as error:
+                verdicts.append(_verdict(context, test, reason, Finding(error=error), 0, new))
         else:
             verdicts.append(Verdict(test, standing_outcome(context, test)))
     if not due:
@@ -43,9 +48,26 @@ def run_tests(context: Context, tests: Sequence[TestNode], staged: Staged | None
     findings = context.wiring.run_checks(context.wiring.engine.session(), probes)
     seconds = (time.perf_counter() - start) / len(due)
     return verdicts + [
-        _verdict(context, test, reason, finding, seconds, new)
+        _with_failures(context, _verdict(context, test, reason, finding, seconds, new))
         for (test, reason), finding in zip(due, findings, strict=True)
     ]
+
+
+def _with_failures(context: Context, verdict: Verdict) -> Verdict:
+    test = verdict.test
+    if not test.failures or verdict.outcome.rows is None:
+        return verdict
+    session, path = context.wiring.engine.session(), context.scratch_root / digest(test.key)
+    return verdict._replace(failures=contents.set_aside(session, test.check.limited, path))
+
+
+def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
+    """Call it once the transaction that the tests ran in has ended, well or not."""
+    for verdict in verdicts:
+        if verdict.failures and (ref := verdict.test.failures):
+            session = context.wiring.engine.session()
+            session.create_schema(ref)
+            session.create_table(ref, verdict.failures)
 
 
 def standing_outcome(context: Context, test: TestNode) -> Outcome:
@@ -67,7 +89,12 @@ def _probe(context: Context, test: TestNode, staged: Staged | None) -> Probe:
     subject = subject or context.traces.get(test.owner or "")
     rows = subject.rows if subject else None
     # Old rows that have passed still pass, unless a subquery makes them depend on the new ones.
-    if previous and not previous.rows and "select" not in (check.where or "").lower():
+    if (
+        previous
+        and not previous.rows
+        and check.subject
+        and "select" not in (check.where or "").lower()
+    ):
         gains = context.gains(test, previous, staged) or {}
         if list(gains) == [test.owner]:
             return Probe(check, rows, gains[test.owner or ""])
@@ -96,13 +123,16 @@ def _verdict(
         )
     found = counted(finding.bad_rows, "bad row")
     message = redact(f"{test.name} found {found}\n  " + finding.sample.replace("\n", "\n  "))
-    problems = [Problem(message, test.place)] if finding.bad_rows else []
-    if problems and str(test.config.get("severity", "error")).lower() == "error":
+    is_error, is_warning = finding.reaches or (bool(finding.bad_rows),) * 2
+    is_error &= str(test.config.get("severity", "error")).lower() == "error"
+    problems = [Problem(message.rstrip(), test.place)] if is_error or is_warning else []
+    if is_error or (is_warning and context.request.warnings_fail):
         return Verdict(test, outcome("failed", found, problems))
     trace = Trace(
         test.key, "test", test.definition, inputs, rows=finding.bad_rows,
         origins=test.query.origins, notes=[message] if problems else [],
     )  # fmt: skip
+    trace = late.with_what_it_read(trace, test)
     return Verdict(
         test, outcome("warned", found, problems) if problems else outcome("passed", reason), trace
     )

@@ -85,10 +85,19 @@ def _repeats_among_added(queries: Queries, check: Check, added: str) -> bool:
 
 
 def _examine(queries: Queries, check: Check) -> Finding:
+    reaches = None
     try:
-        [(count,)] = queries.rows(f"select count(*) from {subquery(check.bad_rows)}")
+        if check.thresholds:
+            measure, error_if, warn_if = check.thresholds
+            [(count, is_error, is_warning)] = queries.rows(
+                f"select try_cast(failures as bigint), failures {error_if}, failures {warn_if} "
+                f"from (select {measure} as failures from {subquery(check.limited)}) limit 1"
+            ) or [(0, False, False)]
+            count, reaches = count or 0, (bool(is_error), bool(is_warning))
+        else:
+            [(count,)] = queries.rows(f"select count(*) from {subquery(check.limited)}")
         if not count:
-            return Finding()
+            return Finding(reaches=reaches)
         names = [column.name for column in queries.columns(check.bad_rows)]
         if len(names) > _SAMPLE_COLUMNS:  # Those that the test is about come first.
             names.sort(key=lambda name: name not in (check.condition or ""))
@@ -97,4 +106,4 @@ def _examine(queries: Queries, check: Check) -> Finding:
         rows = queries.rows(f"select {texts} from {subquery(check.bad_rows)} limit {_SAMPLE_ROWS}")
     except EngineError as error:
         return Finding(error=error)
-    return Finding(count, "\n".join(text_table(names, rows)))
+    return Finding(count, "\n".join(text_table(names, rows)), reaches=reaches)

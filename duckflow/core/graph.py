@@ -6,10 +6,14 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from duckflow.core.errors import Place
-from duckflow.core.quoting import identifier
+from duckflow.core.quoting import identifier, subquery
 from duckflow.core.schema import TableSchema
+from duckflow.core.templates import Hook, Template
 
-Kind = Literal["source", "seed", "model", "snapshot", "test", "export"]
+Kind = Literal[
+    "source", "seed", "model", "snapshot", "test", "export", "analysis", "exposure", "hook"
+]
+LATE = "its template"  # The aspect of a definition that stands for SQL which a build renders.
 OWN_SCHEMA = "_duckflow"  # Where duckflow keeps its state and its copies of sources.
 
 
@@ -45,6 +49,7 @@ class Node:
     fqn: tuple[str, ...] = ()  # Its package, folders and name, as selectors match them.
     tags: tuple[str, ...] = ()
     description: str = ""
+    refusal: str = ""  # What it needs that duckflow does not have.
 
     @property
     def key(self) -> str:
@@ -57,6 +62,8 @@ class Relation(Node):
     ref: Ref
     schema: TableSchema | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # Descriptions by name.
+    column_properties: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    hooks: tuple[Hook, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +83,7 @@ class Query:
     viewable: bool = True
     # Digests of the variables that went into it, to say why it changed.
     origins: Mapping[str, str] = field(default_factory=dict)
+    template: Template | None = None  # Where only a build can render it; `sql` is then a draft.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +110,14 @@ class Check:
     where: str | None = None
     condition: str | None = None  # True of each bad row of the subject, taken by itself.
     unique: str | None = None  # The value that no two rows may share.
+    limit: int | None = None
+    # An aggregate over the bad rows, and the comparisons with it that make an error and a warning.
+    thresholds: tuple[str, str, str] | None = None
+
+    @property
+    def limited(self) -> str:
+        limit = self.limit
+        return self.bad_rows if limit is None else f"from {subquery(self.bad_rows)} limit {limit}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +125,9 @@ class TestNode(Node):
     check: Check
     query: Query
     owner: str | None = None  # The key of the node that it is declared on.
+    generic: str = ""  # Its kind, such as not_null, where YAML declares it.
+    failures: Ref | None = None  # Where its bad rows are stored.
+    unit: Mapping[str, Any] | None = None  # A unit test's fixtures. It runs before its owner.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +140,8 @@ class ExportNode(Node):
 @dataclass(frozen=True)
 class Graph:
     nodes: Mapping[str, Node]  # By key, each after its inputs.
+    beside: Mapping[str, Node] = field(default_factory=dict)  # Analyses and exposures: never built.
+    database: str = ""  # The name that SQL may put before the target's own tables.
 
     @cached_property
     def dependents(self) -> Mapping[str, list[str]]:
@@ -136,7 +157,9 @@ class Graph:
 
     def resolve(self, parts: tuple[str, ...]) -> Relation | None:
         """The node that a table name in SQL stands for."""
-        return self._by_name.get(tuple(part.lower() for part in parts))
+        folded = tuple(part.lower() for part in parts)
+        is_own = len(folded) == 3 and folded[0] == self.database.lower()
+        return self._by_name.get(folded) or (self._by_name.get(folded[1:]) if is_own else None)
 
     def upstream(self, keys: Iterable[str], depth: int | None = None) -> set[str]:
         return reach(keys, lambda key: self.nodes[key].inputs, depth)
@@ -160,11 +183,14 @@ class Graph:
         return isinstance(node, ModelNode) and node.is_view
 
 
-def names_of(relations: Iterable[Relation]) -> dict[tuple[str, ...], Relation]:
+def names_of(
+    relations: Iterable[Relation], tables_only: bool = False
+) -> dict[tuple[str, ...], Relation]:
     """Each relation under the names that SQL can call it by: its node's, and its table's."""
     by_node: dict[tuple[str, ...], Relation] = {}
     by_table: dict[tuple[str, ...], Relation] = {}
-    for node in relations:
+    # A source may declare a table that a seed or a model makes.
+    for node in sorted(relations, key=lambda node: node.kind != "source"):
         database, schema, name = ((part or "").lower() for part in (node.ref[2], *node.ref[:2]))
         by_node[tuple(node.name.lower().split(".", 1 if node.kind == "source" else 0))] = node
         if database:
@@ -173,7 +199,7 @@ def names_of(relations: Iterable[Relation]) -> dict[tuple[str, ...], Relation]:
             by_table[schema, name] = node
             if schema == "main":
                 by_table[(name,)] = node
-    return {**by_node, **by_table}
+    return by_table if tables_only else {**by_node, **by_table}
 
 
 def reach(

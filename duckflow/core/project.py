@@ -7,6 +7,7 @@ from typing import Any
 
 from duckflow.core.errors import Problem
 from duckflow.core.graph import Graph
+from duckflow.core.templates import Hook, Question
 
 IN_MEMORY = ":memory:"
 
@@ -29,6 +30,15 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Choices:
+    """What a call says about how the project is read, besides its target and its variables."""
+
+    profiles_dir: str | None = None  # Absolute.
+    profile: str | None = None
+    store_failures: bool = False
+
+
+@dataclass(frozen=True)
 class UnknownTable:
     """A name that is no node. It is a problem unless someone has put it in the database."""
 
@@ -45,4 +55,8 @@ class LoadedProject:
     target_dir: Path
     problems: tuple[Problem, ...] = ()
     unknown_tables: tuple[UnknownTable, ...] = ()
+    hooks: tuple[Hook, ...] = ()  # on-run-start and on-run-end.
+    is_dbt: bool = False  # It has a dbt_project.yml.
+    choices: Choices = Choices()
+    texts: Mapping[Question, str] = field(default_factory=dict)  # Answers for its templates.
     variables: Mapping[str, Any] = field(default_factory=dict)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from duckflow.core.columns import Column
-from duckflow.core.errors import EngineError
-from duckflow.core.graph import Check, Ref
+from duckflow.core.errors import DuckflowError
+from duckflow.core.graph import Check, ModelNode, Node, Query, Ref, TestNode
+from duckflow.core.templates import Answer, Run, Template
 from duckflow.core.trace import Trace
 
 
@@ -22,6 +23,11 @@ class Queries(Protocol):
 
 class Session(Queries, Protocol):
     """One thread's connection. Others see nothing of a transaction until it ends well."""
+
+    writes: int  # How many statements of its scripts may have changed rows or files.
+
+    def script(self, sql: str) -> Answer:
+        """Run the user's own statements, whatever they make or drop."""
 
     def execute(self, sql: str) -> int:
         """Run a statement; the number of rows that it changed."""
@@ -52,6 +58,14 @@ class Session(Queries, Protocol):
 
     def attach_for_writing(self, alias: str) -> None:
         """Make sure of one of the target's attached databases, or raise what is in the way."""
+
+
+class Renderer(Protocol):
+    """Renders, during a build, the templates that ask the database."""
+
+    def query(self, node: ModelNode | TestNode, session: Session, run: Run) -> Query: ...
+
+    def text(self, template: Template, node: Node | None, session: Session, run: Run) -> str: ...
 
 
 class Engine(Protocol):
@@ -124,7 +138,8 @@ class Probe:
 class Finding:
     bad_rows: int = 0
     sample: str = ""
-    error: EngineError | None = None
+    error: DuckflowError | None = None
+    reaches: tuple[bool, bool] | None = None  # Its check's thresholds, where it has any.
 
 
 @dataclass(frozen=True)

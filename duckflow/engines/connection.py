@@ -14,6 +14,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import EngineError, Place, ProjectError, suggest
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.templates import Answer
 from duckflow.parsing.tree import char_offset
 
 STORAGE_VERSION = "v1.5.0"  # What most drivers can open.
@@ -43,12 +44,20 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
         config.setdefault("storage_compatibility_version", STORAGE_VERSION)
     connection = duckdb.connect(path, config=config)
     settings = {**_SETTINGS, "file_search_path": str(root), **target.settings}
+    key = "extensions"
     try:
+        if "extensions" in target.options or "secrets" in target.options:
+            from duckflow.engines import extensions
+
+            extensions.load(connection, target.options)
+            key = "secrets"
+            extensions.create_secrets(connection, target.options)
+        key = "settings"
         for name, value in settings.items():
             connection.execute(f"set global {identifier(name)} = {literal(value)}")
     except duckdb.Error as error:
         connection.close()
-        raise ProjectError(f"in `settings`: {error}", Place("profiles.yml")) from None
+        raise ProjectError(f"in `{key}`: {error}", Place("profiles.yml")) from None
     return connection
 
 
@@ -82,6 +91,10 @@ class Cursor:
     def execute(self, sql: str) -> int:
         rows = self.rows(sql)
         return rows[0][0] if rows and type(rows[0][0]) is int else 0
+
+    def answer(self, sql: str) -> Answer:
+        rows = self.rows(sql)
+        return Answer([each[0] for each in self.connection.description or ()], rows)
 
     def columns(self, select: str) -> list[Column]:
         self.rows(f"select * from {subquery(select)} limit 0")

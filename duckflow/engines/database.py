@@ -15,9 +15,11 @@ from duckflow.core.errors import DuckflowError, EngineError, LockError, Place
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.templates import Answer
 from duckflow.core.trace import Trace
 from duckflow.engines import locks, state
 from duckflow.engines.connection import Cursor, attach_statement, connect, engine_error
+from duckflow.parsing.statements import Statement, split
 
 RelationKind = Literal["table", "view"]
 _Name = tuple[str, str, str]
@@ -163,6 +165,7 @@ class DuckDBSession(Cursor):
         # What the open transaction has changed; None outside one.
         self._relations: dict[_Name, RelationKind | None] | None = None
         self._traces: dict[str, Trace | None] = {}
+        self.writes = 0
 
     def explain(self, error: duckdb.Error, sql: str) -> EngineError:
         explained = engine_error(error, sql)
@@ -181,6 +184,10 @@ class DuckDBSession(Cursor):
         self._relations, self._traces = {}, {}
         try:
             yield
+            if self._traces and self._wrote_elsewhere():
+                # One transaction writes to one database. After a kill between the two, the next
+                # build finds the table altered.
+                self.execute("select 1; commit; begin")
             if self._traces:  # This also fails if the transaction has; COMMIT would not say.
                 entries = ((key, next(database.serials), t) for key, t in self._traces.items())
                 self.execute(state.insert_statement(entries))
@@ -200,6 +207,48 @@ class DuckDBSession(Cursor):
                 _apply(known, changes)
         finally:
             self._relations = None
+
+    def _wrote_elsewhere(self) -> bool:
+        refs = (trace.ref for trace in self._traces.values() if trace and trace.ref)
+        names = (*(self._relations or ()), *map(self._database.name_of, refs))
+        return any(
+            name[0] not in (self._database.target.database.lower(), "temp") for name in names
+        )
+
+    def script(self, sql: str) -> Answer:
+        answer = Answer((), ())
+        for statement in split(sql):
+            if statement.opening.startswith(("begin", "commit")):
+                continue  # The transactions are duckflow's.
+            answer = self.answer(statement.text) if statement.only_reads else self._write(statement)
+        return answer
+
+    def _write(self, statement: Statement) -> Answer:
+        database, words = self._database, statement.text.lower().replace('"', "")
+        for entry in database.target.attach if self._relations is None else ():
+            is_ours = entry["type"] == "duckdb" and not entry.get("read_only")
+            if is_ours and f"{entry['alias'].lower()}." in words:
+                self.attach_for_writing(entry["alias"])
+        defines = statement.opening.startswith(("create", "drop", "alter", "attach", "import"))
+        before = self._catalog() if defines else {}
+        answer = self.answer(statement.text)
+        self.writes += not statement.changes_no_rows
+        if defines:
+            changes = dict.fromkeys(before) | self._catalog()
+            changes = {name: kind for name, kind in changes.items() if before.get(name) != kind}
+            if self._relations is None:
+                _apply(database.relations, changes)
+            else:
+                self._relations |= changes
+        if statement.opening.startswith("drop schema"):
+            database.schemas.clear()
+        database.changed = True
+        database.made_views |= defines
+        return answer
+
+    def _catalog(self) -> dict[_Name, RelationKind | None]:
+        name_of, rows = self._database.name_of, self.rows(_RELATIONS)
+        return {name_of(Ref(schema, name, database)): kind for database, schema, name, kind in rows}
 
     def kind_of(self, ref: Ref) -> RelationKind | None:
         name = self._database.name_of(ref)

@@ -31,6 +31,7 @@ class FileExport:
         label = os.path.normpath(os.path.join(project.target.external_root, given))
         path = Path(os.path.realpath(project.root / label))
         self._site = Site(path, label, Owner.of(project, path.parent))
+        self._site.takes_over = bool(node.config.get("external"))
         self._live: Generation | None = None
         self._new = Generation(os.urandom(6).hex())
         self._keys: list[Column] = []

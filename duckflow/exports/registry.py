@@ -17,7 +17,7 @@ KINDS = {
 }
 KEYS = (
     *KINDS, "name", "mode", "key", "where", "protect_from_empty", "format", "partition_by",
-    "compression", "ambiguous_keys", "delimiter", "header",
+    "compression", "ambiguous_keys", "external", "delimiter", "header",
     "batch_size", "params",
 )  # fmt: skip
 MODES = ("overwrite", "append", "merge", "error", "ignore")

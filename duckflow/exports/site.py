@@ -6,6 +6,7 @@ new generation before it is swapped in, so after a kill the files show which gen
 
 import json
 import os
+import re
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ from duckflow.exports.owner import Owner
 
 MARKER_VERSION = 1
 THE_FILE = ""  # The name of the one file, where the export is no folder.
+_WRITTEN_BY_DBT = re.compile(r"|(.*/)?data_\d+\.[\w.]+")
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Site:
         self._aside = self._home / "aside"
         self.staged = self._home / "staged"
         self._known: list[Generation] = []
+        self.takes_over = False  # What dbt wrote for the same model is replaced, as dbt would.
 
     def ledger(self, generation: Generation) -> Path:
         return self._home / f"sent-{generation.id}"
@@ -64,6 +67,14 @@ class Site:
         present = self.listing()
         if not present and not (self.path.exists() and self._marker.exists()):
             return None
+        if (
+            self.takes_over
+            and present
+            and not self._marker.exists()
+            and all(map(_WRITTEN_BY_DBT.fullmatch, present))
+        ):
+            self._known = [Generation(files={n: ["", *times] for n, times in present.items()})]
+            return self._known[0]
         if not self._marker.exists():
             raise DataError(
                 "already exists, and duckflow did not write it",

@@ -1,30 +1,44 @@
 """Read every file of a project, and make its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from duckflow import __version__
 from duckflow.core import secrets
 from duckflow.core.errors import Place
-from duckflow.core.graph import ExportNode, Graph, Node, Relation, TestNode, names_of
+from duckflow.core.graph import (
+    ExportNode,
+    Graph,
+    ModelNode,
+    Node,
+    Query,
+    Ref,
+    Relation,
+    TestNode,
+    names_of,
+)
 from duckflow.core.positions import place_of_word
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.trace import digest
-from duckflow.project import nodes
-from duckflow.project.configs import config_problems, is_enabled, table_of
+from duckflow.project import dbt_files, hooks, nodes, promises
+from duckflow.project.configs import config_problems, is_enabled, refusal_of
 from duckflow.project.declared_tests import DeclaredTests
 from duckflow.project.drafts import Draft, file_drafts
+from duckflow.project.exposures import exposures_in
 from duckflow.project.inputs import TARGET_DIR, Inputs
 from duckflow.project.linking import Linker
+from duckflow.project.naming import Naming
 from duckflow.project.nodes import Kinds
 from duckflow.project.ordering import ordered
+from duckflow.project.packages import Packages
 from duckflow.project.profiles import read_target
-from duckflow.project.properties import describe, source_drafts, yaml_documents
+from duckflow.project.properties import describe, give_layers, source_drafts, yaml_documents
+from duckflow.project.queries import named_nodes
 from duckflow.project.schemas import read_schemas
 from duckflow.project.scope import World
-from duckflow.project.settings import Settings, merged
 from duckflow.project.templates import Templates
+from duckflow.project.unit_tests import UnitTests
 from duckflow.project.yaml_files import Section
 
 # DuckDB settings that change how long a query takes, and nothing else.
@@ -38,38 +52,43 @@ class Assembly:
         self, inputs: Inputs, target: str | None, variables: Mapping[str, Any], kinds: Kinds
     ) -> None:
         self._inputs, self._kinds = inputs, kinds
-        self._settings = settings = Settings.read(inputs)
-        macros = {
-            file: inputs.read(file)
-            for folder in settings.folders("macro-paths")
-            for file in inputs.under(folder, ".sql")
-        }
+        self._packages = packages = Packages.read(inputs)
+        self._settings = settings = packages.root
         world = World(inputs, dict(variables))
-        self.templates = Templates(world, macros)
+        self.templates = Templates(world, packages.macros())
         self._profile, self._target = read_target(self.templates, settings, target)
         world.target = _target_value(self._target, self._profile)
-        declared = settings.document.like(settings.variables())
-        world.variables |= self.templates.render_values(declared, declared.place()) | dict(
-            variables
-        )
+        declared = settings.document.like(settings.variables(settings.name or ""))
+        if not inputs.is_dbt:  # dbt renders a variable where it is used, so it may hold a `ref`.
+            declared = self.templates.render_values(declared, declared.place())
+        world.variables = {**declared, **variables}
+        world.package_variables = packages.variables(variables)
+        self._naming = Naming(self.templates, self._target)
+        self._documents: list[tuple[str, Section]] = []  # Each with its package.
 
     def project(self) -> LoadedProject:
-        inputs, target = self._inputs, self._target
-        secrets.remember_within(self.templates.world.variables)  # Python steps get them all.
+        inputs, target, world = self._inputs, self._target, self.templates.world
+        secrets.remember_within(world.variables)  # Python steps get them all.
+        world.texts |= self._packages.docs()
         drafts = self._drafts()
         self._configure(drafts)
         schemas = read_schemas(
-            inputs, self._settings, [each for each in drafts if each.kind != "test"]
+            inputs, self._settings, [each for each in drafts if each.is_relation]
         )
         drafts = [draft for draft in drafts if is_enabled(draft.config)]
-        bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.kind != "test"}
+        bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.is_relation}
         results = sorted(item for item in target.settings.items() if item[0].lower() not in _TUNING)
         definition = {"the target or duckflow's version": digest(results, __version__)}
-        linker = Linker(inputs, target, names_of(bare.values()), definition)
+        # In dbt, a table's name in SQL never stands for a model that is built under another.
+        linker = Linker(inputs, target, names_of(bare.values(), inputs.is_dbt), definition)
+        linker.by_key = {node.key: node for node in bare.values()}
         made = self._nodes(drafts, bare, linker)
         inputs.problems += nodes.clashes(made)
         by_key: dict[str, Node] = {n.key: n for n in [*linker.quoted_paths.values(), *made]}
-        graph = Graph(ordered(by_key, inputs.problems))
+        beside = {f"{node.kind}:{node.name}": node for node in self._beside(drafts, linker)}
+        graph = Graph(ordered(by_key, inputs.problems), beside, target.database)
+        run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
+        may_make_tables = inputs.is_dbt or run_hooks or any(getattr(n, "hooks", ()) for n in made)
         return LoadedProject(
             inputs.root,
             self._settings.name or self._profile,
@@ -77,66 +96,86 @@ class Assembly:
             graph,
             inputs.root / TARGET_DIR,
             tuple(dict.fromkeys(inputs.problems)),
-            tuple(dict.fromkeys(linker.unknown)),
-            variables=self.templates.world.variables,
+            () if may_make_tables else tuple(dict.fromkeys(linker.unknown)),
+            variables=world.variables,
+            hooks=run_hooks,
+            is_dbt=inputs.is_dbt,
+            choices=inputs.choices,
+            texts={key: text for key, text in world.texts.items() if key[0] != "doc"},
         )
 
     def _drafts(self) -> list[Draft]:
-        inputs, settings, templates = self._inputs, self._settings, self.templates
-        drafts = list(file_drafts(inputs, settings))
-        for draft in drafts:
-            keys = ("data_tests", "tests") if draft.kind == "test" else (f"{draft.kind}s",)
-            with inputs.reporting(draft.place):
-                layers = (layer for key in keys for layer in settings.config_for(key, draft.fqn))
-                draft.layers = [
-                    templates.render_values(layer, layer.place()) for layer in layers if layer
-                ]
-        by_name: dict[tuple[str, str], Draft] = {
-            (draft.kind, draft.name): draft for draft in drafts
-        }
+        inputs, packages, templates = self._inputs, self._packages, self.templates
+        drafts: list[Draft] = []
         sources: list[Draft] = []
-        for document in yaml_documents(inputs, settings):
-            with inputs.reporting(document.place()):
-                sources += source_drafts(document, templates, settings, self._kinds.source_keys)
-            with inputs.reporting(document.place()):
-                drafts += describe(document, by_name, templates, settings)
+        for settings in packages:
+            own, package = list(file_drafts(inputs, settings)), settings.name or ""
+            for draft in own:
+                give_layers(draft, packages, templates)
+            by_name: dict[tuple[str, str], Draft] = {(each.kind, each.name): each for each in own}
+            for document in yaml_documents(inputs, settings):
+                self._documents.append((package, document))
+                with inputs.reporting(document.place()):
+                    keys = self._kinds.source_keys
+                    sources += source_drafts(document, templates, packages, package, keys)
+                with inputs.reporting(document.place()):
+                    own += describe(document, by_name, templates, packages, package)
+            drafts += own
         return sources + drafts
 
     def _configure(self, drafts: list[Draft]) -> None:
         """A template's config can rename its table, so those that name it are rendered again."""
-        refs = self.templates.world.refs
         for draft in drafts:
-            draft.config = merged(draft.layers)
-            if draft.kind != "test":
-                refs[draft.question] = table_of(draft, self._target)
+            draft.settle()
+            self._name(draft)
         for draft in drafts:
             self._render(draft, names_known=False)
             if draft.rendering and draft.text and (inline := draft.rendering.config):
                 lines = {key: place_of_word("", draft.text, key).line or 1 for key in inline}
                 draft.layers.append(Section.at(draft.place, inline, lines))
-                draft.config = merged(draft.layers)
-        refs.clear()
+                draft.settle()
+        self.templates.world.refs.clear()
         for draft in filter(lambda draft: is_enabled(draft.config), drafts):
-            self._inputs.problems += config_problems(draft, self._kinds.source_keys)
-            if draft.kind != "test":
-                refs[draft.question] = table_of(draft, self._target)
+            is_dbt = self._inputs.is_dbt
+            self._inputs.problems += config_problems(draft, self._kinds.source_keys, is_dbt)
+            self._name(draft)
         for draft in drafts:
             if draft.rendering and not self.templates.is_current(draft.rendering, names_known=True):
                 self._render(draft, names_known=True)
 
+    def _name(self, draft: Draft) -> None:
+        world = self.templates.world
+        if draft.is_relation:
+            world.refs.setdefault(draft.question, Ref("main", draft.name))
+            with self._inputs.reporting(draft.place):
+                ref = world.refs[draft.question] = self._naming.table_of(draft)
+                if draft.kind == "source" and (location := dbt_files.external_location(draft, ref)):
+                    world.texts["external", *draft.fqn[-2:]] = location
+
     def _render(self, draft: Draft, names_known: bool) -> None:
         draft.rendering = None
-        if draft.text is not None and is_enabled(draft.config):
-            own = None if draft.kind == "test" else draft.question
+        may_enable_itself = not names_known and "enabled" in (draft.text or "")
+        if draft.text is not None and (is_enabled(draft.config) or may_enable_itself):
             with self._inputs.reporting(draft.place):
-                draft.rendering = self.templates.render(draft.text, draft.place, own, names_known)
+                draft.rendering = self.templates.render(draft.template, names_known)
 
     def _bare(self, draft: Draft, schema: Any) -> Relation:
         """The node without its SQL, which is all that others need to name it."""
-        columns = {}
+        templates, package = self.templates, draft.package
+        description, columns, properties = "", {}, {}
+        ref = templates.world.refs[draft.question]
         with self._inputs.reporting(draft.place):
-            entries = draft.properties.named_sections("columns")
-            columns = {str(each["name"]): str(each.get("description") or "") for each in entries}
+            description = promises.description_of(draft.properties, templates, package)
+            for each in draft.properties.named_sections("columns"):
+                columns[str(each["name"])] = promises.description_of(each, templates, package)
+                properties[str(each["name"])] = promises.column_properties(each, templates, package)
+            if draft.config.get("materialized") == "external" and draft.kind == "model":
+                export = dbt_files.external_export(draft, ref, templates)
+                draft.config["exports"] = [*draft.config.get("exports", ()), export]
+        if draft.kind == "source" and (
+            location := templates.world.texts.get(("external", *draft.fqn[-2:]))
+        ):
+            draft.config["external_location"] = location
         return Relation(
             name=draft.name,
             kind=draft.kind,
@@ -144,39 +183,70 @@ class Assembly:
             config=draft.config,
             fqn=draft.fqn,
             tags=tuple(map(str, draft.config.get("tags", ()))),
-            description=str(draft.properties.get("description") or ""),
-            ref=self.templates.world.refs[draft.question],
+            description=description,
+            refusal=refusal_of(draft, templates.macros),
+            ref=ref,
             schema=schema,
             columns=columns,
+            column_properties=properties,
         )
 
     def _nodes(
         self, drafts: list[Draft], bare: Mapping[int, Relation], linker: Linker
     ) -> list[Relation | TestNode | ExportNode]:
-        kinds, macros = self._kinds, self.templates.macros_digest
-        declared = DeclaredTests(self.templates, self._settings, linker, kinds)
+        kinds, templates, naming = self._kinds, self.templates, self._naming
+        declared = DeclaredTests(templates, self._packages, linker, kinds, naming)
         made: list[Relation | TestNode | ExportNode] = []
+        models: dict[str, tuple[Draft, ModelNode]] = {}
         for draft in drafts:
             relation = bare.get(id(draft))
             with self._inputs.reporting(replace(draft.place, line=draft.place.line or 1)):
                 if relation is None:
-                    made += [nodes.sql_test_node(draft, linker, macros)] if draft.rendering else []
+                    if draft.kind == "test" and draft.rendering:
+                        made += filter(
+                            None, [nodes.sql_test_node(draft, linker, templates, naming)]
+                        )
                     continue
-                made.append(relation)  # It stays so if its SQL has a problem.
+                made.append(node := relation)  # It stays so if its SQL has a problem.
                 if draft.text is None:
-                    made[-1] = nodes.source_node(draft, relation, linker, kinds)
+                    node = nodes.source_node(draft, relation, linker, kinds)
                 elif draft.rendering:
-                    made[-1] = nodes.model_node(draft, relation, linker, macros)
+                    node = nodes.model_node(draft, relation, linker, templates)
+                    models[draft.name] = draft, node
+                made[-1] = promises.completed(node, draft, templates, linker)
             if relation:
                 with self._inputs.reporting(draft.place):
                     made += declared.on(relation, draft.properties)
                 made += nodes.export_nodes(draft, relation, linker, kinds)
+        units = UnitTests(templates, self._packages, models)
+        for _, document in self._documents:
+            with self._inputs.reporting(document.place()):
+                made += units.declared_in(document)
         return made
+
+    def _beside(self, drafts: list[Draft], linker: Linker) -> Iterator[Node]:
+        """An analysis need not be one query, so its SQL is not read."""
+        for draft in drafts:
+            if draft.kind == "analysis" and (rendering := draft.rendering):
+                template = draft.template if rendering.is_late else None
+                yield ModelNode(
+                    name=draft.name, kind="analysis", place=draft.place, fqn=draft.fqn,
+                    inputs=tuple(key for key in named_nodes(rendering) if key in linker.by_key),
+                    config=draft.config, ref=Ref("", draft.name), materialized="analysis",
+                    query=Query(rendering.sql, template=template),
+                )  # fmt: skip
+        for package, document in self._documents:
+            with self._inputs.reporting(document.place()):
+                yield from exposures_in(document, package, self.templates, linker)
 
 
 def _target_value(target: Target, profile: str | None) -> dict[str, Any]:
     """What templates see as `target`."""
-    shown = ("name", "type", "schema", "database", "path", "threads", "external_root")
-    return {"profile_name": profile, "target_name": target.name} | {
-        k: getattr(target, k) for k in shown
+    shown = {k: getattr(target, k) for k in ("name", "type", "schema", "threads", "external_root")}
+    named = str(target.options.get("database") or "")
+    return shown | {
+        "profile_name": profile,
+        "target_name": target.name,
+        "database": named if target.attachment(named) else target.database,
+        "path": target.path,
     }

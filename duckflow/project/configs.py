@@ -1,34 +1,56 @@
-"""The settings of a node: which there are, what they may be, and how they name its table."""
+"""The settings of a node: which there are, what they may be, and which duckflow cannot follow."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from duckflow.core.errors import Problem, suggest
-from duckflow.core.graph import OWN_SCHEMA, Ref
-from duckflow.core.project import Target
+from duckflow.project import dbt_files
 from duckflow.project.drafts import Draft
+from duckflow.templating.macros import Macros
 
 # These change no data, so changing them rebuilds nothing.
-DESCRIPTIVE = ("tags", "meta", "docs", "description", "enabled", "exports")
+DESCRIPTIVE = (
+    "tags",
+    "meta",
+    "docs",
+    "description",
+    "enabled",
+    "exports",
+    "group",
+    "access",
+    "freshness",
+    "loaded_at_field",
+    "loaded_at_query",
+)
 _NAMING = ("schema", "alias", "database")
+_BUILT = (*_NAMING, "pre_hook", "post_hook", "sql_header", "persist_docs")
+TEST_SETTINGS = (
+    *_NAMING, "severity", "where", "error_if", "warn_if", "fail_calc", "limit", "store_failures",
+    "store_failures_as",
+)  # fmt: skip
+_OWN_MERGE = (
+    "merge_clauses", "merge_update_condition", "merge_insert_condition", "merge_on_using_columns",
+    "merge_update_set_expressions",
+)  # fmt: skip
 _KEYS = {
     "model": (
-        *_NAMING, "materialized", "unique_key", "incremental_strategy", "on_schema_change",
+        *_BUILT, "materialized", "unique_key", "incremental_strategy", "on_schema_change",
         "full_refresh", "merge_update_columns", "merge_exclude_columns", "incremental_predicates",
-        "predicates",
+        "predicates", "contract", "constraints", "location", "format", "delimiter", "options",
     ),
     "snapshot": (
-        *_NAMING, "materialized", "target_schema", "unique_key", "strategy", "updated_at",
+        *_BUILT, "materialized", "target_schema", "unique_key", "strategy", "updated_at",
         "check_cols", "hard_deletes", "invalidate_hard_deletes", "dbt_valid_to_current",
         "snapshot_meta_column_names",
     ),
-    "seed": _NAMING,
-    "source": (*_NAMING, "identifier"),
-    "test": ("severity", "where"),
+    "seed": (*_BUILT, "column_types", "quote_columns"),
+    "analysis": (),
+    "source": (*_NAMING, "identifier", "external_location", "formatter"),
+    "test": TEST_SETTINGS,
 }  # fmt: skip
 _CHOICES = {
-    "materialized": ("view", "table", "ephemeral", "incremental", "snapshot"),
-    "incremental_strategy": ("append", "delete+insert", "merge"),
+    "materialized": ("view", "table", "ephemeral", "incremental", "snapshot", "external"),
+    "incremental_strategy": ("append", "delete+insert", "merge", "default"),
     "on_schema_change": ("ignore", "fail", "append_new_columns", "sync_all_columns"),
     "strategy": ("timestamp", "check"),
     "hard_deletes": ("ignore", "invalidate", "new_record"),
@@ -36,17 +58,21 @@ _CHOICES = {
 }
 
 
-def config_problems(draft: Draft, source_keys: Collection[str]) -> Iterator[Problem]:
+def config_problems(draft: Draft, source_keys: Collection[str], is_dbt: bool) -> Iterator[Problem]:
     config = draft.config
     reading = source_keys if draft.kind in ("source", "seed") else ()
     known = (*DESCRIPTIVE, *_KEYS[draft.kind], *reading)
     for key, value in config.items():
+        if is_dbt and (key not in known or key in ("materialized", "incremental_strategy")):
+            continue  # What would change a result is in `refusal_of`.
         if key not in known:
             message = f'unknown setting "{key}" for a {draft.kind}{suggest(key, known)}'
             yield Problem(message, draft.place_of(key))
         elif key in _CHOICES and value is not None and str(value).lower() not in _CHOICES[key]:
             advice = suggest(str(value), _CHOICES[key]) or f"; use {', '.join(_CHOICES[key])}"
             yield Problem(f'`{key}` cannot be "{value}"{advice}', draft.place_of(key))
+    if not str(config.get("limit") or 0).isdigit() and draft.kind == "test":
+        yield Problem("`limit` is a number of rows", draft.place_of("limit"))
     if draft.kind == "snapshot" or config.get("materialized") == "snapshot":
         needed = {"timestamp": ["updated_at"], "check": ["check_cols"]}.get(
             config.get("strategy", ""), []
@@ -60,20 +86,22 @@ def is_enabled(config: Mapping[str, Any]) -> bool:
     return str(config.get("enabled", True)).lower() != "false"
 
 
-def table_of(draft: Draft, target: Target) -> Ref:
-    config = draft.config
-    if config.get("materialized") == "ephemeral":
-        return Ref(OWN_SCHEMA, f"ephemeral:{draft.name}")
-    if draft.kind == "source":
-        schema, name = (
-            config.get("schema") or draft.fqn[-2],
-            config.get("identifier") or draft.fqn[-1],
-        )
-    else:
-        custom = f"{target.schema}_{config['schema']}" if config.get("schema") else target.schema
-        schema, name = config.get("target_schema") or custom, config.get("alias") or draft.name
-    database = config.get("database") or target.database
-    # `shop.orders` would be ambiguous in a database that is called shop too.
-    names = (target.database, *(each["alias"] for each in target.attach))
-    is_plain = database == target.database and str(schema).lower() not in map(str.lower, names)
-    return Ref(str(schema), str(name), None if is_plain else database)
+def refusal_of(draft: Draft, macros: Macros) -> str:
+    """What the node needs that duckflow does not have, as the rest of a sentence about it."""
+    config = dbt_files.source_settings(draft) if draft.kind == "source" else draft.config
+    kind = config.get("materialized") or "view" if draft.kind == "model" else draft.kind
+    strategy = config.get("incremental_strategy") or "default"
+    needs = ""
+    if config.get("plugin") or config.get("glue_register"):
+        needs = f'the dbt-duckdb plugin "{config.get("plugin") or "glue"}"'
+    elif draft.kind == "model" and kind not in _CHOICES["materialized"]:
+        needs = f'the materialisation "{kind}"'
+    elif macros.named(f"materialization_{kind}", macros.root):
+        needs = f'the project\'s own materialisation "{kind}"'
+    elif kind == "incremental" and strategy not in _CHOICES["incremental_strategy"]:
+        needs = f'the incremental strategy "{strategy}"'
+    elif kind == "incremental" and (key := next(filter(config.get, _OWN_MERGE), None)):
+        needs = f"the setting `{key}`"
+    elif kind == "external" and (key := dbt_files.unsupported_option(config)):
+        needs = f"the write option `{key}`"
+    return needs and f"needs {needs}, which duckflow does not support"

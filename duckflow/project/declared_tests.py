@@ -1,40 +1,55 @@
 """The tests that YAML declares on a relation and on its columns."""
 
+import hashlib
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from duckflow.core.errors import Place, ProjectError, suggest
-from duckflow.core.graph import Query, Relation, TestNode
-from duckflow.core.quoting import identifier, name_parts
-from duckflow.project.configs import config_problems, is_enabled
+from duckflow.core.graph import Check, Query, Ref, Relation, TestNode
+from duckflow.core.quoting import identifier, name_parts, subquery
+from duckflow.core.templates import Template
+from duckflow.project import nodes
+from duckflow.project.configs import TEST_SETTINGS, config_problems, is_enabled
 from duckflow.project.drafts import Draft
 from duckflow.project.linking import Linked, Linker, Origin, unknown_table
-from duckflow.project.nodes import Kinds, test_node
-from duckflow.project.properties import COLUMN_KEYS, TEST_KEYS
-from duckflow.project.settings import Settings, merged
+from duckflow.project.naming import Naming
+from duckflow.project.packages import Packages
+from duckflow.project.properties import COLUMN_KEYS, TEST_KEYS, give_layers
 from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
 
-_CONFIG_KEYS = ("severity", "where", "tags", "enabled", "meta")
+_CONFIG_KEYS = (*TEST_SETTINGS, "tags", "enabled", "meta")
 _OTHER_KEYS = ("name", "description", "config", "arguments", "column_name", "test_name")
-_RELATION_CALL = re.compile(r"\s*(ref|source)\s*\(.*\)\s*", re.DOTALL)
+_CALL = re.compile(r"\s*(ref|source|var|env_var|doc)\s*\(.*\)\s*", re.DOTALL)
+_LONGEST_ALIAS = 63
+# The names that dbt gives to the columns of the failures that it stores.
+_STORED_AS = {"unique": "unique_field, n_records", "accepted_values": "value_field, n_records"}
 _signature = cache(inspect.signature)
+
+
+class _Text(Ref):
+    """A subject that SQL knows as a file or a call."""
+
+    @property
+    def sql(self) -> str:
+        return self.name
 
 
 class DeclaredTests:
     def __init__(
-        self, templates: Templates, settings: Settings, linker: Linker, kinds: Kinds
+        self,
+        templates: Templates,
+        packages: Packages,
+        linker: Linker,
+        kinds: nodes.Kinds,
+        naming: Naming,
     ) -> None:
-        self._templates, self._settings, self._linker, self._kinds = (
-            templates,
-            settings,
-            linker,
-            kinds,
-        )
+        self._templates, self._packages, self._linker = templates, packages, linker
+        self._kinds, self._naming = kinds, naming
         self._names: dict[str, int] = {}
 
     def on(self, relation: Relation, entry: Section) -> Iterator[TestNode]:
@@ -42,7 +57,7 @@ class DeclaredTests:
         for holder in (entry, *entry.named_sections("columns")):
             column = Section() if holder is entry else holder
             if column:
-                inputs.problems += column.unknown_keys(COLUMN_KEYS, "a column")
+                inputs.note_unknown(column.unknown_keys(COLUMN_KEYS, "a column"))
             for key in TEST_KEYS:
                 for item in holder.items_under(key):
                     place = item.place() if isinstance(item, Section) else holder.place(key)
@@ -54,52 +69,127 @@ class DeclaredTests:
         self, relation: Relation, column: Section, item: Any, place: Place
     ) -> TestNode | None:
         kind, given = _kind_and_settings(item, place)
-        if kind not in self._kinds.checks:
-            raise ProjectError(f'unknown test "{kind}"{suggest(kind, self._kinds.checks)}')
-        given = self._templates.render_values(given, place)
+        macro = self._macro(kind, relation.fqn[0])
         arguments = {k: v for k, v in given.items() if k not in (*_CONFIG_KEYS, *_OTHER_KEYS)}
         arguments |= given.section("arguments")
-        column_name = (
-            arguments.pop("column_name", None) or given.get("column_name") or column.get("name")
-        )
-        self._check_arguments(kind, arguments, given, column_name)
-        name = str(given.get("name") or self._name(kind, relation, str(column_name), arguments))
-
-        draft = Draft(name, "test", place, (*relation.fqn[:-1], name), properties=given)
-        draft.layers = [
-            layer for key in TEST_KEYS for layer in self._settings.config_for(key, draft.fqn)
-        ]
-        inherited = {"tags": column.get("tags", [])}
-        own = given.like({key: given[key] for key in _CONFIG_KEYS if key in given})
-        draft.layers += [own, given.section("config")]
-        draft.config = merged([inherited, *draft.layers])
-        self._linker.inputs.problems += config_problems(draft, ())
+        if name := arguments.get("column_name") or given.get("column_name") or column.get("name"):
+            arguments["column_name"] = identifier(str(name)) if column.get("quote") else str(name)
+        draft = self._draft(kind, relation, column, given, arguments)
+        if macro and is_enabled(draft.config):
+            self._render(draft, macro, relation, arguments)
+        self._linker.inputs.problems += config_problems(draft, (), self._linker.inputs.is_dbt)
         if not is_enabled(draft.config):
             return None
+        if macro:
+            test = nodes.sql_test_node(draft, self._linker, self._templates, self._naming)
+        else:
+            rendered = self._templates.render_values(given.like(arguments), place, draft.package)
+            test = self._built_in(kind, draft, relation, rendered)
+        return test and replace(test, owner=relation.key, generic=kind.rpartition(".")[2])
 
-        inputs = [relation.key]
-        if "to" in arguments:
-            parent = self._relation(str(arguments["to"]), place)
-            arguments["to"] = parent.ref.sql
-            inputs.append(parent.key)
-        is_name = not re.search(r'["(.|]', str(column_name)) or column.get("quote")
-        value = identifier(str(column_name)) if is_name else f"({column_name})"
-        where = draft.config.get("where")
-        check = self._kinds.checks[kind](relation.ref, value, where, **arguments)
-        linked = Linked(Query(check.bad_rows), list(dict.fromkeys(inputs)))
-        if where or not is_name or arguments.get("quote") is False:  # These are SQL of the user's.
-            linked = self._linker.link(check.bad_rows, Origin(place))
-            if linked.query.sql != check.bad_rows.rstrip():
-                check = replace(check, bad_rows=linked.query.sql, subject=None)
-        return test_node(draft, linked, check, self._linker, relation.key)
+    def _macro(self, kind: str, package: str) -> str | None:
+        """What to call for a kind of test that is not built in."""
+        macros, (namespace, _, name) = self._templates.macros, kind.rpartition(".")
+        packages = [namespace] if namespace else [package, macros.root]
+        macro = macros.named(f"test_{name}", *packages)
+        if kind in self._kinds.checks:
+            macro = macro or macros.dispatched(f"test_{name}", None, "")
+        elif not macro:
+            known = [
+                f"{each}.".removeprefix(f"{macros.root}.") + name.removeprefix("test_")
+                for each, names in macros.by_package.items()
+                for name in names
+                if name.startswith("test_")
+            ]
+            raise ProjectError(
+                f'unknown test "{kind}"{suggest(kind, [*self._kinds.checks, *known])}'
+            )
+        return macro and f"{macro.package}.{macro.name}".lstrip(".")
 
-    def _check_arguments(
-        self, kind: str, arguments: dict[str, Any], given: Section, column: object
+    def _draft(
+        self,
+        kind: str,
+        relation: Relation,
+        column: Section,
+        given: Section,
+        arguments: Mapping[str, Any],
+    ) -> Draft:
+        name, alias = _names(kind, relation, arguments)
+        name, alias = (str(given["name"]),) * 2 if given.get("name") else (name, alias)
+        count = self._names[name.lower()] = self._names.get(name.lower(), 0) + 1
+        name = name if count == 1 else f"{name}_{count}"
+        folders = relation.fqn[:1] if relation.kind == "source" else relation.fqn[:-1]
+        draft = Draft(name, "test", given.place(), (*folders, name), properties=given)
+        give_layers(draft, self._packages, self._templates)
+        tags = [
+            {"tags": each["tags"]} for each in (column, column.section("config")) if "tags" in each
+        ]
+        own = given.like({key: given[key] for key in _CONFIG_KEYS if key in given})
+        draft.layers[:0] = [given.like(each) for each in (*tags, {"alias": alias})]
+        draft.layers += [
+            self._templates.render_values(layer, draft.place, draft.package)
+            for layer in (own, given.section("config"))
+        ]
+        draft.settle()
+        return draft
+
+    def _render(
+        self, draft: Draft, macro: str, relation: Relation, arguments: Mapping[str, Any]
     ) -> None:
+        """Make the draft a template that calls the test's macro."""
+        names = relation.fqn[-2:] if relation.kind == "source" else (relation.name,)
+        subject = f"{'source' if relation.kind == 'source' else 'ref'}(*_subject)"
+        values = {"_subject": names, "_arguments": _with_calls_marked(arguments)}
+        if where := draft.config.get("where"):
+            values["_where"] = where
+            subject = f"'(select * from ' ~ {subject} ~ ' where ' ~ _where ~ '\\n) dbt_subquery'"
+        draft.text = f"{{{{ {macro}(model={subject}, **render_arguments(_arguments)) }}}}"
+        draft.values = values
+        draft.rendering = self._templates.render(draft.template)
+        # What the macro sets is a default for the YAML, though it wins over the project's file.
+        draft.layers.insert(-2, Section.at(draft.place, draft.rendering.config))
+        draft.settle()
+
+    def _built_in(
+        self, kind: str, draft: Draft, relation: Relation, arguments: Section
+    ) -> TestNode | None:
+        column = arguments.pop("column_name", None)
+        self._check_arguments(kind, arguments, column)
+        inputs, subject = [relation.key], self._subject(relation)
+        is_plain = subject is relation.ref
+        if "to" in arguments:
+            if (parent := self._relation(str(arguments["to"]), draft)) is None:
+                return None
+            is_plain &= self._subject(parent) is parent.ref
+            arguments["to"] = self._subject(parent).sql
+            inputs.append(parent.key)
+        is_name = not re.search(r"""["(.|:'+]|\s(is|and|or)\s""", column, re.IGNORECASE)
+        is_quoted = re.fullmatch(r'"[^"]*"', column)
+        value = identifier(column) if is_name else column if is_quoted else f"({column})"
+        where = draft.config.get("where")
+        check: Check = self._kinds.checks[kind](subject, value, where, **arguments)
+        if nodes.stores_failures(draft, self._linker) and kind != "not_null":
+            shown = f"{value} as from_field" if kind == "relationships" else "*"
+            names = f"({_STORED_AS[kind]})" if kind in _STORED_AS else ""
+            check = Check(f"select {shown} from {subquery(check.bad_rows)} as _failures{names}")
+        linked = Linked(Query(check.bad_rows), [])
+        has_sql = where or not (is_name or is_quoted) or arguments.get("quote") is False
+        if has_sql or not is_plain:
+            linked = self._linker.link(check.bad_rows, Origin(draft.place))
+            if linked.query.sql != check.bad_rows.rstrip() or not is_plain:
+                check = replace(check, bad_rows=linked.query.sql, subject=None)
+        linked = Linked(linked.query, list(dict.fromkeys([*inputs, *linked.inputs])))
+        return nodes.test_node(draft, linked, check, self._linker, self._naming)
+
+    def _subject(self, relation: Relation) -> Ref:
+        external = relation.kind == "source" and relation.config.get("external_location")
+        return _Text("", external) if external else relation.ref
+
+    def _check_arguments(self, kind: str, arguments: Section, column: object) -> None:
         parameters = _signature(self._kinds.checks[kind]).parameters.values()
         own = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
         known = (*own, *_CONFIG_KEYS, *_OTHER_KEYS)
-        if unknown := given.like(arguments).unknown_keys(known, f"the test {kind}"):
+        if unknown := arguments.unknown_keys(known, f"the test {kind}"):
             raise ProjectError(unknown)
         for key in arguments.keys() - own.keys():
             raise ProjectError(f"`{key}` belongs under `config`, not under `arguments`")
@@ -111,25 +201,44 @@ class DeclaredTests:
                 f"the test {kind} needs a column: put it under one, or give `column_name`"
             )
 
-    def _relation(self, written: str, place: Place) -> Relation:
-        if _RELATION_CALL.fullmatch(written):
-            asked = self._templates.render(f"{{{{ {written} }}}}", place, None, True).answers
-            written = next(".".join(name) for kind, *name in asked if kind in ("ref", "source"))
+    def _relation(self, written: str, draft: Draft) -> Relation | None:
+        """None where dbt would drop the test, as it does one on a model that is disabled."""
         node, _ = self._linker.resolve(tuple(name_parts(written)))
-        if node is None:
-            raise ProjectError([unknown_table(written, self._linker.names.values(), place)])
+        if _CALL.fullmatch(written):
+            call = Template(f"{{{{ {written} }}}}", draft.place, draft.package)
+            asked = self._templates.render(call).answers
+            names = (".".join(name) for kind, *name in asked if kind in ("ref", "source"))
+            written = next(names, written)
+            node = self._linker.by_key.get(written)
+        node = node or self._linker.by_key.get(written)
+        if node is None and not self._linker.inputs.is_dbt:
+            raise ProjectError([unknown_table(written, self._linker.names.values(), draft.place)])
         return node
 
-    def _name(self, kind: str, relation: Relation, column: str, arguments: dict[str, Any]) -> str:
-        """As dbt names it, so that selectors keep working."""
-        values = [column]
-        for _, value in sorted(arguments.items()):
-            values += map(str, value) if isinstance(value, list) else [str(value)]
-        cleaned = "__".join(re.sub(r"[^0-9a-zA-Z_]+", "_", value) for value in values)
-        prefix = "source_" if relation.kind == "source" else ""
-        name = f"{prefix}{kind}_{relation.name.replace('.', '_')}_{cleaned}"
-        count = self._names[name.lower()] = self._names.get(name.lower(), 0) + 1
-        return name if count == 1 else f"{name}_{count}"
+
+def _with_calls_marked(value: Any, key: str = "") -> Any:
+    """An argument may be a bare call, such as `ref('orders')`."""
+    if isinstance(value, Mapping):
+        return {name: _with_calls_marked(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_calls_marked(each) for each in value]
+    is_call = isinstance(value, str) and key != "column_name" and _CALL.fullmatch(value)
+    return f"{{{{ {value} }}}}" if is_call else value
+
+
+def _names(kind: str, relation: Relation, arguments: Mapping[str, Any]) -> tuple[str, str]:
+    """The test's name and its table's, as dbt makes them, so that selectors keep working."""
+    values: list[Any] = []
+    for _, value in sorted(arguments.items()):
+        is_many = isinstance(value, list | dict)
+        values += (value.values() if isinstance(value, dict) else value) if is_many else [value]
+    cleaned = "__".join(re.sub(r"[^0-9a-zA-Z_]+", "_", str(value)) for value in values)
+    namespace, _, name = kind.rpartition(".")
+    words = (namespace, "source" * (relation.kind == "source"), name, relation.name)
+    start = "_".join(filter(None, words)).replace(".", "_")
+    full = f"{start}_{cleaned}"
+    short = f"{start[:30]}_{hashlib.md5(full.encode(), usedforsecurity=False).hexdigest()}"
+    return full, full if len(full) <= _LONGEST_ALIAS else short
 
 
 def _kind_and_settings(item: Any, place: Place) -> tuple[str, Section]:
@@ -141,4 +250,4 @@ def _kind_and_settings(item: Any, place: Place) -> tuple[str, Section]:
         hint = "Indent a test's settings under its name."
         raise ProjectError("a test is a name, or one name with its settings", hint=hint)
     kind = next(iter(item))
-    return str(kind), item.section(kind)
+    return str(kind), Section.at(place, item.section(kind), item.section(kind).lines)

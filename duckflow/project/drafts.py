@@ -8,9 +8,10 @@ from typing import Any
 
 from duckflow.core.errors import Place
 from duckflow.core.graph import Kind
+from duckflow.core.templates import Question, Template
 from duckflow.project.inputs import Inputs
-from duckflow.project.scope import Question, Rendering
-from duckflow.project.settings import Settings
+from duckflow.project.scope import Rendering
+from duckflow.project.settings import Settings, merged
 from duckflow.project.yaml_files import Section
 
 _SNAPSHOT = re.compile(
@@ -29,6 +30,25 @@ class Draft:
     properties: Section = field(default_factory=Section)  # Its entry in a YAML file.
     rendering: Rendering | None = None
     config: dict[str, Any] = field(default_factory=dict)
+    # What the project says of a package's node, which wins over all that the package says.
+    overrides: list[Section] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)  # Names that only its template has.
+
+    @property
+    def package(self) -> str:
+        return self.fqn[0]
+
+    @property
+    def is_relation(self) -> bool:
+        return self.kind not in ("test", "analysis")
+
+    @property
+    def template(self) -> Template:
+        own = self.question if self.is_relation else None
+        return Template(self.text or "", self.place, self.package, own, self.values)
+
+    def settle(self) -> None:
+        self.config = merged([*self.layers, *self.overrides])
 
     @property
     def question(self) -> Question:
@@ -37,16 +57,18 @@ class Draft:
 
     def place_of(self, key: str) -> Place:
         """Where a setting was given."""
-        return next((each.place(key) for each in reversed(self.layers) if key in each), self.place)
+        layers, spellings = reversed([*self.layers, *self.overrides]), (key, key.replace("_", "-"))
+        return next((each.place(k) for each in layers for k in spellings if k in each), self.place)
 
 
 def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
-    """One for each file of a model, a seed, a snapshot or a test."""
+    """One for each file of a model, a seed, a snapshot, a test or an analysis."""
     kinds: list[tuple[Kind, tuple[str, ...]]] = [
-        ("seed", (".csv", ".tsv")),
+        ("seed", (".csv",) if inputs.is_dbt else (".csv", ".tsv")),
         ("model", (".sql",)),
         ("snapshot", (".sql",)),
         ("test", (".sql",)),
+        ("analysis", (".sql",)),
     ]
     for kind, suffixes in kinds:
         for folder in settings.folders(f"{kind}-paths"):

@@ -1,13 +1,15 @@
 """All that loading reads from outside, noted so that a later run can tell what has changed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
+from duckflow.core.project import Choices
 from duckflow.disk.cache import Memo
 from duckflow.disk.digests import Stamp, has_settled, stamp
 
@@ -57,8 +59,18 @@ class Inputs:
 
     root: Path
     memo: Memo
+    choices: Choices = field(default_factory=Choices)
     seen: Seen = field(default_factory=Seen)
     problems: list[Problem] = field(default_factory=list)
+
+    @cached_property
+    def is_dbt(self) -> bool:
+        return self.exists(PROJECT_FILES[0])
+
+    def note_unknown(self, problems: Iterable[Problem]) -> None:
+        """Keys and names that mean nothing here: dbt has many more, and passes over the rest."""
+        if not self.is_dbt:
+            self.problems += problems
 
     def exists(self, name: str) -> bool:
         path = os.path.join(self.root, name)

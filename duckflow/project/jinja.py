@@ -1,107 +1,229 @@
 """Jinja, with a project's macros. Templates and macros look names up in the current scope."""
 
+import marshal
 import re
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from datetime import date
+from functools import partial
+from typing import Any
 
 import jinja2
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import missing
 
-from duckflow.core.errors import Place, ProjectError, suggest
+from duckflow.core.errors import DuckflowError, Place, ProjectError, suggest
+from duckflow.disk.cache import Memo
+from duckflow.project.built_ins import BuiltIns
 from duckflow.project.scope import Scope
+from duckflow.templating import helpers
+from duckflow.templating.macros import BUILT_IN, OWN_NAME, Macro, Macros
+from duckflow.templating.relations import RelationValue
 
-_MACRO = re.compile(r"\{%[-+]?\s*macro\s+(\w+)")
 _UNDEFINED = re.compile(r"'(\w+)' is undefined")
+_LINE_IN_FILE = re.compile(r"(.*)#(\d+)")  # How a compiled block says where it begins.
+_current = threading.local()
 
 
-class _Return(Exception):
-    pass
+def _is_draft() -> bool:
+    """Whether this rendering only has to show inputs and settings, as the build does it again."""
+    scope: Scope = _current.scope
+    return scope.is_loading and scope.rendering.is_late
 
 
-def _return(value: Any) -> NoReturn:
-    raise _Return(value)
+def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
+    """In a draft, the results of queries are undefined, and so is all that is made from them."""
+
+    def unless_draft(name: str, stand_in: Callable[[Any], Any]) -> Callable[..., Any]:
+        def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+            is_special = name == "__getattr__" and arguments[0].startswith(("__", "jinja_"))
+            if name == "__getattr__" and arguments[0] in ("unsafe_callable", "alters_data"):
+                return False
+            if is_special:
+                raise AttributeError(arguments[0])
+            if _is_draft():
+                return stand_in(self)
+            return getattr(base, name)(self, *arguments, **keywords)
+
+        return method
+
+    stand_ins: dict[str, Callable[[Any], Any]] = {
+        **dict.fromkeys(("__getattr__", "__getitem__", "__call__"), lambda self: self),
+        "__str__": lambda _: "",
+        "__iter__": lambda _: iter(()),
+        "__len__": lambda _: 0,
+        "__bool__": lambda _: False,
+    }
+    return type("Undefined", (base,), {k: unless_draft(k, v) for k, v in stand_ins.items()})
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+class _Environment(SandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        is_clock = isinstance(obj, date) or (isinstance(obj, type) and issubclass(obj, date))
+        if is_clock and attribute in ("now", "utcnow", "today"):
+            _current.scope.live("its template reads the clock")
+        return super().getattr(obj, attribute)
+
+
+@jinja2.pass_context  # Or Jinja would choose once, when it compiles.
+def _random(context: Context, items: Any) -> Any:
+    _current.scope.live("its template chooses at random")
+    return jinja2.filters.do_random(context, items)
+
+
+class _Package:
+    """The macros of one package, as in `dbt_utils.star`."""
+
+    def __init__(self, name: str, find: Callable[[str, str], Any]) -> None:
+        self._name, self._find = name, find
+
+    def __getitem__(self, name: str) -> Any:
+        if (found := self._find(self._name, name)) is None:
+            raise KeyError(name)
+        return found
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._find(self._name, name) or default
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
 
 
 class Jinja:
-    def __init__(self, macros: Mapping[str, str]) -> None:
-        self._texts = macros
-        self._files = {name: file for file, text in macros.items() for name in _MACRO.findall(text)}
-        self._modules: dict[str, Any] = {}
-        self._current = threading.local()
-        self._environment = SandboxedEnvironment(
-            undefined=jinja2.StrictUndefined,
+    def __init__(self, macros: Macros, memo: Memo, is_dbt: bool) -> None:
+        self.macros, self._memo, self._is_dbt = macros, memo, is_dbt
+        self._compiled: dict[tuple[str, str], Any] = {}
+        self._strict = self._environment(jinja2.StrictUndefined)
+        self._lenient = self._environment(jinja2.Undefined)
+
+    def _environment(self, undefined: type[jinja2.Undefined]) -> SandboxedEnvironment:
+        environment = _Environment(
+            undefined=_forgiving(undefined),
             extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
             keep_trailing_newline=True,
         )
-        self._environment.globals["return"] = _return
-        for name in ("as_number", "as_bool", "as_text", "as_native"):
-            self._environment.filters[name] = _unchanged
-        find = self._find
+        environment.filters |= {**helpers.FILTERS, "random": _random}
+        # Macros tell a relation by its being a mapping, which dbt's are.
+        environment.tests["mapping"] = lambda value: isinstance(value, Mapping | RelationValue)
+        find = self.find
 
         class ScopedContext(Context):
             def resolve_or_missing(self, key: str) -> Any:
                 value = super().resolve_or_missing(key)
-                return find(key) if value is missing else value
+                if value is missing and (value := find(key)) is None:
+                    return missing
+                return value
 
-        self._environment.context_class = ScopedContext
+        environment.context_class = ScopedContext
+        return environment
 
-    def render(self, text: str, place: Place, scope: Scope) -> str:
-        """`place` is where the text begins."""
-        self._current.scope = scope
+    def render(self, text: str, scope: Scope) -> Any:
+        """The text, or the value that it returns."""
+        outer, _current.scope = getattr(_current, "scope", None), scope
+        template = scope.template
         try:
-            return self._template(text, place.file).render()
-        except _Return as early:
-            return str(early.args[0])
+            return self._template(text, template.place, template.package).render()
+        except helpers.Return as early:
+            return early.args[0]
         except Exception as error:
-            raise self._explained(error, place, scope) from None
+            if outer is scope and isinstance(error, DuckflowError):
+                raise
+            raise self._explained(error, template.place, scope) from None
+        finally:
+            _current.scope = outer
 
-    def _template(self, text: str, file: str) -> jinja2.Template:
-        environment = self._environment
-        code = environment.compile(text, file, file)
-        return environment.template_class.from_code(environment, code, environment.globals)
+    def undefined(self, name: str) -> Any:
+        return self._lenient.undefined(name=name)
 
-    def _find(self, name: str) -> Any:
-        if name in self._files:
-            self._current.scope.rendering.uses_macros = True
-            return self._macro(name)
-        value = self._current.scope.find(name)
-        return missing if value is None else value
+    def _template(self, text: str, place: Place, package: str) -> jinja2.Template:
+        """dbt lets a name be undefined, and packages rely on that."""
+        is_own = not self._is_dbt and package in ("", self.macros.root)
+        environment, label = (
+            self._strict if is_own else self._lenient,
+            f"{place.file}#{place.line or 1}",
+        )
+        code = self._memo.get(
+            ("jinja", text, label, is_own, sys.version, jinja2.__version__),
+            lambda: marshal.dumps(environment.compile(text, label, label)),
+        )
+        return environment.template_class.from_code(
+            environment, marshal.loads(code), environment.globals
+        )
 
-    def _macro(self, name: str) -> Callable[..., Any]:
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            file = self._files[name]
-            if file not in self._modules:
-                # Renamed, so that a macro which calls its neighbour comes through here too.
-                text = _MACRO.sub(r"\g<0>__own", self._texts[file])
-                template = self._template(text, file)
-                self._modules[file] = context = template.new_context()
-                list(template.root_render_func(context))
-            try:
-                return self._modules[file].vars[f"{name}__own"](*arguments, **keywords)
-            except _Return as early:
-                return early.args[0]
+    def find(self, name: str) -> Any:
+        """The value of a name in the current scope, or None."""
+        scope: Scope = _current.scope
+        if name not in scope.found:
+            scope.found[name] = self._look_up(name, scope)
+        return scope.found[name]
 
-        return call
+    def _look_up(self, name: str, scope: Scope) -> Any:
+        macros = self.macros
+        macro = macros.named(name, scope.template.package, macros.root)
+        if macro and name not in scope.overrides("macros") and name not in scope.template.values:
+            return self.function(macro)
+        if (value := scope.find(name)) is not None:
+            return value
+        if name in macros.by_package or name == BUILT_IN:
+            return _Package(name, self.in_package)
+        if (value := self._built_ins().find(name)) is not None:
+            return value
+        # A package's macro may call its neighbour without naming the package.
+        macro = macros.named(name, *macros.by_package)
+        return macro and self.function(macro)
 
-    def _explained(self, error: Exception, place: Place, scope: Scope) -> ProjectError:
-        frames = traceback.extract_tb(error.__traceback__)
-        ours = [f for f in frames if f.filename == place.file or f.filename in self._texts]
-        file, line = (ours[-1].filename, ours[-1].lineno or 1) if ours else (place.file, 1)
+    def _built_ins(self) -> BuiltIns:
+        scope: Scope = _current.scope
+        if "built-in names" not in scope.found:
+            scope.found["built-in names"] = BuiltIns(scope, self)
+        built_ins: BuiltIns = scope.found["built-in names"]
+        return built_ins
+
+    def in_package(self, package: str, name: str) -> Any:
+        scope: Scope = _current.scope
+        for overridden in (f"{package}.{name}", *([name] if package == BUILT_IN else [])):
+            if overridden in scope.functions:
+                return scope.functions[overridden]
+        if package == BUILT_IN:
+            return self._built_ins().find(name)
+        macro = self.macros.named(name, package)
+        return macro and self.function(macro)
+
+    def function(self, macro: Macro) -> Callable[..., Any]:
+        _current.scope.rendering.uses_macros = True
+        return partial(self._call, macro)
+
+    def _call(self, macro: Macro, /, *arguments: Any, **keywords: Any) -> Any:
+        key = macro.package, macro.name
+        if key not in self._compiled:
+            template = self._template(macro.text, macro.place, macro.package)
+            context = template.new_context()
+            list(template.root_render_func(context))
+            self._compiled[key] = context.vars[OWN_NAME]
+            self._compiled[key].name = macro.name
+        try:
+            return self._compiled[key](*arguments, **keywords)
+        except helpers.Return as early:
+            return early.args[0]
+
+    def _explained(self, error: Exception, place: Place, scope: Scope) -> DuckflowError:
+        frames = [(f.filename, f.lineno or 1) for f in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, jinja2.TemplateSyntaxError):
-            file, line = error.filename or file, error.lineno
-        where = Place(file, line + (place.line or 1) - 1 if file == place.file else line)
-        if isinstance(error, ProjectError):
-            return ProjectError(error.located(where))
+            frames.append((error.filename or "", error.lineno))
+        for label, line in frames:
+            if start := _LINE_IN_FILE.fullmatch(label):
+                place = Place(start[1], int(start[2]) + line - 1)
+        if isinstance(error, DuckflowError):
+            return (ProjectError if error.exit_code == 2 else DuckflowError)(error.located(place))
         message = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
-        message = message.replace("__own", "")
+        message = re.sub(
+            r"'[\w.]*_Package object' has no attribute", "the package has no macro", message
+        )
         if name := _UNDEFINED.match(message):
-            message += suggest(name[1], [*self._files, *scope.functions, "this", "target"])
-        return ProjectError(f"in Jinja: {message}", where)
+            packages = self.macros.by_package
+            known = [*packages[self.macros.root], *packages, *scope.functions, "this", "target"]
+            message += suggest(name[1], known)
+        return ProjectError(f"in Jinja: {message}", place)

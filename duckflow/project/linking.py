@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from duckflow.core.errors import EngineError, Place, Problem, ProjectError, suggest
 from duckflow.core.graph import OWN_SCHEMA, Query, Ref, Relation, SourceNode
-from duckflow.core.positions import place_in
+from duckflow.core.positions import place_in, place_of_word
 from duckflow.core.project import Target, UnknownTable
 from duckflow.core.quoting import literal
+from duckflow.core.templates import Question, Template
 from duckflow.core.trace import digest
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 from duckflow.parsing.tree import list_functions
@@ -48,9 +49,11 @@ class Linker:
     definition: Mapping[str, str]  # What every node's definition has.
     quoted_paths: dict[str, SourceNode] = field(default_factory=dict)
     unknown: list[UnknownTable] = field(default_factory=list)
+    adds_paths: bool = True  # False during a build, when it is too late for a new source.
+    by_key: Mapping[str, Relation] = field(default_factory=dict)
 
     def link(self, sql: str, origin: Origin, own: Relation | None = None) -> Linked:
-        sql = _without_semicolon(sql)
+        sql = without_semicolon(sql)
         facts = self._facts(sql, origin)
         keys, replacements, untracked = [], {}, facts.untracked
         paths = list(facts.paths)
@@ -58,7 +61,7 @@ class Linker:
             node, ref = self.resolve(mention.parts)
             if node and ref:
                 keys.append(node.key)
-                if not _finds(mention.parts, ref, own):
+                if not _finds(mention.parts, ref, own, self.target.database):
                     replacements[mention] = ref.sql
             elif len(mention.parts) == 1 and mention.parts[0].lower().endswith(_FILE_SUFFIXES):
                 paths.append(mention)
@@ -66,11 +69,14 @@ class Linker:
                 untracked = f"it reads {'.'.join(mention.parts)}, a foreign table"
                 if facts.certain and not self._is_elsewhere(mention.parts):
                     self._note_unknown(mention, origin.place_at(sql, mention.start))
+        read_by_duckdb = list(facts.files)
         for mention in paths:
-            source = self._quoted_path(mention.parts[0], origin, sql, mention)
-            keys.append(source.key)
-            replacements[mention] = source.ref.sql
-        for mention in facts.files:
+            if source := self._quoted_path(mention.parts[0], origin, sql, mention):
+                keys.append(source.key)
+                replacements[mention] = source.ref.sql
+            else:
+                read_by_duckdb.append(mention)
+        for mention in read_by_duckdb:
             if "://" in (path := mention.parts[0]):
                 untracked = "it reads a remote file with DuckDB's own function"
             elif not facts.shows_paths:  # A stored view must not depend on its reader's folder.
@@ -79,7 +85,7 @@ class Linker:
             stable = self.inputs.memo.get("functions", list_functions).stable
             if varying := sorted(facts.functions - stable):
                 untracked = f"it calls {varying[0]}()"
-        files = tuple(each.parts[0] for each in facts.files if "://" not in each.parts[0])
+        files = tuple(each.parts[0] for each in read_by_duckdb if "://" not in each.parts[0])
         query = Query(
             substitute(sql, replacements),
             files,
@@ -124,12 +130,14 @@ class Linker:
             UnknownTable(mention.parts, unknown_table(name, self.names.values(), place))
         )
 
-    def _quoted_path(self, path: str, origin: Origin, sql: str, mention: Mention) -> SourceNode:
+    def _quoted_path(
+        self, path: str, origin: Origin, sql: str, mention: Mention
+    ) -> SourceNode | None:
         shown = re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
         name = path if shown == path else f"{shown}?{digest(path)[:6]}"
         if self.resolve(tuple(name.split(".")))[0]:
             name = f"./{name}"
-        if name not in self.quoted_paths:
+        if name not in self.quoted_paths and self.adds_paths:
             self.quoted_paths[name] = SourceNode(
                 name=name,
                 kind="source",
@@ -139,7 +147,7 @@ class Linker:
                 fqn=("", name),
                 ref=Ref(OWN_SCHEMA, f"path:{name}:{digest(name)[:4]}"),  # Case counts in a path.
             )
-        return self.quoted_paths[name]
+        return self.quoted_paths.get(name)
 
 
 def unknown_table(name: str, relations: Iterable[Relation], place: Place) -> Problem:
@@ -149,13 +157,26 @@ def unknown_table(name: str, relations: Iterable[Relation], place: Place) -> Pro
     return Problem(f'there is no model, seed or source "{name}"{advice}', place)
 
 
-def _without_semicolon(sql: str) -> str:
+def unknown_refs(
+    answers: Mapping[Question, Any], template: Template, names: Mapping[Any, Relation]
+) -> list[Problem]:
+    """One for each `ref` and `source` of a template that names no node."""
+    problems, file = [], template.place.file
+    for (kind, *name), answer in answers.items():
+        if kind in ("ref", "source") and not answer:
+            is_sql = file.endswith(".sql")
+            place = place_of_word(file, template.text, name[-1]) if is_sql else template.place
+            problems.append(unknown_table(".".join(name), names.values(), place))
+    return problems
+
+
+def without_semicolon(sql: str) -> str:
     return _ENDING.sub("", sql).rstrip() if ";" in sql else sql.rstrip()
 
 
-def _finds(parts: tuple[str, ...], ref: Ref, own: Relation | None) -> bool:
+def _finds(parts: tuple[str, ...], ref: Ref, own: Relation | None, database: str) -> bool:
     """Whether DuckDB finds `ref` by this name. In a view it looks in the view's schema first."""
     written = [part.lower() for part in parts]
     full = [part.lower() for part in (ref.database, ref.schema, ref.name) if part]
     in_main = own is None or own.ref.schema == "main"
-    return written == full or (in_main and ["main", *written] == full)
+    return written in (full, [database.lower(), *full]) or (in_main and ["main", *written] == full)

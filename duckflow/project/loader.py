@@ -5,26 +5,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.project import LoadedProject
+from duckflow.core.project import Choices, LoadedProject
 from duckflow.core.trace import digest
 from duckflow.disk import cache
 from duckflow.project.inputs import TARGET_DIR, Inputs, Seen
 
 if TYPE_CHECKING:
     from duckflow.project.assembly import Assembly
+    from duckflow.project.late import LateRenderer
     from duckflow.project.nodes import Kinds
+    from duckflow.project.templates import Templates
 
 
 def load(
-    root: Path, target: str | None, variables: Mapping[str, Any], kinds: Callable[[], "Kinds"]
+    root: Path,
+    target: str | None,
+    variables: Mapping[str, Any],
+    kinds: Callable[[], "Kinds"],
+    choices: Choices,
 ) -> LoadedProject:
     """Problems that leave the target known are in the result; the others are raised."""
     file = root / TARGET_DIR / "cache" / f"project-{digest(target)}"
-    call = digest(str(root), variables)
+    call = digest(str(root), variables, choices)
     known: tuple[str, Seen, LoadedProject] | None = cache.load(file)
     if known and known[0] == call and known[1].still_holds():
         return known[2]
-    inputs = Inputs(root, cache.Memo(file.with_name("parsed")))
+    inputs = Inputs(root, cache.Memo(file.with_name("parsed")), choices)
     loaded = _assembly(inputs, target, variables, kinds()).project()
     inputs.memo.save()
     if inputs.seen.can_be_kept:
@@ -35,22 +41,39 @@ def load(
 def render(project: LoadedProject, text: str, variables: Mapping[str, Any], kinds: "Kinds") -> str:
     """An ad hoc template, in the project's scope."""
     from duckflow.core.errors import Place
-    from duckflow.core.graph import Relation
-    from duckflow.project.linking import unknown_table
+    from duckflow.core.graph import Relation, names_of
+    from duckflow.core.templates import Template
+    from duckflow.project.linking import unknown_refs
 
-    memo = cache.Memo(project.target_dir / "cache" / "parsed")
-    templates = _assembly(
-        Inputs(project.root, memo), project.target.name, variables, kinds
-    ).templates
-    relations = [node for node in project.graph.nodes.values() if isinstance(node, Relation)]
-    for node in relations:
-        question = ("source", *node.fqn[-2:]) if node.kind == "source" else ("ref", node.name)
-        templates.world.refs[question] = node.ref
-    rendering = templates.render(text, Place("query"), None, names_known=True)
-    for (kind, *name), answer in rendering.answers.items():
-        if kind in ("ref", "source") and not answer:
-            raise ProjectError([unknown_table(".".join(name), relations, Place("query"))])
+    template = Template(text, Place("query"))
+    rendering = _templates(project, variables, kinds).render(template)
+    names = names_of(node for node in project.graph.nodes.values() if isinstance(node, Relation))
+    if problems := unknown_refs(rendering.answers, template, names):
+        raise ProjectError(problems)
     return rendering.sql
+
+
+def renderer(
+    project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds"
+) -> "LateRenderer":
+    from duckflow.project.late import LateRenderer
+
+    return LateRenderer(project, _templates(project, variables, kinds))
+
+
+def _templates(project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds") -> "Templates":
+    from duckflow.core.graph import Relation
+
+    inputs = Inputs(
+        project.root, cache.Memo(project.target_dir / "cache" / "parsed"), project.choices
+    )
+    templates = _assembly(inputs, project.target.name, variables, kinds).templates
+    templates.world.texts |= project.texts
+    for node in project.graph.nodes.values():
+        if isinstance(node, Relation):
+            question = ("source", *node.fqn[-2:]) if node.kind == "source" else ("ref", node.name)
+            templates.world.refs[question] = node.ref
+    return templates
 
 
 def _assembly(

@@ -7,13 +7,15 @@ from typing import Any
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
 from duckflow.core.graph import Check, ExportNode, ModelNode, Query, Relation, SourceNode, TestNode
-from duckflow.core.positions import place_of_word
 from duckflow.core.project import Target
 from duckflow.core.trace import digest
 from duckflow.project.configs import DESCRIPTIVE
 from duckflow.project.drafts import Draft
-from duckflow.project.linking import Linked, Linker, Origin, unknown_table
+from duckflow.project.linking import Linked, Linker, Origin, unknown_refs
+from duckflow.project.naming import Naming
 from duckflow.project.python_steps import check_step
+from duckflow.project.queries import read_draft
+from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
 
 
@@ -42,6 +44,11 @@ def _placed(error: ProjectError, place_of: Callable[[str], Place]) -> ProjectErr
 def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> SourceNode:
     if draft.kind == "seed":
         draft.config["path"] = draft.place.file
+        options = draft.config.keys() & set(kinds.source_keys) - {"path", "delimiter"}
+        if (
+            linker.inputs.is_dbt and not options and not bare.schema
+        ) or "column_types" in draft.config:
+            draft.config["column_types"] = draft.config.get("column_types") or {}
     path = draft.config.get("path", "")
     if not all(isinstance(each, str) for each in (path if isinstance(path, list) else [path])):
         raise ProjectError("`path` is a file, a folder, a pattern or a URL", draft.place_of("path"))
@@ -56,76 +63,66 @@ def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> S
         "settings": _settings(draft, bare.ref),
         "schema": digest(bare.schema and bare.schema.to_columns()),
     }
-    return SourceNode(**{**vars(bare), "definition": definition, "config": draft.config})
+    maker, _ = linker.resolve(tuple(filter(None, (bare.ref.database, *bare.ref[:2]))))
+    is_made = maker and maker.kind != "source" and draft.kind == "source"
+    inputs = (maker.key,) if maker and is_made and not draft.config.get("external_location") else ()
+    return SourceNode(
+        **{**vars(bare), "definition": definition, "config": draft.config, "inputs": inputs}
+    )
 
 
-def _linked(
-    draft: Draft, linker: Linker, own: Relation | None, macros: str
-) -> tuple[Linked, str | None]:
-    """The draft's SQL with all of its inputs, and its SQL when it is incremental."""
-    rendering, origin = draft.rendering, Origin(draft.place, draft.text)
-    assert rendering is not None
-    assert draft.text is not None
-    keys, problems = [], []
-    origins = {"SQL": digest(draft.text), **({"a macro": macros} if rendering.uses_macros else {})}
-    for (kind, *name), answer in rendering.answers.items():
-        if kind in ("var", "env") and not rendering.has_secret:
-            origins[f"{'the environment ' * (kind == 'env')}variable {name[0]}"] = digest(answer)
-        elif kind in ("ref", "source") and answer:
-            keys.append(".".join(name))
-        elif kind in ("ref", "source"):
-            is_sql = draft.place.file.endswith(".sql")
-            place = place_of_word(draft.place.file, draft.text, name[-1]) if is_sql else draft.place
-            problems.append(unknown_table(".".join(name), linker.names.values(), place))
-    if problems:
-        raise ProjectError(problems)
-    query, read = linker.link(rendering.sql, origin, own)
-    if own and own.key in read and not _keeps_history(draft):
-        raise ProjectError(f"{own.name} reads itself; only an incremental model may")
-    again = rendering.incremental_sql and linker.link(rendering.incremental_sql, origin, own)
-    if again and _keeps_history(draft):
-        untracked, files = query.untracked or again.query.untracked, query.files + again.query.files
-        query, read = replace(query, untracked=untracked, files=files), read + again.inputs
-    inputs = [key for key in dict.fromkeys(read + keys) if not own or key != own.key]
-    # A view would keep a secret in the database.
-    viewable = query.viewable and not rendering.has_secret and not secrets.holds_secret(query.sql)
-    query = replace(query, origins=origins, viewable=viewable)
-    return Linked(query, inputs), again.query.sql if again and _keeps_history(draft) else None
-
-
-def _keeps_history(draft: Draft) -> bool:
-    return draft.config.get("materialized") == "incremental"
-
-
-def model_node(draft: Draft, bare: Relation, linker: Linker, macros: str) -> ModelNode:
-    (query, inputs), incremental_sql = _linked(draft, linker, bare, macros)
+def model_node(draft: Draft, bare: Relation, linker: Linker, templates: Templates) -> ModelNode:
+    sql = read_draft(draft, linker, bare, templates)
     materialized = (
         "snapshot" if draft.kind == "snapshot" else draft.config.get("materialized") or "view"
     )
-    if materialized in ("view", "ephemeral") and not query.viewable:
+    is_view = materialized in ("view", "ephemeral")
+    if materialized == "external" or (is_view and not sql.query.viewable):
         materialized = "table"
     definition = {
         **linker.definition,
-        "SQL": digest(query.sql, incremental_sql),
+        **sql.definition,
         "settings": _settings(draft, bare.ref, materialized),
         "schema": digest(bare.schema and bare.schema.to_columns()),
     }
     return ModelNode(
-        **{**vars(bare), "definition": definition, "inputs": tuple(inputs)},
-        query=query,
+        **{**vars(bare), "definition": definition, "inputs": tuple(sql.inputs)},
+        query=sql.query,
         materialized=materialized,
-        incremental_sql=incremental_sql,
+        incremental_sql=sql.incremental_sql,
     )
 
 
-def sql_test_node(draft: Draft, linker: Linker, macros: str) -> TestNode:
-    linked, _ = _linked(draft, linker, None, macros)
-    return test_node(draft, linked, Check(linked.query.sql), linker)
+def sql_test_node(
+    draft: Draft, linker: Linker, templates: Templates, naming: Naming
+) -> TestNode | None:
+    """None where dbt would drop the test, as it does one that reads a model which is disabled."""
+    assert draft.rendering
+    if linker.inputs.is_dbt and unknown_refs(draft.rendering.answers, draft.template, {}):
+        return None
+    sql = read_draft(draft, linker, None, templates)
+    node = test_node(draft, Linked(sql.query, sql.inputs), Check(sql.query.sql), linker, naming)
+    return replace(node, definition={**node.definition, **sql.definition})
+
+
+def stores_failures(draft: Draft, linker: Linker) -> bool:
+    if kind := draft.config.get("store_failures_as"):
+        return bool(kind != "ephemeral")
+    wanted = draft.config.get("store_failures")
+    return linker.inputs.choices.store_failures if wanted is None else bool(wanted)
 
 
 def test_node(
-    draft: Draft, linked: Linked, check: Check, linker: Linker, owner: str | None = None
+    draft: Draft, linked: Linked, check: Check, linker: Linker, naming: Naming
 ) -> TestNode:
+    config, failures = draft.config, None
+    if any(map(config.get, ("fail_calc", "error_if", "warn_if", "limit"))):
+        measure = str(config.get("fail_calc") or "count(*)")
+        error_if, warn_if = (str(config.get(key) or "!= 0") for key in ("error_if", "warn_if"))
+        limit = int(config["limit"]) if str(config.get("limit")).isdigit() else None
+        check = Check(check.bad_rows, limit=limit, thresholds=(measure, error_if, warn_if))
+    if stores_failures(draft, linker):
+        failures = naming.table_of(replace(draft, config={"schema": "dbt_test__audit", **config}))
     return TestNode(
         name=draft.name,
         kind="test",
@@ -134,15 +131,15 @@ def test_node(
         definition={
             **linker.definition,
             "SQL": digest(linked.query.sql),
-            "settings": _settings(draft),
+            "settings": _settings(draft, failures),
         },
-        config=draft.config,
+        config=config,
         fqn=draft.fqn,
-        tags=tuple(map(str, draft.config.get("tags", ()))),
+        tags=tuple(map(str, config.get("tags", ()))),
         description=str(draft.properties.get("description") or ""),
         check=check,
         query=linked.query,
-        owner=owner,
+        failures=failures,
     )
 
 
@@ -200,7 +197,10 @@ def clashes(nodes: Collection[Relation | TestNode | ExportNode]) -> Iterator[Pro
     seen: dict[object, Place] = {}
     for node in nodes:
         claims: dict[object, str] = {node.key.lower(): f'the name "{node.name}"'}
-        if isinstance(node, Relation):
+        is_declared = node.kind == "source" and node.config.keys().isdisjoint(
+            ("path", "table", "python", "query", "git")
+        )
+        if isinstance(node, Relation) and not is_declared:
             claims[node.ref.sql.lower(), "table"] = f"the table {node.ref.label}"
         if isinstance(node, ExportNode) and "path" in node.config:
             claims[node.config["path"].rstrip("/"), "path"] = f"the path {node.config['path']}"

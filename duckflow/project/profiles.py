@@ -7,6 +7,7 @@ from typing import Any
 from duckflow.core import secrets
 from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.project import IN_MEMORY, Target
+from duckflow.project.inputs import Inputs
 from duckflow.project.settings import Settings
 from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section, read_yaml
@@ -15,7 +16,7 @@ PROFILES = "profiles.yml"
 DEFAULT_DATABASE = "warehouse.duckdb"
 _KEYS = (
     "type", "path", "schema", "database", "threads", "external_root", "settings", "attach",
-    "config_options",
+    "config_options", "extensions", "secrets",
 )  # fmt: skip
 _ATTACH_KEYS = ("alias", "path", "type", "read_only")
 
@@ -25,36 +26,75 @@ def read_target(
 ) -> tuple[str | None, Target]:
     """The profile's name, and the wanted or the default target."""
     inputs = templates.world.inputs
-    if not inputs.exists(PROFILES):
+    if not (file := _file(inputs)):
         if wanted not in (None, "dev"):
             raise ProjectError(f'there is no target "{wanted}": the project has no {PROFILES}')
         return None, _target("dev", Section.at(Place(PROFILES), {}), inputs.root)
-    document = read_yaml(inputs, PROFILES)
+    document = read_yaml(inputs, file)
     secrets.remember_within(document)  # Those of the other targets too.
-    name, profile = _profile(document, settings)
-    inputs.problems += profile.unknown_keys(("target", "outputs"), "a profile")
+    name, profile = _profile(document, settings, templates)
+    inputs.note_unknown(profile.unknown_keys(("target", "outputs"), "a profile"))
     outputs = profile.section("outputs")
     wanted = wanted or templates.render_values(profile.get("target"), profile.place("target"))
-    wanted = wanted or next(iter(outputs), "dev")
+    wanted = wanted or ("default" if "default" in outputs else next(iter(outputs), "dev"))
     if wanted not in outputs:
         advice = suggest(wanted, outputs) or f"; the targets are {', '.join(outputs) or 'none'}"
         raise ProjectError(f'there is no target "{wanted}"{advice}', profile.place("outputs"))
     output = templates.render_values(outputs.section(wanted), outputs.place(wanted))
     secrets.remember_within(output)
-    inputs.problems += output.unknown_keys(_KEYS, "a target")
+    inputs.note_unknown(output.unknown_keys(_KEYS, "a target"))
+    if inputs.is_dbt:
+        output.setdefault("path", IN_MEMORY)
+    if str(output.get("path")).startswith(("md:", "motherduck:", "ducklake:")) or (
+        "remote" in output and inputs.is_dbt and output.get("type") == "duckdb"
+    ):
+        message = (
+            "duckflow builds in a local file: MotherDuck, DuckLake and `remote` are not supported"
+        )
+        raise ProjectError(message, output.place("path"))
+    if not all(isinstance(each, Section) for each in output.items_under("secrets")):
+        raise ProjectError("each entry of `secrets` holds keys and values", output.place("secrets"))
+    if not all(
+        isinstance(e, str) or (isinstance(e, Section) and "name" in e)
+        for e in output.items_under("extensions")
+    ):
+        raise ProjectError(
+            "each entry of `extensions` is a name, or has one", output.place("extensions")
+        )
     for entry in output.items_under("attach"):
         if not isinstance(entry, Section) or "path" not in entry:
             raise ProjectError("each entry of `attach` needs a `path`", output.place("attach"))
-        inputs.problems += entry.unknown_keys(_ATTACH_KEYS, "an attached database")
+        inputs.note_unknown(entry.unknown_keys(_ATTACH_KEYS, "an attached database"))
     return name, _target(wanted, output, inputs.root)
 
 
-def _profile(document: Section, settings: Settings) -> tuple[str, Section]:
+def _file(inputs: Inputs) -> str | None:
+    """Where dbt would look. A project that is not dbt's does not look outside itself unasked."""
+    folder = inputs.choices.profiles_dir or (inputs.is_dbt and inputs.variable("DBT_PROFILES_DIR"))
+    if folder:
+        if not inputs.exists(file := os.path.join(folder, PROFILES)):
+            raise ProjectError(f"there is no {PROFILES} in {folder}")
+        return file
+    if inputs.exists(PROFILES):
+        return PROFILES
+    inputs.variable("HOME")
+    at_home = os.path.expanduser(f"~/.dbt/{PROFILES}")
+    return at_home if inputs.is_dbt and inputs.exists(at_home) else None
+
+
+def _profile(document: Section, settings: Settings, templates: Templates) -> tuple[str, Section]:
     names = [name for name in document if name != "config"]
-    wanted = settings.document.get("profile") or (names[0] if len(names) == 1 else settings.name)
+    named = templates.render_values(
+        settings.document.get("profile"), settings.document.place("profile")
+    )
+    wanted = (
+        templates.world.inputs.choices.profile
+        or named
+        or (names[0] if len(names) == 1 else settings.name)
+    )
     if wanted not in names:
         message = f'there is no profile "{wanted}"{suggest(str(wanted), names)}'
-        hint = "Name one of them with `profile` in duckflow.yml."
+        hint = f"Name one of them with `profile` in {settings.document.file}."
         raise ProjectError(
             message if wanted else f"has {len(names)} profiles", document.place(), hint
         )

@@ -1,50 +1,94 @@
 """The YAML files beside the models: sources, and what is said of models, seeds and snapshots."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, MutableMapping
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, suggest
+from duckflow.project import versions
 from duckflow.project.drafts import Draft
 from duckflow.project.inputs import Inputs
+from duckflow.project.packages import Packages
 from duckflow.project.settings import Settings
 from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section, read_yaml
 
 TEST_KEYS = ("data_tests", "tests")
-_TOP_KEYS = ("version", "sources", "models", "seeds", "snapshots", "anchors", *TEST_KEYS)
+_TOP_KEYS = (
+    "version",
+    "sources",
+    "models",
+    "seeds",
+    "snapshots",
+    "anchors",
+    "unit_tests",
+    "exposures",
+    "analyses",
+    "macros",
+    "groups",
+    *TEST_KEYS,
+)
+_FRESHNESS_KEYS = ("freshness", "loaded_at_field", "loaded_at_query")
 _SHARED_KEYS = ("name", "description", "config", "meta", "tags")
-_RELATION_KEYS = (*_SHARED_KEYS, *TEST_KEYS, "columns", "exports", "docs")
-_SOURCE_KEYS = (*_SHARED_KEYS, "tables", "schema", "database", "loader")
-COLUMN_KEYS = (*_SHARED_KEYS, *TEST_KEYS, "data_type", "quote")
+_RELATION_KEYS = (
+    *_SHARED_KEYS,
+    *TEST_KEYS,
+    "columns",
+    "exports",
+    "docs",
+    "constraints",
+    "access",
+    "group",
+)
+_SOURCE_KEYS = (*_SHARED_KEYS, "tables", "schema", "database", "loader", *_FRESHNESS_KEYS)
+COLUMN_KEYS = (*_SHARED_KEYS, *TEST_KEYS, "data_type", "quote", "constraints")
 _HARMLESS_HEADERS = ("accept", "accept-encoding", "accept-language", "content-type", "user-agent")
 
 
 def yaml_documents(inputs: Inputs, settings: Settings) -> Iterator[Section]:
-    keys = ("model-paths", "seed-paths", "snapshot-paths", "test-paths")
+    keys = ("model-paths", "seed-paths", "snapshot-paths", "test-paths", "analysis-paths")
     for folder in dict.fromkeys(folder for key in keys for folder in settings.folders(key)):
         for file in inputs.under(folder, ".yml", ".yaml"):
             with inputs.reporting(Place(file)):
                 document = read_yaml(inputs, file)
-                inputs.problems += document.unknown_keys(_TOP_KEYS, "a file of properties")
+                inputs.note_unknown(document.unknown_keys(_TOP_KEYS, "a file of properties"))
                 yield document
 
 
+def give_layers(draft: Draft, packages: Packages, templates: Templates) -> None:
+    """The settings that reach a node from its package's file, and from the project's."""
+    keys = {"test": TEST_KEYS, "analysis": ("analyses",)}.get(draft.kind, (f"{draft.kind}s",))
+
+    def layers(settings: Settings) -> list[Section]:
+        found = (layer for key in keys for layer in settings.config_for(key, draft.fqn) if layer)
+        return [templates.render_values(layer, layer.place(), draft.package) for layer in found]
+
+    own = next(each for each in packages if (each.name or "") == draft.package)
+    with packages.inputs.reporting(draft.place):
+        draft.layers = layers(own)
+        draft.overrides = [] if own is packages.root else layers(packages.root)
+
+
 def source_drafts(
-    document: Section, templates: Templates, settings: Settings, source_keys: Collection[str]
+    document: Section,
+    templates: Templates,
+    packages: Packages,
+    package: str,
+    source_keys: Collection[str],
 ) -> Iterator[Draft]:
     inputs = templates.world.inputs
     for source in document.named_sections("sources"):
-        inputs.problems += source.unknown_keys((*_SOURCE_KEYS, *source_keys), "a source")
+        inputs.note_unknown(source.unknown_keys((*_SOURCE_KEYS, *source_keys), "a source"))
         for table in source.named_sections("tables"):
-            known = (*_RELATION_KEYS, "identifier", *source_keys)
-            inputs.problems += table.unknown_keys(known, "a source's table")
-            fqn = (settings.name or "", str(source["name"]), str(table["name"]))
+            known = (*_RELATION_KEYS, "identifier", *_FRESHNESS_KEYS, *source_keys)
+            inputs.note_unknown(table.unknown_keys(known, "a source's table"))
+            names = templates.render_values([source["name"], table["name"]], table.place(), package)
+            fqn = (package, *map(str, names))
             draft = Draft(".".join(fqn[1:]), "source", table.place(), fqn, properties=table)
-            draft.layers = settings.config_for("sources", fqn)
+            give_layers(draft, packages, templates)
             with inputs.reporting(draft.place):
                 for entry in (source, table):
-                    own = (*source_keys, "schema", "database", "identifier")
-                    draft.layers += _layers(entry, own, templates)
+                    own = (*source_keys, "schema", "database", "identifier", *_FRESHNESS_KEYS)
+                    draft.layers += _layers(entry, own, templates, package)
             for layer in draft.layers:
                 _remember_secrets(layer)
             yield draft
@@ -60,9 +104,10 @@ def _remember_secrets(layer: Section) -> None:
 
 def describe(
     document: Section,
-    drafts: Mapping[tuple[str, str], Draft],
+    drafts: MutableMapping[tuple[str, str], Draft],
     templates: Templates,
-    settings: Settings,
+    packages: Packages,
+    package: str,
 ) -> Iterator[Draft]:
     """Give drafts (by kind and name) their entries. Yields the snapshots that only YAML defines."""
     inputs = templates.world.inputs
@@ -70,22 +115,23 @@ def describe(
         "models": "model",
         "seeds": "seed",
         "snapshots": "snapshot",
+        "analyses": "analysis",
         **dict.fromkeys(TEST_KEYS, "test"),
     }
     for key, kind in kinds.items():
-        for entry in document.named_sections(key):
+        for entry in _entries(document, key, drafts, templates):
             name = str(entry["name"])
             draft = drafts.get((kind, name))
             if draft is None and kind == "snapshot" and "relation" in entry:
                 text = f"select * from {{{{ {entry['relation']} }}}}"
-                draft = Draft(name, "snapshot", entry.place(), (settings.name or "", name), text)
-                draft.layers = settings.config_for("snapshots", draft.fqn)
+                draft = Draft(name, "snapshot", entry.place(), (package, name), text)
+                give_layers(draft, packages, templates)
                 yield draft
-            inputs.problems += entry.unknown_keys((*_RELATION_KEYS, "relation"), f"a {kind}")
+            inputs.note_unknown(entry.unknown_keys((*_RELATION_KEYS, "relation"), f"a {kind}"))
             if draft is None:
                 advice = suggest(name, (other for each, other in drafts if each == kind))
-                inputs.problems.append(
-                    Problem(f'there is no {kind} "{name}"{advice}', entry.place())
+                inputs.note_unknown(
+                    [Problem(f'there is no {kind} "{name}"{advice}', entry.place())]
                 )
             elif draft.properties:
                 message = f"{name} is also described at {draft.properties.place()}"
@@ -93,12 +139,29 @@ def describe(
             else:
                 draft.properties = entry
                 with inputs.reporting(entry.place()):
-                    draft.layers += _layers(entry, (), templates)
+                    draft.layers += _layers(
+                        entry, ("constraints", "access", "group"), templates, package
+                    )
 
 
-def _layers(entry: Section, own_keys: Collection[str], templates: Templates) -> list[Section]:
+def _entries(
+    document: Section,
+    key: str,
+    drafts: MutableMapping[tuple[str, str], Draft],
+    templates: Templates,
+) -> Iterator[Section]:
+    for entry in document.named_sections(key):
+        if key == "models" and entry.get("versions"):
+            yield from versions.entries_of(entry, drafts, templates.world)
+        else:
+            yield entry
+
+
+def _layers(
+    entry: Section, own_keys: Collection[str], templates: Templates, package: str
+) -> list[Section]:
     own = entry.like(
         {k: v for k, v in entry.items() if k in ("tags", "meta", "exports", *own_keys)}
     )
     layers = (layer for layer in (own, entry.section("config")) if layer)
-    return [templates.render_values(layer, entry.place()) for layer in layers]
+    return [templates.render_values(layer, entry.place(), package) for layer in layers]

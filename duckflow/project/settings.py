@@ -1,5 +1,6 @@
 """duckflow.yml, or dbt_project.yml in its place."""
 
+import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,19 +11,25 @@ from duckflow.project.yaml_files import Section, read_yaml
 
 _FOLDERS = {
     "model-paths": "models", "seed-paths": "seeds", "test-paths": "tests", "macro-paths": "macros",
-    "snapshot-paths": "snapshots", "schema-paths": "schemas",
+    "snapshot-paths": "snapshots", "schema-paths": "schemas", "analysis-paths": "analyses",
+    "docs-paths": "docs",
 }  # fmt: skip
 _KEYS = (
     *_FOLDERS, "name", "version", "config-version", "profile", "vars", "models",
-    "seeds", "snapshots", "sources", "tests", "data_tests", "clean-targets",
+    "seeds", "snapshots", "sources", "tests", "data_tests", "clean-targets", "unit_tests",
+    "on-run-start", "on-run-end", "dispatch", "packages-install-path",
 )  # fmt: skip
 # Settings whose values are mappings, so that they are not taken for folders.
 _MAPPING_SETTINGS = ("meta", "docs", "column_types", "snapshot_meta_column_names")
+_OLD_NAMES = {"model-paths": "source-paths", "seed-paths": "data-paths"}
+_ADDED_UP = ("tags", "exports", "pre_hook", "post_hook")
+_MERGED = ("meta", "docs", "column_types", "contract", "freshness")
 
 
 @dataclass(frozen=True)
 class Settings:
     document: Section
+    folder: str = ""  # Of an installed package, with its slash.
 
     @classmethod
     def read(cls, inputs: Inputs) -> "Settings":
@@ -34,35 +41,41 @@ class Settings:
 
     @property
     def is_dbt(self) -> bool:
-        return self.document.file == PROJECT_FILES[0]
+        return self.document.file.endswith(PROJECT_FILES[0])
 
     @property
     def name(self) -> str | None:
         return self.document.get("name")
 
     def folders(self, key: str) -> list[str]:
-        given = self.document.get(key, _FOLDERS[key])
-        return [str(each).rstrip("/") for each in (given if isinstance(given, list) else [given])]
+        given = self.document.get(key, self.document.get(_OLD_NAMES.get(key, ""), _FOLDERS[key]))
+        folders = given if isinstance(given, list) else [given]
+        return [posixpath.normpath(f"{self.folder}{each}") for each in folders if each]
 
-    def variables(self) -> dict[str, Any]:
+    @property
+    def packages_folder(self) -> str:
+        return str(self.document.get("packages-install-path") or "dbt_packages").rstrip("/")
+
+    def variables(self, package: str) -> dict[str, Any]:
+        """Those for all, and those under the package's name."""
         declared = self.document.section("vars")
-        own = declared.get(self.name or "")
+        own = declared.get(package)
         return {**declared, **own} if isinstance(own, dict) else dict(declared)
 
     def config_for(self, key: str, fqn: tuple[str, ...]) -> list[Section]:
         """The settings under `models:` and the like that reach a node, the broadest first."""
         level: Any = self.document.section(key)
         # Without a project name there is no level for it.
-        path = fqn if fqn[0] in level else fqn[1:]
+        path = fqn if fqn[0] in level or self.is_dbt else fqn[1:]
         layers = []
         for step in (*path, None):
             if not isinstance(level, Section):
                 break
             own = {
-                name.removeprefix("+"): value
+                str(name).removeprefix("+").strip(): value
                 for name, value in level.items()
-                if name.startswith("+")
-                or name in _MAPPING_SETTINGS
+                if str(name).startswith("+")
+                or (name in _MAPPING_SETTINGS and not self.is_dbt)
                 or not isinstance(value, dict | None)
             }
             lines = {name.removeprefix("+"): line for name, line in level.lines.items()}
@@ -72,16 +85,17 @@ class Settings:
 
 
 def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Later layers win, but tags and exports add up."""
+    """Later layers win, but lists such as tags add up and mappings such as meta merge."""
     config: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            if key in ("tags", "exports"):
+            key = {"pre-hook": "pre_hook", "post-hook": "post_hook"}.get(key, key)
+            if key in _ADDED_UP:
                 value = [
                     *config.get(key, ()),
-                    *(value if isinstance(value, list | tuple) else [value]),
+                    *(value if isinstance(value, list | tuple) else [value] if value else ()),
                 ]
-            elif key == "meta" and isinstance(value, dict):
-                value = {**config.get(key, {}), **value}
+            elif key in _MERGED and isinstance(value, dict):
+                value = {**(config.get(key) or {}), **value}
             config[key] = value
     return config

@@ -3,43 +3,83 @@
 import ast
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from duckflow.core.errors import Place, ProjectError
+from duckflow.core.errors import DuckflowError, Place, ProjectError
+from duckflow.core.templates import Template
 from duckflow.core.trace import digest
-from duckflow.project.scope import Question, Rendering, Scope, World
+from duckflow.project.scope import Rendering, Scope, World
 from duckflow.project.yaml_files import Section
+from duckflow.templating.macros import Macros
 
 if TYPE_CHECKING:
     from duckflow.project.jinja import Jinja
+    from duckflow.project.late import Live
 
-_CALL = re.compile(r"\{\{\s*((?:ref|source|config|var|env_var)\([^\\]*?\))\s*\}\}")
+_SIMPLE = ("ref", "source", "config", "var", "env_var", "doc")
+_CALL = re.compile(rf"\{{\{{\s*((?:{'|'.join(_SIMPLE)})\([^\\]*?\))\s*\}}\}}")
 _JINJA = re.compile(r"\{[{%#]")
+_EXPRESSION = re.compile(r"\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
+# These are templates themselves, rendered for the node that they are set on.
+_KEPT_AS_WRITTEN = ("pre_hook", "post_hook", "pre-hook", "post-hook", "location", "loaded_at_query")
 
 
 class Templates:
-    def __init__(self, world: World, macros: Mapping[str, str]) -> None:
-        """`macros` has the text of each file of macros."""
-        self.world, self._macros = world, macros
-        self.macros_digest = digest(macros)
-        self._jinja: Jinja | None = None
+    def __init__(self, world: World, macros: Macros) -> None:
+        self.world, self.macros = world, macros
+        self.macros_digest = digest(macros.by_package, macros.search_orders, world.inputs.is_dbt)
+        self._is_plain = not any(macros.named(name, *macros.by_package) for name in _SIMPLE)
 
-    def render(self, text: str, place: Place, own: Question | None, names_known: bool) -> Rendering:
+    @cached_property
+    def _jinja(self) -> "Jinja":
+        from duckflow.project.jinja import Jinja
+
+        return Jinja(self.macros, self.world.inputs.memo, self.world.inputs.is_dbt)
+
+    def render(self, template: Template, names_known: bool = True) -> Rendering:
         """Until `names_known`, a result with other names for relations will do for its config."""
-        memo, key = self.world.inputs.memo, ("render", text, own, self.macros_digest)
+        memo, values = self.world.inputs.memo, template.values and repr(template.values)
+        key = (
+            "render",
+            template.text,
+            template.own,
+            template.package,
+            values or "",
+            self.macros_digest,
+        )
         known: Rendering | None = memo.find(key)
         if known and self.is_current(known, names_known):
             return known
         rendering = Rendering()
-        rendering.sql = self._render(text, place, Scope(self.world, rendering, own))
-        if rendering.asked_if_incremental:
-            rendering.incremental_sql = self._render(
-                text, place, Scope(self.world, rendering, own, True)
-            )
-        if not rendering.has_secret:
+        try:
+            rendering.sql = self.run(template, rendering)
+            if rendering.asked_if_incremental:
+                rendering.incremental_sql = self.run(template, rendering, incremental=True)
+        except DuckflowError:
+            is_off = self.world.inputs.is_dbt and rendering.config.get("enabled") is False
+            if not is_off:
+                raise
+        if not rendering.has_secret and not rendering.varies:
             memo.keep(key, rendering)
         return rendering
+
+    def run(
+        self,
+        template: Template,
+        rendering: Rendering,
+        incremental: bool = False,
+        live: "Live | None" = None,
+    ) -> str:
+        """Render it now, noting in `rendering` what it asks."""
+        scope = Scope(self.world, rendering, template, self._evaluate, incremental, live)
+        simple = _render_simple(template, scope) if self._is_plain else None
+        value = self._jinja.render(template.text, scope) if simple is None else simple
+        if isinstance(value, bool | int | float | list | dict):
+            rendering.value = value
+        return str(value)
 
     def is_current(self, rendering: Rendering, names_known: bool) -> bool:
         return all(
@@ -48,36 +88,55 @@ class Templates:
             if names_known or question[0] not in ("ref", "source")
         )
 
-    def render_values(self, value: Any, place: Place) -> Any:
+    def render_values(self, value: Any, place: Place, package: str = "") -> Any:
         """Settings from YAML, with the Jinja in their strings rendered."""
         if isinstance(value, Section):
-            return value.like({k: self.render_values(v, value.place(k)) for k, v in value.items()})
+            return value.like({
+                k: v if k in _KEPT_AS_WRITTEN else self.render_values(v, value.place(k), package)
+                for k, v in value.items()
+            })  # fmt: skip
         if isinstance(value, list):
-            return [self.render_values(item, place) for item in value]
+            return [self.render_values(item, place, package) for item in value]
         if not isinstance(value, str) or not _JINJA.search(value):
             return value
-        text = self.render(value, place, None, True).sql
-        if re.search(r"\|\s*(as_number|as_bool|as_native|int|float)\s*\}\}\s*$", value):
-            try:
-                return (
-                    _WORDS.get(text.lower()) if text.lower() in _WORDS else ast.literal_eval(text)
-                )
-            except (ValueError, SyntaxError):
-                pass
+        rendering = self.render(Template(value, place, package))
+        if rendering.varies:
+            self.world.inputs.seen.repeatable = False
+        is_typed = re.search(r"\|\s*(as_number|as_bool|as_native|int|float)\s*\}\}\s*$", value)
+        is_truth = _EXPRESSION.fullmatch(value) and rendering.sql in ("True", "False")
+        return _native(rendering.sql) if is_typed or is_truth else rendering.sql
+
+    def _evaluate(self, value: Any, scope: Scope) -> Any:
+        """A string that is one expression gives that expression's value, and not its text."""
+        if isinstance(value, Mapping):
+            return {key: self._evaluate(each, scope) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._evaluate(each, scope) for each in value]
+        if not isinstance(value, str) or not _JINJA.search(value):
+            return value
+        whole = _EXPRESSION.fullmatch(value)
+        found = self._jinja.render(f"{{{{ return({whole[1]}) }}}}" if whole else value, scope)
+        is_typed = re.search(r"\|\s*as_(number|bool|native)\s*\}\}$", value)
+        return _native(found) if is_typed and isinstance(found, str) else found
+
+    def call(self, macro: str, place: Place, **values: Any) -> str:
+        """What one of the project's macros makes of these values, given in their order."""
+        template = Template(f"{{{{ {macro}({', '.join(values)}) }}}}", place)
+        names = {name: value for name, value in values.items() if value is not None}
+        nones = "".join(f"{{% set {name} = none %}}" for name in values if name not in names)
+        return self.render(replace(template, text=nones + template.text, values=names)).sql.strip()
+
+
+def _native(text: str) -> Any:
+    try:
+        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+    except (ValueError, SyntaxError):
         return text
 
-    def _render(self, text: str, place: Place, scope: Scope) -> str:
-        if (simple := _render_simple(text, place, scope)) is not None:
-            return simple
-        if self._jinja is None:
-            from duckflow.project.jinja import Jinja
 
-            self._jinja = Jinja(self._macros)
-        return self._jinja.render(text, place, scope)
-
-
-def _render_simple(text: str, place: Place, scope: Scope) -> str | None:
+def _render_simple(template: Template, scope: Scope) -> str | None:
     """Most models only call ref and config with constants, and compiling Jinja is slow."""
+    text, place = template.text, template.place
     pieces = _CALL.split(text)
     if any(map(_JINJA.search, pieces[::2])) or any(each.endswith("{") for each in pieces[:-1:2]):
         return None
@@ -87,7 +146,7 @@ def _render_simple(text: str, place: Place, scope: Scope) -> str | None:
     for index, (name, arguments, keywords) in enumerate(filter(None, calls)):
         try:
             pieces[2 * index + 1] = str(scope.functions[name](*arguments, **keywords))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, IndexError):
             return None  # Jinja will word it.
         except ProjectError as error:
             lines = text.count("\n", 0, text.index(pieces[2 * index + 1]))

@@ -62,14 +62,16 @@ class Section(dict[str, Any]):
 
 def read_yaml(inputs: Inputs, name: str) -> Section:
     text = inputs.read(name)
-    return inputs.memo.get(("yaml", name, text), lambda: parse_yaml(text, name))
+    return inputs.memo.get(
+        ("yaml", name, text, inputs.is_dbt), lambda: parse_yaml(text, name, inputs.is_dbt)
+    )
 
 
-def parse_yaml(text: str, name: str) -> Section:
+def parse_yaml(text: str, name: str, last_key_wins: bool = False) -> Section:
     import yaml
 
     loader = _loader_class()(text)
-    loader.file = name
+    loader.file, loader.last_key_wins = name, last_key_wins
     try:
         document = loader.get_single_data()
         size = _size(document, {}) if "&" in text else 0
@@ -109,7 +111,7 @@ def _loader_class() -> Any:
                 raise ProjectError(
                     "a key is not text", Place(loader.file, key.start_mark.line + 1), hint
                 )
-            if key.value in section.lines and key.value != "<<":
+            if key.value in section.lines and key.value != "<<" and not loader.last_key_wins:
                 place = Place(loader.file, key.start_mark.line + 1)
                 raise ProjectError(f'the key "{key.value}" is given twice', place)
             section.lines[key.value] = key.start_mark.line + 1

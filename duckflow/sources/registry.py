@@ -42,6 +42,10 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
     """None for a source that only declares a table which is in the database already."""
+    if node.kind == "seed" and "column_types" in node.config:
+        from duckflow.sources.dbt_seeds import DbtSeed
+
+        return DbtSeed(node, surroundings)
     for key, place in KINDS.items():
         if key in node.config:
             module, name = place.split(":")

@@ -1,0 +1,96 @@
+"""What YAML promises of a relation: an enforced `contract`, its constraints, and `persist_docs`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from duckflow.core.errors import DataError
+from duckflow.core.graph import ModelNode, Relation
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import identifier, identifiers, literal, subquery
+
+_CLAUSES = {"unique": "unique", "primary_key": "primary key"}
+
+
+def is_enforced(node: Relation) -> bool:
+    return bool((node.config.get("contract") or {}).get("enforced"))
+
+
+def conforming(session: Session, node: ModelNode, select: str) -> str:
+    """The query with the contract's order of columns, or a DataError that lists each breach."""
+    declared = node.column_properties
+    if not declared or not all(each.get("data_type") for each in declared.values()):
+        raise DataError("an enforced contract needs `columns`, each with a `data_type`")
+    nulls = (f"null::{each['data_type']} as {identifier(name)}" for name, each in declared.items())
+    wanted = {c.name.lower(): c for c in session.columns(f"select {', '.join(nulls)}")}
+    found = {column.name.lower(): column for column in session.columns(select)}
+    breaches = [f"{name} is not in the contract" for name in found if name not in wanted]
+    for name, column in wanted.items():
+        if name not in found:
+            breaches.append(f"{name} is missing")
+        elif found[name].sql_type not in (column.sql_type, '"NULL"') and not (
+            column.type.startswith("DECIMAL") and found[name].type.startswith("DECIMAL")
+        ):
+            breaches.append(f"{name} is {found[name].sql_type}, not {column.sql_type}")
+    if breaches:
+        hint = "Cast the columns in the model, or change its `columns`."
+        raise DataError(f"it breaks its contract: {'; '.join(breaches)}", hint=hint)
+    from duckflow.casting.guarded import guarded
+
+    return guarded(session, select, list(wanted.values())).select
+
+
+def create_constrained(session: Session, node: ModelNode, select: str) -> None:
+    """The table with its constraints, which DuckDB then holds other writers to as well."""
+    parts = []
+    for column in session.columns(select):
+        own = [each for name, each in _constraints(node) if name == column.name]
+        custom = [each["expression"] for each in own if each["type"] == "custom"]
+        required = any(each["type"] == "not_null" for each in own)
+        parts.append(" ".join([column.definition, "not null" * required, *custom]))
+    for name, each in _constraints(node):
+        if each["type"] in _CLAUSES:
+            parts.append(f"{_CLAUSES[each['type']]} ({_columns(name, each)})")
+        elif each["type"] == "check" and each.get("expression"):
+            parts.append(f"check ({each['expression']})")
+        elif each["type"] == "custom" and not name:
+            parts.append(each["expression"])
+    session.create_table(node.ref, f"{subquery(select)} limit 0")  # The session learns of it.
+    session.execute(f"create or replace table {node.ref.sql} ({', '.join(parts)})")
+    session.execute(f"insert into {node.ref.sql} {subquery(select)}")
+
+
+def check_foreign_keys(session: Session, node: ModelNode) -> None:
+    """By a query: DuckDB would not let a table that a key refers to be replaced."""
+    for name, each in _constraints(node):
+        if each["type"] == "foreign_key" and each.get("to"):
+            own, theirs = _columns(name, each), ", ".join(each["to_columns"])
+            for (value,) in session.rows(
+                f"select row(*columns(*))::varchar from (select {own} from {node.ref.sql} "
+                f"except select {theirs} from {each['to']}) where columns(*) is not null limit 1"
+            ):
+                raise DataError(
+                    f"its foreign key ({own}) holds {value}, which {each['to']} does not"
+                )
+
+
+def _constraints(node: Relation) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
+    """Each with its column, where it is declared on one."""
+    for name, column in node.column_properties.items():
+        yield from ((name, each) for each in column.get("constraints") or ())
+    yield from ((None, each) for each in node.config.get("constraints") or ())
+
+
+def _columns(name: str | None, constraint: Mapping[str, Any]) -> str:
+    return identifiers([name] if name else (c.strip('"') for c in constraint.get("columns", ())))
+
+
+def persist_docs(session: Session, node: Relation) -> None:
+    wanted, kind = node.config.get("persist_docs") or {}, session.kind_of(node.ref)
+    if wanted.get("relation") and node.description and kind:
+        session.execute(f"comment on {kind} {node.ref.sql} is {literal(node.description)}")
+    if wanted.get("columns") and kind:
+        there = {column.name.lower() for column in session.columns(f"from {node.ref.sql}")}
+        for name, text in node.columns.items():
+            if text and name.lower() in there:
+                column = f"{node.ref.sql}.{identifier(name)}"
+                session.execute(f"comment on column {column} is {literal(text)}")

@@ -1,0 +1,99 @@
+"""Run the hooks of a relation, and those of a whole build."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from duckflow.build import contents, upkeep
+from duckflow.build.context import Context, Staged
+from duckflow.build.late import run_of
+from duckflow.core.errors import DataError, DuckflowError
+from duckflow.core.graph import Relation
+from duckflow.core.outcome import Outcome
+from duckflow.core.protocols import Session
+from duckflow.core.templates import Hook, Run
+from duckflow.core.trace import digest
+
+
+def start_run(context: Context) -> None:
+    """A failure here ends the build before it has begun."""
+    if _run_all(context, [hook for hook in context.project.hooks if not hook.is_after], {}):
+        upkeep.find_damage(context)
+
+
+def end_run(context: Context, outcomes: Mapping[str, Outcome]) -> tuple[bool, list[Outcome]]:
+    """Whether the hooks may have changed rows, and the outcome of one that has failed."""
+    hooks = [hook for hook in context.project.hooks if hook.is_after]
+    try:
+        return _run_all(context, hooks, outcomes), []
+    except DuckflowError as error:
+        failure = Outcome(
+            "on-run-end", "hook", "failed", "it could not be run", problems=error.problems
+        )
+        context.wiring.listener.finished(failure)
+        return True, [failure]
+
+
+def _run_all(context: Context, hooks: list[Hook], outcomes: Mapping[str, Outcome]) -> bool:
+    if not hooks:
+        return False
+    session = context.wiring.engine.session()
+    run = replace(run_of(context, session), outcomes=outcomes)
+    return any([_run(context, session, hook, None, run) for hook in hooks])  # noqa: C419
+
+
+def _run(context: Context, session: Session, hook: Hook, node: Relation | None, run: Run) -> bool:
+    """Whether it may have changed rows, or written a file."""
+    before = session.writes
+    try:
+        sql = hook.sql
+        if sql is None:
+            sql = context.wiring.renderer().text(hook.template, node, session, run)
+        session.script(sql)
+    except DuckflowError as error:
+        problems = error.located(hook.template.place)
+        raise DataError(replace(p, message=f"in a hook: {p.message}") for p in problems) from None
+    return session.writes != before
+
+
+class NodeHooks:
+    """They run when their relation is built, inside its transaction unless they say otherwise."""
+
+    def __init__(self, context: Context, session: Session, node: Relation) -> None:
+        self._context, self._session, self._node = context, session, node
+        self._run = run_of(context, session, node)
+        self._wrote = False
+
+    def run(self, is_after: bool, in_transaction: bool) -> bool:
+        """Whether these hooks may have changed rows."""
+        wrote = [
+            _run(self._context, self._session, hook, self._node, self._run)
+            for hook in self._node.hooks
+            if (hook.is_after, hook.in_transaction) == (is_after, in_transaction)
+        ]
+        self._wrote |= any(wrote)
+        return any(wrote)
+
+    def finish(self, staged: Staged) -> Staged:
+        """Run the post-hooks, and describe the relation as they leave it."""
+        self.run(is_after=True, in_transaction=True)
+        return self._as_left(staged) if self._wrote else staged
+
+    def after_commit(self, staged: Staged) -> Staged:
+        if not self.run(is_after=True, in_transaction=False):
+            return staged
+        staged = self._as_left(staged)
+        self._session.record([staged.trace])
+        self._context.traces[staged.trace.key] = staged.trace
+        return staged
+
+    def _as_left(self, staged: Staged) -> Staged:
+        """What a hook reads and writes is not tracked, so the relation is built every time."""
+        trace, ref = staged.trace, self._node.ref
+        trace = replace(trace, state={**trace.state, "reruns": "a hook of its changes data"})
+        if self._session.kind_of(ref) != "table":
+            return replace(staged, trace=replace(trace, result=os.urandom(12).hex()), growth=None)
+        now = contents.measure(self._session, ref, bool(trace.order))
+        result, tables = digest(now, trace.order), [(ref, now.total)]
+        trace = replace(trace, result=result, rows=now.rows, tables=tables)
+        return replace(staged, trace=trace, rows=now.rows, growth=None)

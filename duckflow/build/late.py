@@ -1,0 +1,44 @@
+"""Nodes whose SQL is only known once their inputs are built."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from duckflow.build.context import Context
+from duckflow.core.graph import ModelNode, Node, TestNode
+from duckflow.core.protocols import Session
+from duckflow.core.templates import Run
+from duckflow.core.trace import Trace
+
+N = TypeVar("N", bound=Node)
+
+
+def run_of(context: Context, session: Session, node: Node | None = None) -> Run:
+    request = context.request
+    run = Run(context.wiring.listener.said, request.command, request.selected, request.full_refresh)
+    if not isinstance(node, ModelNode) or node.materialized != "incremental":
+        return run
+    own = node.config.get("full_refresh")
+    starts_again = request.full_refresh if own is None else own
+    return replace(run, incremental=not starts_again and session.kind_of(node.ref) == "table")
+
+
+def rendered(context: Context, session: Session, node: N) -> N:
+    """The node with the SQL that its template gives now."""
+    if not isinstance(node, ModelNode | TestNode) or node.query.template is None:
+        return node
+    query = context.wiring.renderer().query(node, session, run_of(context, session, node))
+    if isinstance(node, TestNode):
+        now: Node = replace(node, query=query, check=replace(node.check, bad_rows=query.sql))
+    else:
+        materialized = "table" if node.is_view and not query.viewable else node.materialized
+        now = replace(node, query=query, incremental_sql=None, materialized=materialized)
+    context.look_again(now)
+    return now  # type: ignore[return-value]
+
+
+def with_what_it_read(trace: Trace, node: Node) -> Trace:
+    """The next build learns from the trace which files to look at, without rendering."""
+    if not isinstance(node, ModelNode | TestNode) or "its template" not in node.definition:
+        return trace
+    read = {"files": node.query.files, "reruns": node.query.untracked}
+    return replace(trace, state={**trace.state, **read})

@@ -1,0 +1,47 @@
+"""Templates that a build renders: hooks, and SQL that asks the database while it is written."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from duckflow.core.errors import Place
+
+Question = tuple[str, ...]  # Such as ("var", "start") or ("source", "raw", "orders").
+
+
+@dataclass(frozen=True)
+class Template:
+    text: str
+    place: Place
+    package: str = ""  # Whose macros and variables it sees first.
+    own: Question | None = None  # What `this` is.
+    values: Mapping[str, Any] = field(default_factory=dict)  # Names that only it has.
+
+
+@dataclass(frozen=True)
+class Hook:
+    """SQL to run before or after a relation is built, or a whole build."""
+
+    template: Template
+    is_after: bool
+    in_transaction: bool = True
+    sql: str | None = None  # None where only the build can render it.
+
+
+class Answer(NamedTuple):
+    """What the last statement of a script gave."""
+
+    names: Sequence[str]
+    rows: Sequence[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a template can know of the command that it is rendered in."""
+
+    say: Callable[[str], None]
+    command: str = "build"
+    selected: frozenset[str] = frozenset()
+    full_refresh: bool = False
+    incremental: bool = False
+    outcomes: Mapping[str, Any] = field(default_factory=dict)  # By key, once the build has ended.

@@ -1,0 +1,32 @@
+"""A target's `extensions` and `secrets`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import duckdb
+
+from duckflow.core.quoting import identifier, literal
+
+
+def load(connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any]) -> None:
+    for entry in options.get("extensions") or ():
+        name, source = (
+            (entry, None) if isinstance(entry, str) else (entry["name"], entry.get("repo"))
+        )
+        try:
+            connection.execute(f"load {literal(name)}")
+        except duckdb.IOException:  # It is not on this machine yet.
+            repository = literal(source) if "/" in str(source) else identifier(source or "core")
+            connection.execute(f"install {literal(name)} from {repository}; load {literal(name)}")
+
+
+def create_secrets(connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any]) -> None:
+    """In memory only, whatever `persistent` says: the profile is where they are kept."""
+    for number, entry in enumerate(options.get("secrets") or (), 1):
+        items = ", ".join(
+            f"{identifier(key)} {'map ' * isinstance(value, Mapping)}{literal(value)}"
+            for key, value in entry.items()
+            if key not in ("name", "persistent") and value is not None
+        )
+        name = identifier(entry.get("name") or f"_profile_secret_{number}")
+        connection.execute(f"create or replace temporary secret {name} ({items})")

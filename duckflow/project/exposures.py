@@ -1,0 +1,45 @@
+"""Exposures: the dashboards and applications that say which nodes they depend on."""
+
+from collections.abc import Iterator
+
+from duckflow.core.errors import ProjectError
+from duckflow.core.graph import Node
+from duckflow.core.templates import Template
+from duckflow.project.configs import is_enabled
+from duckflow.project.linking import Linker, unknown_refs
+from duckflow.project.promises import description_of
+from duckflow.project.queries import named_nodes
+from duckflow.project.scope import as_list
+from duckflow.project.templates import Templates
+from duckflow.project.yaml_files import Section
+
+
+def exposures_in(
+    document: Section, package: str, templates: Templates, linker: Linker
+) -> Iterator[Node]:
+    for entry in document.named_sections("exposures"):
+        with linker.inputs.reporting(entry.place()):
+            own = {
+                k: v for k, v in entry.items() if k not in ("depends_on", "config", "description")
+            }
+            config = templates.render_values(
+                entry.like({**own, **entry.section("config")}), entry.place(), package
+            )
+            if not is_enabled(config):
+                continue
+            calls = (str(each) for each in entry.items_under("depends_on"))
+            text = "".join(f"{{{{ {call} }}}}" for call in calls if not call.startswith("metric("))
+            template = Template(text, entry.place("depends_on"), package)
+            rendering = templates.render(template)
+            if problems := unknown_refs(rendering.answers, template, linker.names):
+                raise ProjectError(problems)
+            yield Node(
+                name=str(entry["name"]),
+                kind="exposure",
+                place=entry.place(),
+                inputs=tuple(named_nodes(rendering)),
+                config=dict(config),
+                fqn=(package, str(entry["name"])),
+                tags=tuple(map(str, as_list(config.get("tags")))),
+                description=description_of(entry, templates, package),
+            )

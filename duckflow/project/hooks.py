@@ -1,0 +1,59 @@
+"""Read `pre_hook`, `post_hook`, `on-run-start` and `on-run-end`. build/hooks.py runs them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from duckflow.core.errors import Place, ProjectError
+from duckflow.core.templates import Hook, Template
+from duckflow.project.drafts import Draft
+from duckflow.project.packages import Packages
+from duckflow.project.scope import Rendering, as_list
+from duckflow.project.templates import Templates
+
+NODE_KEYS = {"sql_header": False, "pre_hook": False, "post_hook": True}
+RUN_KEYS = {"on-run-start": False, "on-run-end": True}
+
+
+def hooks_of(draft: Draft, templates: Templates) -> Iterator[tuple[Hook, Rendering]]:
+    """Each with its rendering, which shows the relations that it names."""
+    for key, is_after in NODE_KEYS.items():
+        for entry in as_list(draft.config.get(key)):
+            place = draft.place_of(key)
+            yield _hook(
+                entry, is_after, Template("", place, draft.package, draft.question), templates
+            )
+
+
+def run_hooks(packages: Packages, templates: Templates) -> Iterator[Hook]:
+    """Those of the installed packages come first."""
+    for package in packages:
+        for key, is_after in RUN_KEYS.items():
+            place = package.document.place(key)
+            for entry in as_list(package.document.get(key)):
+                with packages.inputs.reporting(place):
+                    yield _hook(
+                        entry, is_after, Template("", place, package.name or ""), templates
+                    )[0]
+
+
+def _hook(
+    entry: Any, is_after: bool, where: Template, templates: Templates
+) -> tuple[Hook, Rendering]:
+    settings = _settings(entry, where.place)
+    template = Template(settings["sql"], where.place, where.package, where.own)
+    rendering = templates.render(template)
+    is_known = not (rendering.is_late or rendering.asked_if_incremental)
+    sql = rendering.sql if is_known else None
+    return Hook(template, is_after, settings.get("transaction", True), sql), rendering
+
+
+def _settings(entry: Any, place: Place) -> Mapping[str, Any]:
+    if isinstance(entry, str) and entry.lstrip().startswith('{"'):
+        with suppress(ValueError):
+            entry = json.loads(entry)
+    settings = {"sql": entry} if isinstance(entry, str) else entry
+    if not isinstance(settings, Mapping) or not isinstance(settings.get("sql"), str):
+        raise ProjectError("a hook is SQL, or {sql: ..., transaction: false}", place)
+    return settings

@@ -1,0 +1,168 @@
+"""Render a template during a build, and note all that it read, so that it is run again in time."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from duckflow.core import secrets
+from duckflow.core.columns import Column
+from duckflow.core.errors import DuckflowError, ProjectError
+from duckflow.core.graph import (
+    ModelNode,
+    Node,
+    Query,
+    Ref,
+    Relation,
+    SourceNode,
+    TestNode,
+    names_of,
+)
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import literal
+from duckflow.core.templates import Answer, Run, Template
+from duckflow.parsing.statements import split
+from duckflow.project import dbt_files, manifest
+from duckflow.project.linking import Linked, Linker, Origin, unknown_refs, without_semicolon
+from duckflow.project.scope import Rendering
+from duckflow.project.templates import Templates
+
+
+class LateRenderer:
+    def __init__(self, project: LoadedProject, templates: Templates) -> None:
+        self.project, self._templates = project, templates
+        self.invocation = manifest.new_invocation()
+        graph = project.graph
+        paths = {k: n for k, n in graph.nodes.items() if isinstance(n, SourceNode) and not n.fqn[0]}
+        relations = (node for node in graph.nodes.values() if isinstance(node, Relation))
+        names = names_of(relations, tables_only=project.is_dbt)
+        self.linker = Linker(
+            templates.world.inputs, project.target, names, {}, paths, adds_paths=False
+        )
+
+    @cached_property
+    def graph(self) -> Mapping[str, Any]:
+        return manifest.graph_of(self.project)
+
+    def text(self, template: Template, node: Node | None, session: Session, run: Run) -> str:
+        return self.render(template, Live(self, session, run, node))[0]
+
+    def query(self, node: ModelNode | TestNode, session: Session, run: Run) -> Query:
+        if isinstance(node, TestNode) and node.unit:
+            from duckflow.project.unit_queries import unit_test_query
+
+            return unit_test_query(self, node, session, run)
+        template, live = node.query.template, Live(self, session, run, node)
+        assert template
+        sql, rendering = self.render(template, live)
+        for kind, *name in rendering.answers:
+            key = ".".join(name)
+            if kind == "env" and f"the environment variable {key}" not in node.query.origins:
+                rendering.varies = f"its template reads the environment variable {key}"
+            if kind in ("ref", "source") and key not in (*node.inputs, node.key):
+                asked = f"{kind}({', '.join(map(literal, name))})"
+                raise ProjectError(
+                    f"{asked} is only reached when the template runs, too late to order the build",
+                    hint=f"Add this line to the file: -- depends_on: {{{{ {asked} }}}}",
+                )
+        own = node if isinstance(node, Relation) else None
+        sql = dbt_files.as_read_back(without_semicolon(sql), node.config)
+        query = live.note(self.linker.link(sql, Origin(template.place, template.text), own))
+        return replace(
+            query,
+            files=tuple(dict.fromkeys(live.files)),
+            untracked=rendering.varies or live.untracked,
+            viewable=query.viewable and not secrets.holds_secret(query.sql),
+            origins=node.query.origins,
+        )
+
+    def render(self, template: Template, live: "Live") -> tuple[str, Rendering]:
+        rendering = Rendering()
+        sql = self._templates.run(template, rendering, live.run.incremental, live)
+        if problems := unknown_refs(rendering.answers, template, self.linker.names):
+            raise ProjectError(problems)
+        return sql, rendering
+
+
+@dataclass
+class Live:
+    """The database and the build, for one rendering."""
+
+    renderer: LateRenderer
+    session: Session
+    run: Run
+    node: Node | None
+    unit_test: Mapping[str, Any] | None = None
+    files: list[str] = field(default_factory=list)
+    untracked: str = ""
+
+    @property
+    def project(self) -> LoadedProject:
+        return self.renderer.project
+
+    @property
+    def graph(self) -> Mapping[str, Any]:
+        return self.renderer.graph
+
+    @property
+    def invocation(self) -> Mapping[str, Any]:
+        return self.renderer.invocation
+
+    def overrides(self, kind: str) -> Mapping[str, Any]:
+        return ((self.unit_test or {}).get("overrides") or {}).get(kind) or {}
+
+    def ask(self, sql: str) -> Answer:
+        return self.session.script(self._linked(sql))
+
+    def columns(self, select: str) -> list[Column]:
+        return self.session.columns(self._linked(select))
+
+    def kind_of(self, ref: Ref) -> str | None:
+        parts = tuple(part for part in (ref.database, ref.schema, ref.name) if part)
+        node, _ = self.renderer.linker.resolve(parts)
+        self._note_reading(node.key if node else ref.label)
+        return self.session.kind_of(ref)
+
+    def note(self, linked: Linked) -> Query:
+        self.files += linked.query.files
+        self.untracked = self.untracked or linked.query.untracked
+        for key in linked.inputs:
+            self._note_reading(key)
+        return linked.query
+
+    def _linked(self, sql: str) -> str:
+        if [each.only_reads for each in split(sql)] == [True] and self.node:
+            try:
+                return self.note(self.renderer.linker.link(sql, Origin(self.node.place))).sql
+            except DuckflowError:
+                pass  # Running it will say what is wrong.
+        self.untracked = self.untracked or "its template runs statements"
+        return sql
+
+    def _note_reading(self, key: str) -> None:
+        node, nodes = self.node, self.project.graph.nodes
+        if node is None or key in node.inputs:
+            return
+        is_history = key == node.key and isinstance(node, ModelNode) and node.keeps_history
+        is_behind_source = any(
+            nodes[each].kind == "source" and key in nodes[each].inputs for each in node.inputs
+        )
+        if not is_history and not is_behind_source:
+            self.untracked = self.untracked or f"its template reads {key}, which it does not `ref`"
+
+    def register_external_models(self) -> None:
+        """A database in memory starts empty, so an unselected model is read from its file."""
+        graph, selected = self.project.graph, self.run.selected
+        needed = graph.upstream(selected) - selected
+        for export in graph.nodes.values():
+            if export.config.get("external") is True and export.inputs[0] in needed:
+                model = graph.nodes[export.inputs[0]]
+                assert isinstance(model, Relation)
+                root = self.project.root / self.project.target.external_root
+                path = os.path.join(root, os.path.expanduser(export.config["path"]))
+                path += "/**/*.*" if os.path.isdir(path) else ""
+                if not self.session.kind_of(model.ref):
+                    self.session.create_schema(model.ref)
+                    self.session.create_view(model.ref, f"from {literal(path)}")

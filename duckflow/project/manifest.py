@@ -1,0 +1,112 @@
+"""Nodes and runs, as dbt shows them to templates in `model`, `graph`, `flags` and `results`."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.graph import ModelNode, Node, Relation, TestNode
+from duckflow.core.outcome import Outcome
+from duckflow.core.project import LoadedProject
+from duckflow.templating.relations import RelationValue
+
+if TYPE_CHECKING:
+    from duckflow.project.late import Live
+
+_STATUSES = {"failed": "error", "skipped": "skipped"}
+_TEST_STATUSES = {"failed": "fail", "warned": "warn", "skipped": "skipped"}
+
+
+def unique_id(node: Node) -> str:
+    return f"{node.kind}.{node.fqn[0]}.{node.name}"
+
+
+def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
+    inputs = [project.graph.nodes[key] for key in node.inputs]
+    config = {"enabled": True, "meta": {}, **node.config, "tags": list(node.tags)}
+    found: dict[str, Any] = {
+        "name": node.fqn[-1] if node.kind == "source" else node.name,
+        "unique_id": unique_id(node), "resource_type": node.kind, "package_name": node.fqn[0],
+        "fqn": list(node.fqn), "original_file_path": node.place.file,
+        "path": node.place.file.partition("/")[2], "description": node.description,
+        "tags": config["tags"], "meta": config["meta"], "config": config, "columns": {},
+        "depends_on": {"nodes": [unique_id(each) for each in inputs if each.fqn[0]], "macros": []},
+        "refs": [{"name": each.name} for each in inputs if each.kind != "source"],
+        "sources": [list(each.fqn[1:]) for each in inputs if each.kind == "source" and each.fqn[0]],
+    }  # fmt: skip
+    config["materialized"] = node.materialized if isinstance(node, ModelNode) else node.kind
+    if isinstance(node, Relation):
+        relation = RelationValue(node.ref.database or project.target.database, *node.ref[:2])
+        found |= {**relation.path, "alias": node.ref.name, "relation_name": str(relation)}
+        found["source_name"] = node.fqn[-2]
+        found["columns"] = {
+            name: {"meta": {}, "tags": [], "data_type": None, "name": name}
+            | {**node.column_properties.get(name, {}), "description": description}
+            for name, description in node.columns.items()
+        }
+    if isinstance(node, TestNode):
+        found["test_metadata"] = {"name": node.generic} if node.generic else None
+        found["attached_node"] = node.owner and unique_id(project.graph.nodes[node.owner])
+    return found
+
+
+def graph_of(project: LoadedProject) -> dict[str, dict[str, Any]]:
+    parts: dict[str, dict[str, Any]] = {
+        name: {} for name in ("nodes", "sources", "exposures", "metrics", "groups")
+    }
+    for node in (*project.graph.nodes.values(), *project.graph.beside.values()):
+        is_quoted_path = node.kind == "source" and len(node.fqn) < 3
+        if node.kind != "export" and not is_quoted_path:
+            part = parts.get(f"{node.kind}s", parts["nodes"])
+            part[unique_id(node)] = entry(node, project)
+    return parts
+
+
+def new_invocation() -> dict[str, Any]:
+    return {"run_started_at": datetime.now(UTC), "invocation_id": str(uuid.uuid4())}
+
+
+def of_the_run(live: "Live | None") -> Mapping[str, Any]:
+    """While loading, those of a run that has done nothing."""
+    command, full_refresh = (live.run.command, live.run.full_refresh) if live else ("build", False)
+    nodes = live.project.graph.nodes if live else {}
+    selected = [nodes[key] for key in nodes if live and key in live.run.selected]
+    places = {
+        (node.ref.database or live.project.target.database, node.ref.schema): None
+        for node in selected
+        if live and isinstance(node, Relation) and node.kind != "source"
+        if node.config.get("materialized") != "ephemeral"
+    }
+    return {
+        **(live.invocation if live else new_invocation()),
+        "flags": SimpleNamespace(WHICH=command, FULL_REFRESH=full_refresh, STORE_FAILURES=False),
+        "invocation_args_dict": {"which": command, "full_refresh": full_refresh},
+        "selected_resources": [unique_id(node) for node in selected],
+        "thread_id": f"Thread-{os.getpid()}",
+        "schemas": list(dict.fromkeys(schema for _, schema in places)),
+        "database_schemas": list(places),
+        "results": [
+            _result(nodes[key], outcome, live.project)
+            for key, outcome in live.run.outcomes.items()
+            if outcome.kind not in ("source", "export")
+        ]
+        if live
+        else [],
+    }
+
+
+def _result(node: Node, outcome: Outcome, project: LoadedProject) -> dict[str, Any]:
+    is_test = node.kind == "test"
+    statuses, usual = (_TEST_STATUSES, "pass") if is_test else (_STATUSES, "success")
+    result = {
+        "node": entry(node, project),
+        "status": statuses.get(outcome.status, usual),
+        "message": "\n".join(map(str, outcome.problems)) or "OK",
+        "execution_time": outcome.seconds,
+        "failures": outcome.rows if is_test else None,
+        "adapter_response": {"rows_affected": outcome.rows},
+        "timing": [],
+    }
+    return {**result, "to_dict": lambda: result}

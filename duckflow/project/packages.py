@@ -1,0 +1,80 @@
+"""The project and its installed packages: their settings, macros, variables and docs blocks."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from duckflow.core.errors import Place, ProjectError
+from duckflow.project.inputs import PROJECT_FILES, Inputs
+from duckflow.project.settings import Settings
+from duckflow.project.yaml_files import Section, read_yaml
+from duckflow.templating.macros import Macros, macros_in
+
+PACKAGE_FILES = ("packages.yml", "dependencies.yml")
+_DOCS = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%\}", re.DOTALL)
+_RAW = re.compile(r"\{%-?\s*(?:end)?raw\s*-?%\}")
+
+
+@dataclass(frozen=True)
+class Packages:
+    inputs: Inputs
+    root: Settings
+    installed: tuple[Settings, ...]
+
+    @classmethod
+    def read(cls, inputs: Inputs) -> "Packages":
+        root, installed = Settings.read(inputs), []
+        folder = root.packages_folder
+        for name in sorted(os.listdir(inputs.root / folder)) if inputs.exists(folder) else ():
+            files = (f"{folder}/{name}/{each}" for each in PROJECT_FILES)
+            if not name.startswith(".") and (file := next(filter(inputs.exists, files), None)):
+                installed.append(Settings(read_yaml(inputs, file), f"{folder}/{name}/"))
+        for file in filter(inputs.exists, PACKAGE_FILES):
+            wanted = len(read_yaml(inputs, file).items_under("packages"))
+            if wanted > len(installed):
+                message = f"lists more packages ({wanted}) than {folder}/ holds ({len(installed)})"
+                raise ProjectError(message, Place(file), "Run `duckflow deps`.")
+        return cls(inputs, root, tuple(each for each in installed if each.name != root.name))
+
+    def __iter__(self) -> Iterator[Settings]:
+        return iter((*self.installed, self.root))
+
+    def macros(self) -> Macros:
+        found = [
+            macro
+            for package in self
+            for folder in (
+                *package.folders("macro-paths"),
+                *(f"{each}/generic" for each in package.folders("test-paths")),
+            )
+            for file in self.inputs.under(folder, ".sql")
+            for macro in macros_in(self.inputs.read(file), file, package.name or "")
+        ]
+        orders = {
+            str(entry.get("macro_namespace")): list(entry.get("search_order") or ())
+            for entry in self.root.document.items_under("dispatch")
+            if isinstance(entry, Section)
+        }
+        return Macros(self.root.name or "", found, orders)
+
+    def docs(self) -> dict[tuple[str, ...], str]:
+        """The text of each docs block, by the question that `doc()` asks."""
+        keys = ("model", "seed", "snapshot", "analysis", "macro", "test")
+        return {
+            ("doc", name): _RAW.sub("", text).strip()
+            for package in self
+            for key in (["docs"] if "docs-paths" in package.document else keys)
+            for folder in package.folders(f"{key}-paths")
+            for file in self.inputs.under(folder, ".md")
+            for name, text in _DOCS.findall(self.inputs.read(file))
+        }
+
+    def variables(self, given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """What each installed package sees: the project's variables win over its own."""
+        return {
+            name: {**package.variables(name), **self.root.variables(name), **given}
+            for package in self.installed
+            if (name := package.name or "")
+        }

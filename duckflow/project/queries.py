@@ -1,0 +1,94 @@
+"""A draft's rendered SQL, linked: what it reads, and what it was made from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from duckflow.core import secrets
+from duckflow.core.errors import ProjectError
+from duckflow.core.graph import LATE, Query, Relation
+from duckflow.core.trace import digest
+from duckflow.project import dbt_files
+from duckflow.project.drafts import Draft
+from duckflow.project.linking import Linked, Linker, Origin, unknown_refs, without_semicolon
+from duckflow.project.scope import Rendering
+from duckflow.project.templates import Templates
+
+
+class Sql(NamedTuple):
+    query: Query
+    inputs: list[str]
+    incremental_sql: str | None
+    definition: Mapping[str, str]
+
+
+def named_nodes(rendering: Rendering) -> list[str]:
+    """The keys of the nodes that it asked for with `ref` and `source`."""
+    return [".".join(name) for kind, *name in rendering.answers if kind in ("ref", "source")]
+
+
+def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Templates) -> Sql:
+    rendering = draft.rendering
+    assert rendering is not None
+    if problems := unknown_refs(rendering.answers, draft.template, linker.names):
+        raise ProjectError(problems)
+    origins = {"SQL": digest(draft.text)}
+    if rendering.uses_macros:
+        origins["a macro"] = templates.macros_digest
+    for (kind, *name), answer in rendering.answers.items():
+        if kind in ("var", "env") and not rendering.has_secret:
+            origins[f"{'the environment ' * (kind == 'env')}variable {name[0]}"] = digest(answer)
+    sql = None
+    if not rendering.is_late:
+        try:
+            sql = _final(draft, rendering, linker, own)
+        except ProjectError:
+            if not linker.inputs.is_dbt:  # As in dbt, it fails when it is built, and alone.
+                raise
+    sql = sql or _late(draft, rendering, linker, own, templates)
+    keys = dict.fromkeys(sql.inputs + named_nodes(rendering))
+    inputs = [key for key in keys if not own or key != own.key]
+    return sql._replace(query=replace(sql.query, origins=origins), inputs=inputs)
+
+
+def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None) -> Sql:
+    origin, again = Origin(draft.place, draft.text), None
+    text = dbt_files.as_read_back(without_semicolon(rendering.sql), draft.config)
+    query, read = linker.link(text, origin, own)
+    keeps_history = draft.config.get("materialized") == "incremental"
+    if own and own.key in read and not keeps_history:
+        raise ProjectError(f"{own.name} reads itself; only an incremental model may")
+    if rendering.incremental_sql and keeps_history:
+        again, more = linker.link(rendering.incremental_sql, origin, own)
+        untracked, files = query.untracked or again.untracked, query.files + again.files
+        query, read = replace(query, untracked=untracked, files=files), read + more
+    # A view would keep a secret in the database.
+    viewable = query.viewable and not rendering.has_secret and not secrets.holds_secret(query.sql)
+    incremental_sql = again.sql if again else None
+    definition = {"SQL": digest(query.sql, incremental_sql)}
+    return Sql(replace(query, viewable=viewable), read, incremental_sql, definition)
+
+
+def _late(
+    draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None, templates: Templates
+) -> Sql:
+    """The draft need not be valid SQL. Where it is, it shows the tables that it names directly."""
+    files = (text for (kind, *_), text in rendering.answers.items() if kind == "external" and text)
+    read, noted = [], len(linker.unknown)
+    for text in (rendering.sql, *(f"from {each}" for each in files)):
+        try:
+            linked: Linked = linker.link(text, Origin(draft.place), own)
+        except ProjectError:
+            continue
+        read += linked.inputs
+    del linker.unknown[noted:]
+    world = templates.world
+    variables = world.package_variables.get(draft.package, world.variables)
+    seen = (templates.macros_digest, variables, world.target, list(rendering.answers.values()))
+    definition = {
+        "SQL": digest(draft.text, draft.values),
+        LATE: digest(
+            seen, draft.config, own and (own.description, own.columns, own.column_properties)
+        ),
+    }
+    return Sql(Query(rendering.sql, template=draft.template), read, None, definition)
