@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import chdir, suppress
+from contextlib import AbstractContextManager, chdir, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from duckflow.api.projects import Call, load, renderer
 from duckflow.build import builder
@@ -67,6 +68,7 @@ def build(call: Call, options: BuildOptions) -> Report:
         digests,
         call.listener,
         cache(partial(renderer, project, call)),
+        partial(_run_python, project),
     )
     with chdir(project.root):  # For relative paths in the user's own SQL.
         report = builder.build(project, request, wiring)
@@ -91,6 +93,12 @@ def _refuse_unsupported(graph: Graph, selected: frozenset[str]) -> None:
     ]
     if problems:
         raise ProjectError(problems)
+
+
+def _run_python(project: LoadedProject, *arguments: Any) -> AbstractContextManager[str]:
+    from duckflow.api.python_models import run_model
+
+    return run_model(project, *arguments)
 
 
 def _selected(graph: Graph, options: BuildOptions) -> set[str]:
@@ -135,7 +143,7 @@ def _write_compiled(project: LoadedProject, nodes: Iterable[Node]) -> dict[Path,
         if isinstance(node, ModelNode | TestNode):
             # Folders outside the project, and names from YAML, stay inside `target`.
             parts = [part for part in node.place.file.split("/") if part not in ("", "..")]
-            if parts[-1] != f"{node.name}.sql":
+            if parts[-1] not in (f"{node.name}.sql", f"{node.name}.py"):
                 parts.append(node.name.replace("/", "_").replace("\\", "_")[:200] + ".sql")
             path = top.joinpath(*parts)
             if path.parent not in made:

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,7 @@ from duckflow.core.protocols import (
     Probe,
     Queries,
     Renderer,
+    Session,
     Source,
     Version,
 )
@@ -60,6 +61,8 @@ class Wiring:
     digests: Digests
     listener: Listener
     renderer: Callable[[], Renderer]
+    # Given whether the run is incremental and a scratch folder: the query for the model's rows.
+    run_python: Callable[[ModelNode, Session, bool, Path], AbstractContextManager[str]]
 
 
 class Growth(NamedTuple):

@@ -46,6 +46,12 @@ def _run(context: Context, session: Session, hook: Hook, node: Relation | None, 
     """Whether it may have changed rows, or written a file."""
     before = session.writes
     try:
+        if hook.is_python:
+            from duckflow.usercode.hooks import run_hook
+
+            with context.scratch() as scratch:
+                run_hook(context.project, hook.template.text, run.outcomes.values(), scratch)
+            return False
         sql = hook.sql
         if sql is None:
             sql = context.wiring.renderer().text(hook.template, node, session, run)

@@ -16,6 +16,18 @@ from duckflow.core.trace import Trace, digest
 
 
 def stage_model(context: Context, session: Session, node: ModelNode) -> Staged:
+    if node.python is None:
+        return _stage(context, session, node)
+    is_incremental = run_of(context, session, node).incremental
+    with (
+        context.scratch() as scratch,
+        context.wiring.run_python(node, session, is_incremental, scratch) as select,
+    ):
+        staged = _stage(context, session, replace(node, query=replace(node.query, sql=select)))
+    return replace(staged, trace=replace(staged.trace, sql=redact(node.query.sql)))
+
+
+def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
     previous = context.traces.get(node.key)
     trace = Trace(
         node.key, node.kind, node.definition, context.inputs(node), ref=node.ref,
@@ -114,7 +126,7 @@ def _row_wise_functions() -> frozenset[str]:
 def _added_rows(context: Context, session: Session, node: ModelNode, previous: Trace) -> str | None:
     """The query for the model's new rows, if it is row-wise in inputs that have only grown."""
     gains = context.gains(node, previous)
-    if not gains:
+    if not gains or node.python is not None:
         return None
     from duckflow.casting.guarded import guarded
     from duckflow.parsing.appending import added_rows

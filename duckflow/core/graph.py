@@ -91,6 +91,8 @@ class ModelNode(Relation):
     query: Query
     materialized: str  # view, table, ephemeral, incremental or snapshot.
     incremental_sql: str | None = None  # The SQL when is_incremental() is true.
+    # Of a Python model, whose `query.sql` is its code: the query behind each `ref` and `source`.
+    python: Mapping[str, str] | None = None
 
     @property
     def is_view(self) -> bool:

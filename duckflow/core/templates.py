@@ -26,6 +26,7 @@ class Hook:
     is_after: bool
     in_transaction: bool = True
     sql: str | None = None  # None where only the build can render it.
+    is_python: bool = False  # Its text names a function.
 
 
 class Answer(NamedTuple):

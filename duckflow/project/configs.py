@@ -61,7 +61,7 @@ _CHOICES = {
 def config_problems(draft: Draft, source_keys: Collection[str], is_dbt: bool) -> Iterator[Problem]:
     config = draft.config
     reading = source_keys if draft.kind in ("source", "seed") else ()
-    known = (*DESCRIPTIVE, *_KEYS[draft.kind], *reading)
+    known = (*DESCRIPTIVE, *_KEYS[draft.kind], *reading, *draft.own_settings)
     for key, value in config.items():
         if is_dbt and (key not in known or key in ("materialized", "incremental_strategy")):
             continue  # What would change a result is in `refusal_of`.

@@ -33,6 +33,7 @@ class Draft:
     # What the project says of a package's node, which wins over all that the package says.
     overrides: list[Section] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)  # Names that only its template has.
+    own_settings: tuple[str, ...] = ()  # Those that only a Python model has.
 
     @property
     def package(self) -> str:
@@ -65,7 +66,7 @@ def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
     """One for each file of a model, a seed, a snapshot, a test or an analysis."""
     kinds: list[tuple[Kind, tuple[str, ...]]] = [
         ("seed", (".csv",) if inputs.is_dbt else (".csv", ".tsv")),
-        ("model", (".sql",)),
+        ("model", (".sql", ".py")),
         ("snapshot", (".sql",)),
         ("test", (".sql",)),
         ("analysis", (".sql",)),
@@ -83,6 +84,11 @@ def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
 
 
 def _with_text(draft: Draft, text: str) -> Iterator[Draft]:
+    if draft.place.file.endswith(".py"):
+        from duckflow.project.python_models import python_draft
+
+        yield from python_draft(draft, text)
+        return
     blocks = list(_SNAPSHOT.finditer(text)) if draft.kind == "snapshot" else []
     for block in blocks:
         # Blank lines stand for what is above the block, so that lines keep their numbers.

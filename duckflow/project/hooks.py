@@ -9,8 +9,10 @@ from duckflow.core.errors import Place, ProjectError
 from duckflow.core.templates import Hook, Template
 from duckflow.project.drafts import Draft
 from duckflow.project.packages import Packages
+from duckflow.project.python_steps import check_step
 from duckflow.project.scope import Rendering, as_list
 from duckflow.project.templates import Templates
+from duckflow.usercode.locating import Step
 
 NODE_KEYS = {"sql_header": False, "pre_hook": False, "post_hook": True}
 RUN_KEYS = {"on-run-start": False, "on-run-end": True}
@@ -33,6 +35,11 @@ def run_hooks(packages: Packages, templates: Templates) -> Iterator[Hook]:
             place = package.document.place(key)
             for entry in as_list(package.document.get(key)):
                 with packages.inputs.reporting(place):
+                    step = entry.get("python") if isinstance(entry, Mapping) else Step.find(entry)
+                    if step:
+                        check_step(str(step), packages.inputs, place)
+                        yield Hook(Template(str(step), place), is_after, is_python=True)
+                        continue
                     yield _hook(
                         entry, is_after, Template("", place, package.name or ""), templates
                     )[0]

@@ -31,8 +31,10 @@ def is_project(folder: Path) -> bool:
         return True
     return any(
         name.endswith(suffixes)
+        # Many Python programs have a folder of that name.
+        or (name.endswith(".py") and b"def model(dbt" in Path(inside, name).read_bytes())
         for top, suffixes in _TELLTALES.items()
-        for _, _, names in os.walk(folder / top)
+        for inside, _, names in os.walk(folder / top)
         for name in names
     )
 

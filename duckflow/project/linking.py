@@ -164,7 +164,7 @@ def unknown_refs(
     problems, file = [], template.place.file
     for (kind, *name), answer in answers.items():
         if kind in ("ref", "source") and not answer:
-            is_sql = file.endswith(".sql")
+            is_sql = file.endswith((".sql", ".py"))
             place = place_of_word(file, template.text, name[-1]) if is_sql else template.place
             problems.append(unknown_table(".".join(name), names.values(), place))
     return problems

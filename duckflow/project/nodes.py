@@ -85,12 +85,17 @@ def model_node(draft: Draft, bare: Relation, linker: Linker, templates: Template
         "settings": _settings(draft, bare.ref, materialized),
         "schema": digest(bare.schema and bare.schema.to_columns()),
     }
-    return ModelNode(
+    node = ModelNode(
         **{**vars(bare), "definition": definition, "inputs": tuple(sql.inputs)},
         query=sql.query,
         materialized=materialized,
         incremental_sql=sql.incremental_sql,
     )
+    if draft.place.file.endswith(".py"):
+        from duckflow.project.python_models import python_node
+
+        return python_node(node, draft, linker)
+    return node
 
 
 def sql_test_node(

@@ -1,28 +1,34 @@
 """Ctrl-C for the user's code, which runs on threads that do not hear it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
-_threads: set[int] = set()
+_stoppers: list[Callable[[], object]] = []
 _lock = threading.Lock()
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    _threads.add(threading.get_ident())
+def interruptible(stop: Callable[[], object] | None = None) -> Iterator[None]:
+    """Ctrl-C calls `stop` once, or else raises KeyboardInterrupt in this thread."""
+    stop = stop or partial(_raise_in, threading.get_ident())
+    _stoppers.append(stop)
     try:
         yield
     finally:
-        with _lock:
-            _threads.discard(threading.get_ident())
+        with _lock, suppress(ValueError):
+            _stoppers.remove(stop)
 
 
 def interrupt_user_code() -> None:
-    """Raise KeyboardInterrupt once in each step that is running, so that it can clean up."""
+    with _lock:
+        while _stoppers:
+            _stoppers.pop()()
+
+
+def _raise_in(thread: int) -> None:
     import ctypes
 
-    with _lock:
-        while _threads:
-            thread = ctypes.c_ulong(_threads.pop())
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(KeyboardInterrupt))
+    error = ctypes.py_object(KeyboardInterrupt)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)

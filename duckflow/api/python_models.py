@@ -1,0 +1,102 @@
+"""Run a Python model, and make its result something that the build can select from."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import duckdb
+import pyarrow as pa
+
+from duckflow.core.errors import DataError
+from duckflow.core.graph import ModelNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import file_list, identifier
+from duckflow.engines.connection import Cursor
+from duckflow.frames.tables import from_pandas, is_pandas, tables_in
+from duckflow.sources.spool import spool
+from duckflow.usercode.calling import running
+from duckflow.usercode.dbt import Dbt
+from duckflow.usercode.interrupting import interruptible
+from duckflow.usercode.locating import Step
+
+_BATCH_ROWS = 122_880
+_RESULT, _KEPT = "_python_result", "temp._python_rows"
+_SENT_AS_TEXT = re.compile(r"\b(TIME WITH TIME ZONE|BIT|BIGNUM|U?HUGEINT)\b")  # Arrow has none.
+
+
+@contextmanager
+def run_model(
+    project: LoadedProject, node: ModelNode, session: Session, is_incremental: bool, scratch: Path
+) -> Iterator[str]:
+    """The query for the model's rows, good until this ends.
+
+    The function has a connection and a transaction of its own. Nothing that it registers, sets or
+    closes there reaches the build's, and what it writes there is undone if it fails.
+    """
+    assert isinstance(session, Cursor)
+    with closing(session.new_connection()) as own, ExitStack() as stack:
+        stack.enter_context(interruptible(own.interrupt))
+        own.execute("set python_enable_replacements = true; set enable_progress_bar = false; begin")
+        with running(project, Step(node.place.file, "model")) as call:
+            result = call(Dbt(node, project.target.database, own, is_incremental), own)
+            select = _select(result, node, session, scratch, stack)
+        yield select
+        with suppress(duckdb.TransactionException, duckdb.ConnectionException):  # It has ended it.
+            own.commit()
+
+
+def _select(result: Any, node: ModelNode, session: Cursor, scratch: Path, stack: ExitStack) -> str:
+    schema = node.schema.to_columns() if node.schema else ()
+    if isinstance(result, duckdb.DuckDBPyRelation):
+        return _from_relation(result, node, session, stack)
+    if is_pandas(result):
+        result = from_pandas(result, schema)
+    elif type(result).__module__.startswith("polars.") and hasattr(result, "lazy"):
+        result = result.lazy().collect().to_arrow()
+    if isinstance(result, pa.Table | pa.RecordBatch):
+        _register(result, session, stack)
+        return f"select * from {_RESULT}"
+    if result is None:
+        raise DataError("model() returned None, not its rows")
+    if not (file := spool(tables_in(result, schema, _refuse), scratch / "rows", node.name, schema)):
+        hint = "Yield an empty batch, or give the model a schema."
+        raise DataError("model() gave no rows to take the columns from", hint=hint)
+    return f"select * from read_parquet({file_list([file.path])}, hive_partitioning=false)"
+
+
+def _refuse(item: object) -> NoReturn:
+    kinds = "a relation, Arrow, data frames or dicts"
+    raise DataError(f"a model gives {kinds}, not {type(item).__name__} values")
+
+
+def _register(rows: Any, session: Cursor, stack: ExitStack) -> None:
+    session.connection.register(_RESULT, rows)
+    stack.enter_context(_undone(lambda: session.connection.unregister(_RESULT)))
+
+
+def _from_relation(relation: Any, node: ModelNode, session: Cursor, stack: ExitStack) -> str:
+    """It belongs to another connection, so its rows come over as Arrow and get their types back."""
+    sent, received = [], []
+    for number, (name, kind) in enumerate(
+        zip(relation.columns, map(str, relation.types), strict=True), 1
+    ):
+        sent.append(f"#{number}{'::varchar' if _SENT_AS_TEXT.search(kind) else ''} as c{number}")
+        cast = "" if kind == '"NULL"' else f"::{kind}"
+        received.append(f"c{number}{cast} as {identifier(name)}")
+    _register(relation.select(", ".join(sent)).to_arrow_reader(_BATCH_ROWS), session, stack)
+    select = f"select {', '.join(received)} from {_RESULT}"
+    if node.materialized == "table" and not node.schema and not node.config.get("contract"):
+        return select  # It is read once.
+    session.execute(f"create or replace temp table {_KEPT} as {select}")
+    stack.enter_context(_undone(lambda: session.execute(f"drop table if exists {_KEPT}")))
+    return f"select * from {_KEPT}"
+
+
+@contextmanager
+def _undone(undo: Callable[[], object]) -> Iterator[None]:
+    """After a failure, the build's transaction is rolled back and takes it along."""
+    yield
+    undo()

@@ -1,0 +1,148 @@
+"""Python models, read without running them.
+
+A model's calls of `dbt.ref`, `dbt.source` and `dbt.config` are written out as a template, each on
+its own line's number. So they are resolved, and their mistakes placed, as those of SQL models are.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from os.path import relpath
+from typing import Any
+
+from duckflow.core.errors import EngineError, Place, ProjectError
+from duckflow.core.graph import ModelNode, Query
+from duckflow.core.trace import digest
+from duckflow.parsing.facts import read_sql
+from duckflow.project.drafts import Draft
+from duckflow.project.linking import Linker, Origin
+from duckflow.usercode.dbt import call_key
+from duckflow.usercode.imports import local_modules
+from duckflow.usercode.influences import GAP, Influences
+from duckflow.usercode.locating import module_folders
+
+# dbt's settings for warehouses that run the code themselves.
+_FOR_WAREHOUSES = ("packages", "imports", "python_version", "submission_method")
+_NAMED_TABLE = re.compile(r"/\*(\w+)=(.*?)=\1\*/", re.DOTALL)
+
+
+def python_draft(draft: Draft, text: str) -> Iterator[Draft]:
+    """Nothing for a file with no model in it, which is a module for the others to import."""
+    file = draft.place.file
+    try:
+        tree = ast.parse(text)
+    except SyntaxError as error:
+        if "def model" not in text:
+            return
+        raise ProjectError(error.msg, Place(file, error.lineno, error.offset)) from None
+    functions = [n for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
+    model = next((each for each in functions if each.name == "model"), None)
+    for each in [model] if model else functions:
+        names = [argument.arg for argument in (*each.args.posonlyargs, *each.args.args)]
+        if len(names) != 2 if model else names == ["dbt", "session"]:
+            raise ProjectError("a model is `def model(dbt, session)`", Place(file, each.lineno))
+    if model is None:
+        return
+    own = {"dbt", (*model.args.posonlyargs, *model.args.args)[0].arg}
+    lines, keys = [""] * (text.count("\n") + 1), list(_FOR_WAREHOUSES)
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        owner, _, name = ast.unparse(call.func).partition(".")
+        if owner in own and name in ("ref", "source", "config"):
+            lines[call.lineno - 1] += _as_template(name, call, file)
+        elif owner in own and name == "config.get" and call.args:
+            keys.append(getattr(call.args[0], "value", ""))
+    draft.text, draft.own_settings = "\n".join([*lines, "select 1"]), tuple(keys)
+    yield draft
+
+
+def _as_template(name: str, call: ast.Call, file: str) -> str:
+    try:
+        values = [ast.literal_eval(each) for each in call.args]
+        named: dict[Any, Any] = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+    except ValueError:
+        message = f"dbt.{name}() takes only literal values, because it is read without being run"
+        raise ProjectError(message, Place(file, call.lineno, call.col_offset + 1)) from None
+    words = [*map(repr, values), *(f"{k}={v!r}" if k else repr(v) for k, v in named.items())]
+    written, key = f"{{{{ {name}({', '.join(words)}) }}}}", call_key(name, values, named)
+    return written if name == "config" else f"/*{key}={written}={key}*/"
+
+
+def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
+    """`node` is what its template has made."""
+    assert draft.rendering
+    if draft.rendering.config.get("materialized") in ("view", "ephemeral"):
+        message = "a Python model is a table or incremental: a view cannot run it"
+        raise ProjectError(message, draft.place_of("materialized"))
+    inputs, root = linker.inputs, linker.inputs.root
+    folders = module_folders(root, linker.target)
+    modules = local_modules(root / draft.place.file, folders, inputs.exists)
+    trees = [module.tree for module in modules.values()]
+    found = Influences.of(trees)
+    tables = list(_tables_in_sql(found, trees, node, linker))
+    selects = {}
+    for key, table in sorted(_NAMED_TABLE.findall(draft.rendering.sql)):
+        query, read = linker.link(f"select * from {table}", Origin(draft.place), node)
+        selects[key], found.untracked = query.sql, found.untracked or query.untracked
+        found.files += query.files  # A source may stand for files, as in dbt-duckdb.
+        tables += (each for each in read if each != node.key)
+    text = inputs.read(draft.place.file)
+    definition = {
+        **{name: value for name, value in node.definition.items() if name != "SQL"},
+        "what it reads": digest(selects),
+        "meta": digest(node.config.get("meta") if "meta" in text else None),
+        **{relpath(path, root): digest(module.text) for path, module in modules.items()},
+        **{
+            f"the environment variable {name}": digest(inputs.variable(name))
+            for name in found.variables
+        },
+    }
+    return replace(
+        node,
+        inputs=tuple(dict.fromkeys([*node.inputs, *tables])),
+        definition=definition,
+        query=Query(
+            text, tuple(found.files), found.untracked, "sorted" * found.sorts, viewable=False
+        ),
+        materialized="table" if node.is_view else node.materialized,
+        python=selects,
+    )
+
+
+def _tables_in_sql(
+    found: Influences, trees: list[ast.Module], node: ModelNode, linker: Linker
+) -> Iterator[str]:
+    """The nodes that its SQL names. The files that it names are added to `found`."""
+    variables, registered = _names_in(trees) if found.queries else (set(), set())
+    for _, sql in found.queries:
+        with suppress(EngineError):  # Words that only look like SQL.
+            facts = linker.inputs.memo.get(("sql", digest(sql)), partial(read_sql, sql))
+            for mention in (*facts.tables, *facts.paths, *facts.files):
+                name, (other, _) = ".".join(mention.parts), linker.resolve(mention.parts)
+                is_table = mention in facts.tables
+                if GAP in name or "://" in name or (is_table and not other and "." in name):
+                    found.untracked = "its SQL reads what is not tracked"
+                elif not is_table:
+                    found.files.append(name)
+                elif not other or name in registered or other.key in node.inputs:
+                    continue
+                elif name in variables:
+                    raise ProjectError(
+                        f'its SQL would read the table "{name}", not the variable of that name',
+                        hint="Rename the variable.",
+                    )
+                elif other.key != node.key:
+                    yield other.key
+
+
+def _names_in(trees: list[ast.Module]) -> tuple[set[str], set[object]]:
+    """The variables, and the names that are given to data for SQL to use."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    variables = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    calls = (node for node in nodes if isinstance(node, ast.Call) and node.args)
+    naming = (
+        c for c in calls if getattr(c.func, "attr", "") in ("register", "create_view", "query")
+    )
+    return variables, {getattr(call.args[0], "value", None) for call in naming}
