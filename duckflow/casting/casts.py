@@ -91,6 +91,8 @@ def read_text(text: str, column: Column, style: Style) -> str:
         f"when {matches(text, spelling.pattern)} then {spelling.cast(f'({text})')}"
         for spelling in spellings(column, style.decimal, style.timezone)
     )
+    if column.has_date and not column.format and style.day_first is not None:
+        short_cuts += times.short_cuts(text, column, style)
     general = let("_text", f"nullif({trimmed(text)}, '')", _read_trimmed("_text", column, style))
     return f"case when {text} is null then NULL {short_cuts} else {general} end"
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckflow.casting.casts import cast
+from duckflow.casting.tally import stacked, tallied
 from duckflow.casting.votes import (
+    MAY_VOTE,
     Conventions,
     TwoReadings,
     Votes,
     count_votes,
     needs_votes,
-    stacked,
 )
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
@@ -39,7 +40,7 @@ def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
         if source.type == "VARCHAR" and needs_votes(target, conventions)
     }
-    votes = count_votes(queries, stacked(select, "0", texts)) if texts else {}
+    votes = count_votes(queries, tallied(stacked(select, "0", texts), MAY_VOTE)) if texts else {}
     items = [
         _item(source, target, votes.get((0, index), Votes()), conventions)
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))

@@ -9,6 +9,7 @@ from duckflow.casting.casts import read_text
 from duckflow.casting.plain import TRUE_OR_FALSE, spellings
 from duckflow.casting.sql import extracted, matches, replaced, trimmed
 from duckflow.casting.style import DecimalMark, Style
+from duckflow.casting.tally import typical
 from duckflow.casting.votes import Conventions, TwoReadings, Votes
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.protocols import Queries
@@ -79,7 +80,7 @@ def survey_text(
     conventions: Conventions,
     whole_files: bool,
 ) -> dict[int, Evidence]:
-    """The evidence for each col among `values`, a `stacked` query whose `votes` are known.
+    """The evidence for each col among `values`, a `tallied` query whose `votes` are known.
 
     A sample cannot prove that a column has two readings; only `whole_files` can.
     """
@@ -128,12 +129,14 @@ def survey_json(queries: Queries, values: str) -> dict[str, tuple[Evidence, int]
         f"else 'number' end when 'VARCHAR' then {string_kind} when 'NULL' then NULL "
         "else json_kind end"
     )
-    is_scalar = "json_kind in ('NUMBER', 'VARCHAR')"
     opened = (
-        f"select path, place, {json_values.kind('value')} as json_kind, "
-        f"case when {is_scalar} then {json_values.text('value')} end as text "
+        f"select path, place, {json_values.kind('value')} as json_kind, value "
         f"from ({values}) where value is not null"
     )
+    may_matter = """json_kind = 'NUMBER' or value::varchar between '"0' and '":'"""
+    text = f"case when {may_matter} then {json_values.text('value')} end"
+    texts = f"select *, {text} as text from ({opened})"
+    opened = f"select distinct path, place, json_kind, {typical('text')} as text from ({texts})"
     digits = f"case when json_kind = 'NUMBER' then {_digits('.')} end"
     classified = f"select path, place, {kind} as kind, {digits} as digits from ({opened})"
     return {

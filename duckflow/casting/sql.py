@@ -16,7 +16,7 @@ def extracted(value: str, pattern: str) -> str:
 
 
 def trimmed(value: str) -> str:
-    return f"trim({value}, ' \t\u00a0')"
+    return f"trim({value})"  # No-break spaces too.
 
 
 def let(name: str, value: str, body: str) -> str:

@@ -36,6 +36,18 @@ def read(text: str, column: Column, style: Style) -> str:
     return f"coalesce({formatted}, case when {is_iso} then {usual} end)"
 
 
+def short_cuts(text: str, column: Column, style: Style) -> str:
+    """WHEN clauses for the commonest dates that have the year last, once their order is known."""
+    if column.type == TIMESTAMPTZ and style.timezone:
+        return ""
+    day = "%d/%m/%Y" if style.day_first else "%m/%d/%Y"
+    formats = [day] if column.type == "DATE" else [day, f"{day} %H:%M", f"{day} %H:%M:%S"]
+    clock = "" if column.type == "DATE" else r"(?: (?:[01]?\d|2[0-3]):\d\d(?::[0-5]\d)?)?"
+    value = f"try_strptime(replace({text}, '.', '/'), {literal(formats)})"
+    value = from_utc(value) if column.type == TIMESTAMPTZ else f"{value}::{column.type}"
+    return " when " + matches(text, r"\d\d?[./]\d\d?[./]\d{4}" + clock) + f" then {value}"
+
+
 def _time(text: str) -> str:
     parts = f"regexp_extract({text}, {literal(f'(?i)^{_CLOCK}$')}, {literal(_CLOCK_PARTS)})"
     return let("_p", parts, f"case when _p.hh <> '' then {_clock()} end")

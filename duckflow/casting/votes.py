@@ -1,7 +1,6 @@
 """Which decimal mark and which order of day and month a column of text uses."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from duckflow.casting import numbers, times
@@ -9,7 +8,7 @@ from duckflow.casting.sql import matches, trimmed
 from duckflow.casting.style import DecimalMark, Style
 from duckflow.core.columns import Column
 from duckflow.core.protocols import Queries
-from duckflow.core.quoting import literal, subquery
+from duckflow.core.quoting import literal
 
 
 @dataclass(frozen=True)
@@ -73,16 +72,15 @@ def needs_votes(column: Column, conventions: Conventions) -> bool:
     return (column.is_number and not conventions.decimal) or (column.has_date and not column.format)
 
 
-def stacked(select: str, file: str, texts: Mapping[int, str]) -> str:
-    """One row per value, as (file, col, text): the patterns then run once, however wide it is."""
-    return (
-        f"select {file} as file, unnest({literal(list(texts))}) as col, "
-        f"unnest([{', '.join(texts.values())}]) as text from {subquery(select)}"
-    )
+# No other value can vote.
+MAY_VOTE = (
+    "contains(text, '.') or contains(text, ',') or contains(text, '/') "
+    "or (contains(text, '-') and not regexp_matches(text, '^[0-9]{4}-'))"
+)
 
 
 def count_votes(queries: Queries, values: str) -> defaultdict[tuple[int, int], Votes]:
-    """The votes of each (file, col) among `values`, which is a `stacked` query."""
+    """The votes of each (file, col) among `values`, which is a `tallied` query."""
     first, second = (
         f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)
     )
@@ -97,13 +95,10 @@ def count_votes(queries: Queries, values: str) -> defaultdict[tuple[int, int], V
             when {second} > 12 and {first} <= 12 and {second} <= 31 then 'month first'
             when {first} <> {second} and greatest({first}, {second}) <= 12 then 'two-way date' end
         end"""
-    marked = (
-        f"select file, col, {trimmed('text')} as text from ({values}) "
-        r"where regexp_matches(text, '[.,]\d|\d[-/]\d{4}')"
-    )
+    marked = f"select file, col, {trimmed('text')} as text, n from ({values})"
     votes: defaultdict[tuple[int, int], Votes] = defaultdict(Votes)
     for file, column, kind, count, example in queries.rows(
-        f"select file, col, {vote} as vote, count(*), min(text) from ({marked}) group by all"
+        f"select file, col, {vote} as vote, sum(n), min(text) from ({marked}) group by all"
     ):
         votes[file, column].counts[kind] = count
         votes[file, column].examples[kind] = example

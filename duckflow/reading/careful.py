@@ -1,22 +1,25 @@
 """The careful path: cast raw records under guards, and find those that are bad."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from duckflow.casting.casts import READ_JSON, Cast, cast, text_of
 from duckflow.casting.refusals import refusal
-from duckflow.casting.sql import any_of
 from duckflow.casting.style import Style
-from duckflow.casting.votes import TwoReadings, Votes, count_votes, needs_votes, stacked
+from duckflow.casting.tally import stacked, tallied
+from duckflow.casting.votes import MAY_VOTE, TwoReadings, Votes, count_votes, needs_votes
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
 from duckflow.core.protocols import Queries
-from duckflow.core.quoting import identifier, literal
+from duckflow.core.quoting import file_list, identifier, literal
 from duckflow.reading.bad_rows import SHOWN, BadRows
 from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.raw import RawTable, select_all
+from duckflow.reading.unpacking import scratch_twin
 
 _ABSENT = Column("", '"NULL"')
 
@@ -52,6 +55,7 @@ def read_carefully(
     where: Mapping[str, int],
     columns: Sequence[Column],
     bad_rows: BadRows,
+    scratch: Path,
 ) -> Iterator[tuple[Part, dict[str, int]]]:
     """The parts for files with one scan, each with the good rows in each of its files."""
     fields = [
@@ -62,29 +66,49 @@ def read_carefully(
     ]
     for styles, tables in _by_style(queries, group, fields).items():
         casts = [cast(f.value, f.source, f.target, s) for f, s in zip(fields, styles, strict=True)]
-        refusals = [each.refused for each in casts if each.can_refuse]
-        if tables[0].scan.defect != "NULL":
-            refusals.append("_defect is not null")
-        select, is_bad = select_all(tables), any_of(refusals)
-        good = {table.file.label: 0 for table in tables}
-        counts = (
-            f"select _file, count(*), count_if({is_bad}) from ({select}) group by all order by 1"
-        )
-        any_bad = False
-        for index, read, bad in queries.rows(counts):
-            good[tables[index].file.label] += read - bad
+        judged, files = _judged(tables, fields, casts), tuple(table.file for table in tables)
+        if tables[0].scan.is_text or tables[0].scan.defect != "NULL":
+            # Converting text is the costly step, so it is done once and kept.
+            kept = scratch_twin(replace(files[0], folders=()), scratch).path
+            queries.rows(f"copy ({judged}) to {literal(kept)} (format parquet)")
+            judged = f"select * from read_parquet({file_list([kept])}, hive_partitioning=false)"
+            files = tuple(replace(file, lasting=False) for file in files)
+        good, all_good = {file.label: 0 for file in files}, True
+        for index, read, bad in queries.rows(
+            f"select _file, count(*), count(_fault) from ({judged}) group by all order by 1"
+        ):
+            good[files[index].label] += read - bad
             if bad:
-                any_bad = True
-                _report(queries, tables[index], fields, casts, bad, bad_rows)
+                all_good = False
+                faults = f"select _fault from ({judged}) where _file = {index}"
+                _report(queries, tables[index], faults, fields, bad, bad_rows)
         items = (
-            f"{c.value} as {identifier(f.target.name)}" for f, c in zip(fields, casts, strict=True)
+            f"v{index}::{column.sql_type} as {identifier(column.name)}"
+            for index, column in enumerate(columns)
         )
-        kept = f"select * from ({select}) where not {is_bad}" if any_bad else select
-        files = tuple(table.file for table in tables)
-        yield (
-            Part(files, f"select {', '.join(items)} from ({kept})", sum(good.values()), False),
-            good,
-        )
+        select = f"select {', '.join(items)} from ({judged})"
+        select += "" if all_good else " where _fault is null"
+        yield Part(files, select, sum(good.values()), is_csv=False), good
+
+
+def _judged(tables: Sequence[RawTable], fields: Sequence[_Field], casts: Sequence[Cast]) -> str:
+    """Each record's values as v0, v1, ..., and its `_fault`, which is NULL in a good one."""
+    first = tables[0]
+    members = (f"{literal(column.name)}, c{index}" for index, column in enumerate(first.columns))
+    record = "''" if first.locate else f"json_object({', '.join(members)})"
+
+    def fault(index: int, text: str) -> str:
+        return f"json_array({index}, {text}, {record}::varchar)::varchar"
+
+    faults = [f"when _defect is not null then {fault(-1, '_defect')}"]
+    for index, each in enumerate(casts):
+        if each.can_refuse:
+            refused = each.refused.replace(f"({each.value})", f"v{index}")  # Not converted twice.
+            faults.append(f"when {refused} then {fault(index, fields[index].text)}")
+    values = ", ".join(f"{each.value} as v{index}" for index, each in enumerate(casts))
+    names = ", ".join(f"v{index}" for index in range(len(casts)))
+    converted = f"select *, {values} from ({select_all(tables)})"
+    return f"select {names}, _file, case {' '.join(faults)} end as _fault from ({converted})"
 
 
 def _by_style(
@@ -97,7 +121,8 @@ def _by_style(
         for index, field in enumerate(fields)
         if field.source.type in ("VARCHAR", READ_JSON) and needs_votes(field.target, conventions)
     }
-    votes = count_votes(queries, stacked(select_all(group), "_file", texts)) if texts else {}
+    values = tallied(stacked(select_all(group), "_file", texts), MAY_VOTE)
+    votes = count_votes(queries, values) if texts else {}
     by_style, no_votes = defaultdict(list), Votes()
     for number, table in enumerate(group):
         styles = []
@@ -119,8 +144,8 @@ def _by_style(
 def _report(
     queries: Queries,
     table: RawTable,
+    faults: str,
     fields: Sequence[_Field],
-    casts: Sequence[Cast],
     count: int,
     bad_rows: BadRows,
 ) -> None:
@@ -128,26 +153,13 @@ def _report(
     if not bad_rows.keeps_all and bad_rows.count >= SHOWN and label not in bad_rows.by_file:
         bad_rows.by_file[label] += count
         return
-    culprits = " ".join(
-        f"when {each.refused} then {{'field': {index}, 'text': {fields[index].text}}}"
-        for index, each in enumerate(casts)
-        if each.can_refuse
-    )
-    defective = "when _defect is not null then {'field': -1, 'text': _defect::varchar}"
-    culprit = f"case {defective} {culprits} end"
-    members = (f"{literal(column.name)}, c{index}" for index, column in enumerate(table.columns))
-    record = "NULL" if table.locate else f"json_object({', '.join(members)})"
-    numbered = table.scan.select([table.file], numbered=True)
-    judged = f"select _row, {culprit} as culprit, {record} as record from ({numbered})"
+    numbered = f"select row_number() over () as row, _fault from ({faults})"
     limit = "" if bad_rows.keeps_all else f"limit {SHOWN}"
-    found = queries.rows(
-        f"select _row, culprit.field, culprit.text, record from ({judged}) "
-        f"where culprit is not null order by _row {limit}"
-    )
-    places = (
-        table.locate([row[0] for row in found]) if table.locate else ((r[0], r[3]) for r in found)
-    )
-    for (_, index, text, _), (line, record) in zip(found, places, strict=False):
+    found = queries.rows(f"from ({numbered}) where _fault is not null order by row {limit}")
+    places = table.locate([row for row, _ in found]) if table.locate else None
+    for row, fault in found:
+        index, text, record = json.loads(fault)
+        line, record = next(places) if places else (row, record)
         if index < 0:
             reason = f"{text}: {record[:80]}"
         else:

@@ -33,6 +33,7 @@ class _Block:
     first_line: int
     start: int
     size: int
+    is_regular: bool  # Each of its lines is a row.
 
 
 def csv_arguments(
@@ -69,9 +70,10 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
         stream.seek(start)
         for block in grammar.blocks(stream, file.label):
             require_utf8(block, file.label, line)
-            blocks.append(_Block(row, line, start, len(block)))
+            is_regular = bool(regular.fullmatch(block))
+            blocks.append(_Block(row, line, start, len(block), is_regular))
             kept = lines = count_lines(block)
-            if regular.fullmatch(block):
+            if is_regular:
                 out.write(block)
             else:
                 records = grammar.split(block)
@@ -133,8 +135,13 @@ def _locate(csv: CsvFile, blocks: list[_Block], rows: Sequence[int]) -> Iterator
     with open(csv.file.path, "rb") as stream:
         for block, wanted in groupby(rows, lambda row: blocks[bisect_right(firsts, row) - 1]):
             stream.seek(block.start)
-            records = grammar_of(csv.layout.delimiter).split(stream.read(block.size))
-            good = [each for each in _numbered(csv.layout, records, block.first_line) if each[2]]
+            data = stream.read(block.size)
+            if block.is_regular:
+                good = list(enumerate(data.splitlines(), block.first_line))
+            else:
+                records = grammar_of(csv.layout.delimiter).split(data)
+                numbered = _numbered(csv.layout, records, block.first_line)
+                good = [(line, record) for line, record, well_formed in numbered if well_formed]
             for row in wanted:
-                line, record, _ = good[row - block.first_row]
+                line, record = good[row - block.first_row]
                 yield line, record.decode()

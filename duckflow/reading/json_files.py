@@ -26,10 +26,9 @@ from duckflow.reading.records import MAX_RECORD_BYTES, require_utf8
 from duckflow.reading.unpacking import scratch_twin
 
 _KEYS = "json_keys(_scan.json)"
-_DEFECT = f"""case when _scan.json is null then 'is not valid JSON'
-    when not prefix(_scan.json, '{{') then 'is not a JSON object'
-    when list_unique(list_transform({_KEYS}, lambda key: lower(trim(key)))) < len({_KEYS})
-    then 'has a key twice' end"""
+_DEFECT = """case when _scan.json is null then 'is not valid JSON'
+    when not prefix(_scan.json, '{') then 'is not a JSON object' end"""
+_REPEATS = "list_unique(list_transform({0}, lambda key: lower(trim(key)))) < len({0})"
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
@@ -69,10 +68,13 @@ def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) 
 def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Iterator[RawTable]:
     records = group[0].scan.select([table.file for table in group], numbered=True)
     shapes = f"select _file, c0, min(_row) as first from ({records}) group by all"
-    places = "select _file, unnest(c0) as key, [first, generate_subscripts(c0, 1)] as place"
+    places = (
+        "select _file, unnest(c0) as key, [first, generate_subscripts(c0, 1)] as place, "
+        f"{_REPEATS.format('c0')} as repeats from ({shapes})"
+    )
     try:
         found = queries.rows(
-            f"select _file, key from ({places} from ({shapes})) group by all order by min(place)"
+            f"select _file, key, bool_or(repeats) from ({places}) group by all order by min(place)"
         )
     except EngineError:
         for table in group:  # Python's parser knows the line.
@@ -80,13 +82,17 @@ def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Ite
                 pass
         raise
     keys: defaultdict[int, dict[str, list[str]]] = defaultdict(dict)
-    for index, key in found:
+    for index, key, _ in found:
         keys[index].setdefault(fold(key), []).append(key)
+    scan = group[0].scan
+    if any(repeats for _, _, repeats in found):  # Only then is each record asked.
+        twice = f"case when {_REPEATS.format(_KEYS)} then 'has a key twice' end"
+        scan = replace(scan, defect=f"coalesce({_DEFECT}, {twice})")
     for index, table in enumerate(group):
         if len(keys[index]) > MAX_COLUMNS:
             message = f"has {len(keys[index]):,} keys; the limit is {MAX_COLUMNS:,} columns"
             raise DataError(message, Place(table.file.label))
-        yield replace(table, scan=_scan(table.scan, list(keys[index].values()), options))
+        yield replace(table, scan=_scan(scan, list(keys[index].values()), options))
 
 
 def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:

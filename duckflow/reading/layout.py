@@ -162,8 +162,8 @@ def _delimiter(
         header, *data = [row for row in rows[position:] if filled(row)] or [[""]]
         size = len(column_names(header, data)) if filled(header) else 1
         agreeing = sum(len(row) >= size >= _last_filled(row) for row in data)
-        if size > 1 or found:
-            scores[mark] = (found, size > 1, agreeing * 2 >= len(data), agreeing, size)
+        if len(header) > 1 or found:
+            scores[mark] = (found, size > 1, agreeing * 2 >= len(data), agreeing, size, len(header))
         elif len(data) > 1 and len(data[0]) > 1 and len({len(row) for row in data}) == 1:
             splits_rows.append(mark)
     best = [mark for mark, score in scores.items() if score == max(scores.values())]

@@ -116,7 +116,7 @@ class _Reader:
         for group in grouped(self.tables):
             where = self._positions(group[0].file)
             for part, rows in read_carefully(
-                self.queries, group, where, target.columns, self.bad_rows
+                self.queries, group, where, target.columns, self.bad_rows, self.scratch
             ):
                 parts.append(part)
                 good.update(rows)
@@ -159,7 +159,11 @@ class _Reader:
     def _has_defects(self, file: InputFile) -> bool:
         """Report the records of a file in which none gave a column."""
         group = [table for table in self.tables if table.file.label == file.label]
-        list(read_carefully(self.queries, group, {}, [Column("none", "VARCHAR")], self.bad_rows))
+        list(
+            read_carefully(
+                self.queries, group, {}, [Column("none", "VARCHAR")], self.bad_rows, self.scratch
+            )
+        )
         return file.label in self.bad_rows.by_file
 
     def _positions(self, file: InputFile) -> dict[str, int]:

@@ -9,7 +9,8 @@ from typing import Any
 from duckflow.casting import json_values
 from duckflow.casting.casts import READ_JSON
 from duckflow.casting.inference import Evidence, survey_json, survey_text
-from duckflow.casting.votes import Conventions, count_votes, stacked
+from duckflow.casting.tally import stacked, tallied
+from duckflow.casting.votes import Conventions, count_votes
 from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
@@ -21,6 +22,7 @@ from duckflow.reading.raw import RawTable, select_all
 # Deeper values, and objects with more keys (they are maps, not records), stay JSON.
 _DEEPEST = 8
 _MOST_FIELDS = 200
+_TALLY = "temp._duckflow_tally"
 # A path is a column's folded name, then these for each step down.
 _MEMBER, _ITEM = "\x1f", "\x1e"
 
@@ -63,8 +65,6 @@ class Survey:
                 self._add_stated(names[index], column, first.file.label)
         if texts := {index: texts[index] for index in self._open(names) if index in texts}:
             values = stacked(select, "_file", texts)
-            if not first.scan.is_text:  # Only partition keys, which repeat.
-                values = f"select distinct * from ({values})"
             self._add_text(queries, names, values, first.scan.conventions, whole_files=True)
         if documents:
             self._add_json(queries, f"select * from ({select}) where _defect is null", documents)
@@ -116,9 +116,12 @@ class Survey:
         conventions: Conventions,
         whole_files: bool,
     ) -> None:
-        votes = count_votes(queries, values)
-        for index, found in survey_text(queries, values, votes, conventions, whole_files).items():
+        queries.rows(f"create or replace temp table {_TALLY} as {tallied(values)}")
+        tally = f"select * from {_TALLY}"
+        votes = count_votes(queries, tally)
+        for index, found in survey_text(queries, tally, votes, conventions, whole_files).items():
             self._note(fold(names[index]), found)
+        queries.rows(f"drop table {_TALLY}")
 
     def _add_stated(self, name: str, column: Column, label: str) -> None:
         known, first = self.stated.setdefault(fold(name), (column.sql_type, label))
