@@ -7,14 +7,14 @@ from duckflow.core.columns import INTEGER_DIGITS, Column
 from duckflow.core.quoting import identifier, literal
 
 
-def json_object(columns: Sequence[Column]) -> str:
-    """A row of these columns as one line."""
+def json_object(columns: Sequence[Column], end: str = "") -> str:
+    """A row of these columns as one line, with `end` after it."""
     members = (
         f"{literal(',' * bool(index) + json.dumps(column.name) + ':')}, "
         f"{json_value(identifier(column.name), column)}"
         for index, column in enumerate(columns)
     )
-    return f"concat('{{', {', '.join(members)}, '}}')"
+    return f"concat('{{', {', '.join(members)}, {literal('}' + end)})"
 
 
 def json_value(value: str, column: Column) -> str:

@@ -32,7 +32,8 @@ def find(data: bytes, text: bytes) -> Array:
 
 
 def _packed(mask: Array) -> Array:
-    words = np.zeros(-(-len(mask) // 64), "<u8")
+    words = np.empty(-(-len(mask) // 64), "<u8")
+    words[-1:] = 0
     words.view(np.uint8)[: -(-len(mask) // 8)] = np.packbits(mask, bitorder="little")
     return words
 
@@ -92,20 +93,28 @@ def bare_rows(data: bytes, delimiter: str, newline: str, width: int | None) -> R
 
     Such a line ends in `newline`, is not blank and, if `width` is given, has that many fields.
     """
-    view = octets(data)
-    ends, separators = _packed(view == 10), _packed(view == ord(delimiter))
-    starts = _next(ends)
-    starts[0] |= 1
+    view, separator = octets(data), ord(delimiter)
+    ends = _packed(view == 10)
     if newline == "\n":
         regular = b"\r" not in data
     else:
         regular = np.array_equal(_next(_packed(view == 13)), ends)
-    if not regular or _may_have_blank(starts, ends, _packed(view > 32) & ~separators):
+    if not regular or _may_have_blank(view, separator, ends):
         return None
-    return RowEnds(ends) if width is None or _has_width(ends, separators, width) else None
+    fits = width is None or _has_width(ends, _packed(view == separator), width)
+    return RowEnds(ends) if fits else None
 
 
-def _may_have_blank(starts: Array, ends: Array, solid: Array) -> bool:
+def _may_have_blank(view: Array, separator: int, ends: Array) -> bool:
+    starts = _next(ends)
+    starts[0] |= 1
+    starts[-1] &= ~np.uint64(1 << len(view) % 64) if len(view) % 64 else _ONES  # No row follows.
+    # Letters and digits sort after a tab or a comma, so there one comparison will do.
+    solid = _packed(
+        view > max(separator, 32) if separator < 48 else (view > 32) & (view != separator)
+    )
+    if not (starts & ~solid).any():
+        return False
     gaps = ~(solid | ends)
     if gaps.max() == _ONES:  # A carry would have to cross this word.
         return True

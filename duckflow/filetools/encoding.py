@@ -41,7 +41,8 @@ def csv_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
 def json_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
     from duckflow.filetools.values import Lines
 
-    _, batches = fetch(f"select concat({json_object(columns)}, ',\n') from ({select})")
+    line = json_object(columns, end=",\n")
+    _, batches = fetch(f"select {line} from ({select})")
     begin = partial(TextSegment, head=b"[\n", foot=b"\n]\n", cut=2)
     return Stream((Lines.of(each[0]) for each in batches), "json", begin)
 

@@ -22,6 +22,8 @@ from duckflow.reading.layout import Layout
 from duckflow.reading.records import Grammar, automaton, count_lines, grammar_of, require_utf8
 
 T = TypeVar("T")
+BARE_BLOCK_BYTES = 1 << 20
+_LINE_BYTES = 1 << 14  # Longer lines leave the cutting to the grammar.
 
 
 class Quotes(Enum):
@@ -144,12 +146,25 @@ class _Stretch(io.FileIO):
     stop: int | None = None
 
     def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(size if self.stop is None else min(size or 0, self.stop - self.tell()))
+        if self.stop is not None:
+            size = max(min(size or 0, self.stop - self.tell()), 0)
+        return super().read(size)
 
 
 def _pieces(csv: CsvFile, start: int | None, stop: int | None) -> Iterator[tuple[int, bytes]]:
     with _Stretch(csv.file.path) as stream:
-        position, stream.stop = stream.seek(csv.layout.start if start is None else start), stop
+        position, stream.stop = csv.layout.start if start is None else start, stop
+        # Until a quote comes, any line end ends a record, so a block can be read to measure.
+        while True:
+            stream.seek(position + BARE_BLOCK_BYTES)
+            if (rest := stream.read(_LINE_BYTES).find(b"\n")) < 0:
+                break
+            stream.seek(position)
+            if b'"' in (piece := stream.read(BARE_BLOCK_BYTES + rest + 1)) or not piece:
+                break
+            yield position, piece
+            position += len(piece)
+        stream.seek(position)
         for piece in grammar_of(csv.layout.delimiter).blocks(stream, csv.file.label):
             yield position, piece
             position += len(piece)

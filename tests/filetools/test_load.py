@@ -104,8 +104,8 @@ def test_wrong_calls(project):
 
 @pytest.fixture
 def copy_script(postgres):
-    copy = "\\\\copy things from '$1' with (format csv, header true)"
-    return f'exec {program("psql")} -X -v ON_ERROR_STOP=1 {postgres.url} -c "{copy}"\n'
+    copy = "\\copy things from pstdin with (format csv, header true)"
+    return f'exec {program("psql")} -X -v ON_ERROR_STOP=1 {postgres.url} -c "{copy}" < "$1"\n'
 
 
 def test_psql_loads_every_row_once(project, postgres, copy_script):

@@ -20,6 +20,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.visitor import Visitor
+from duckflow.filetools import scanner
 from duckflow.reading import records
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.reader import read
@@ -86,6 +87,7 @@ def case_of(file, block_bytes):
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(records, "BLOCK_BYTES", block_bytes),
+        mock.patch.object(scanner, "BARE_BLOCK_BYTES", block_bytes),
     ):
         (path := Path(folder, "in.csv")).write_bytes(data)
         yield Case(Input(str(path), {"delimiter": delimiter, "skip": 0}), names, Path(folder))
