@@ -1,23 +1,24 @@
 """build, run, test, seed and snapshot; and ls and compile, which choose nodes the same way."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, chdir, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack, chdir, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from duckflow.api.projects import Call, load, renderer
+from duckflow.api.projects import Call, inspecting, load, renderer
 from duckflow.build import builder
 from duckflow.build.context import Request, Wiring
 from duckflow.checks.running import run_checks
-from duckflow.core.errors import Problem, ProjectError
-from duckflow.core.graph import Graph, ModelNode, Node, TestNode
+from duckflow.core.errors import DataError, DuckflowError, Problem, ProjectError
+from duckflow.core.graph import Graph, ModelNode, Node, Query, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
 from duckflow.core.secrets import redact
+from duckflow.core.templates import Run
 from duckflow.disk.digests import Digests
 from duckflow.engines.duckdb_engine import DuckDBEngine
 from duckflow.exports.registry import open_export
@@ -43,6 +44,9 @@ class BuildOptions:
     prune: bool = False
     fail_fast: bool = False
     warnings_fail: bool = False
+    indirect: str = "eager"
+    resource_types: Sequence[str] = ()
+    excluded_types: Sequence[str] = ()
 
 
 def build(call: Call, options: BuildOptions) -> Report:
@@ -67,7 +71,7 @@ def build(call: Call, options: BuildOptions) -> Report:
         run_checks,
         digests,
         call.listener,
-        cache(partial(renderer, project, call)),
+        late := cache(partial(renderer, project, call)),
         partial(_run_python, project),
     )
     with chdir(project.root):  # For relative paths in the user's own SQL.
@@ -79,7 +83,8 @@ def build(call: Call, options: BuildOptions) -> Report:
         if node.kind != "test" and node.status not in ("unchanged", "skipped")
     )
     with suppress(OSError):  # The build itself has gone well.
-        _write_compiled(project, filter(None, (project.graph.nodes.get(node.name) for node in ran)))
+        nodes = filter(None, (project.graph.nodes.get(node.name) for node in ran))
+        _write_compiled(project, nodes, lambda node: late().rendered.get(node.key))
     return replace(report, seconds=perf_counter() - start)
 
 
@@ -103,7 +108,11 @@ def _run_python(project: LoadedProject, *arguments: Any) -> AbstractContextManag
 
 def _selected(graph: Graph, options: BuildOptions) -> set[str]:
     kinds = _KINDS[options.command]
-    chosen = selectors.select(graph, options.select, options.exclude)
+    chosen = selectors.select(graph, options.select, options.exclude, options.indirect)
+    if options.resource_types or options.excluded_types:
+        types = {key: selectors.resource_type(graph.nodes[key]) for key in chosen}
+        wanted = set(options.resource_types or types.values()) - set(options.excluded_types)
+        chosen = {key for key in chosen if types[key] in wanted}
     chosen = {
         key
         for key in chosen
@@ -127,20 +136,39 @@ def _selected(graph: Graph, options: BuildOptions) -> set[str]:
 
 def list_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> list[Node]:
     graph = load(call).graph
-    chosen = selectors.select(graph, select, exclude)
-    return [node for key, node in graph.nodes.items() if key in chosen]
+    chosen = selectors.with_beside(graph, select, exclude)
+    return [node for key, node in {**graph.nodes, **graph.beside}.items() if key in chosen]
 
 
 def compile_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> dict[Path, Node]:
-    """Write the SQL of the chosen models and tests under target/compiled."""
-    return _write_compiled(load(call), list_nodes(call, select, exclude))
+    """Write the SQL of the chosen models, tests and analyses under target/compiled."""
+    project, run = load(call), Run(call.listener.said, "compile")
+    nodes = [each for each in list_nodes(call, select, exclude) if not getattr(each, "unit", None)]
+    with ExitStack() as stack:
+        late = cache(partial(renderer, project, call))
+        session = cache(lambda: stack.enter_context(inspecting(project, call)))
+
+        def render(node: ModelNode | TestNode) -> Query:
+            try:
+                return late().query(node, session(), run)
+            except DuckflowError as error:
+                raise DataError(error.located(node.place)) from None
+
+        return _write_compiled(project, nodes, render)
 
 
-def _write_compiled(project: LoadedProject, nodes: Iterable[Node]) -> dict[Path, Node]:
+def _write_compiled(
+    project: LoadedProject,
+    nodes: Iterable[Node],
+    late: Callable[[ModelNode | TestNode], Query | None],
+) -> dict[Path, Node]:
+    """`late` gives the SQL of a node whose template asks the database."""
     written: dict[Path, Node] = {}
     top, made = project.target_dir / "compiled" / (project.name or ""), set()
     for node in nodes:
-        if isinstance(node, ModelNode | TestNode):
+        if isinstance(node, ModelNode | TestNode) and (
+            query := late(node) if node.query.template else node.query
+        ):
             # Folders outside the project, and names from YAML, stay inside `target`.
             parts = [part for part in node.place.file.split("/") if part not in ("", "..")]
             if parts[-1] not in (f"{node.name}.sql", f"{node.name}.py"):
@@ -149,6 +177,6 @@ def _write_compiled(project: LoadedProject, nodes: Iterable[Node]) -> dict[Path,
             if path.parent not in made:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 made.add(path.parent)
-            path.write_text(redact(node.query.sql).strip() + "\n", encoding="utf-8")
+            path.write_text(redact(query.sql).strip() + "\n", encoding="utf-8")
             written[path] = node
     return written

@@ -1,7 +1,8 @@
 """Find and load the project that a call is about."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from duckflow.project import loader
 from duckflow.project.inputs import find_root, is_project
 
 if TYPE_CHECKING:
+    from duckflow.core.protocols import Scripts
     from duckflow.project.late import LateRenderer
     from duckflow.project.nodes import Kinds
 
@@ -73,6 +75,16 @@ def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
     return loader.renderer(project, call.variables, kinds())
 
 
+@contextmanager
+def inspecting(project: LoadedProject, call: Call) -> Iterator["Scripts"]:
+    """The database as it is, read-only."""
+    from duckflow.engines.visitor import Visitor
+
+    visitor = Visitor(project.target, project.root, call.listener.said)
+    with closing(visitor), visitor.visit():
+        yield visitor
+
+
 def load_for_reading(call: Call) -> LoadedProject:
     """A broken model must not keep anyone from the tables, and no project is needed for files."""
     if root := call.root():
@@ -85,8 +97,6 @@ def _unknown_tables(project: LoadedProject, listener: Listener) -> list[Problem]
     """Those that are not in the database either. What a deleted model left there does not count."""
     if not project.unknown_tables or not os.path.exists(project.target.path):
         return [each.problem for each in project.unknown_tables]
-    from contextlib import closing
-
     from duckflow.engines.visitor import Visitor
 
     with closing(Visitor(project.target, project.root, listener.said)) as visitor, visitor.visit():
@@ -104,7 +114,7 @@ def _unknown_tables(project: LoadedProject, listener: Listener) -> list[Problem]
     ]
 
 
-def parse_variables(text: str) -> dict[str, Any]:
+def parse_variables(text: str, option: str = "--vars") -> dict[str, Any]:
     from duckflow.project.yaml_files import parse_yaml
 
-    return dict(parse_yaml(text, "--vars"))
+    return dict(parse_yaml(text, option))

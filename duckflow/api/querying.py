@@ -7,15 +7,15 @@ from pathlib import Path
 
 from duckflow.adhoc.formats import FORMATS, formatted
 from duckflow.adhoc.resolving import Resolver
-from duckflow.api.projects import Call, kinds, load_for_reading
+from duckflow.api.projects import Call, load_for_reading, renderer
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place, suggest
 from duckflow.core.graph import Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.templates import Run, Template
 from duckflow.engines.visitor import Visitor
-from duckflow.project import loader
 
 __all__ = ["FORMATS", "Console"]
 
@@ -36,9 +36,13 @@ class Console:
     def text(self, sql: str, format: str, limit: int | None = None) -> Generator[str, None, None]:
         """Run the statements, and give the last one's rows as pieces of text."""
         with self.selecting(sql) as select:
-            if select:
-                columns = self.visitor.columns(select)
-                yield from formatted(self.visitor.batches, select, columns, format, limit)
+            yield from self.formatted(select, format, limit)
+
+    def formatted(self, select: str | None, format: str, limit: int | None = None) -> Iterator[str]:
+        """The rows of a query that `selecting` has given."""
+        if select:
+            columns = self.visitor.columns(select)
+            yield from formatted(self.visitor.batches, select, columns, format, limit)
 
     def write_parquet(self, sql: str, path: Path) -> None:
         from duckflow.exports.formats import FileFormat
@@ -80,12 +84,16 @@ class Console:
     def selecting(self, sql: str) -> Iterator[str | None]:
         """Run all statements but a last query, and give the SQL for its rows."""
         project, visitor = self._current_project(), self.visitor
-        if any(mark in sql for mark in ("{{", "{%", "{#")):
-            sql = loader.render(project, sql, self._call.variables, kinds())
         with ExitStack() as stack:
             if self._enters_root:
                 stack.enter_context(chdir(project.root))
             stack.enter_context(visitor.visit())
+            if any(mark in sql for mark in ("{{", "{%", "{#")):
+                template, run = (
+                    Template(sql, Place("query")),
+                    Run(self._call.listener.said, "query"),
+                )
+                sql = renderer(project, self._call).text(template, None, visitor, run)
             resolver = Resolver(
                 project, visitor, visitor.traces, lambda node: self._open_source(project, node),
                 lambda: _scratch(stack),

@@ -48,7 +48,8 @@ def _has_passed(context: Context, test: TestNode) -> bool:
     trace = context.traces.get(test.key)
     if trace is None or trace.definition != test.definition:
         return False
-    return all(trace.inputs.get(key) == context.results.get(key) for key in test.inputs)
+    keys = context.project.graph.nodes[test.inputs[0]].inputs if test.unit else test.inputs
+    return all(trace.inputs.get(key) == context.results.get(key) for key in keys)
 
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:

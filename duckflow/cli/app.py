@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from duckflow import __version__
-from duckflow.cli.options import log_options
+from duckflow.cli.options import dbt_flags, log_options
 from duckflow.cli.talk import Talk, show_problems
 from duckflow.core.errors import DuckflowError, Place, Problem
 
@@ -22,6 +22,12 @@ _COMMANDS = {
     "snapshot": "building",
     "compile": "listing",
     "ls": "listing",
+    "list": "listing",
+    "parse": "operations",
+    "show": "operations",
+    "deps": "operations",
+    "run-operation": "operations",
+    "source": "operations",
     "query": "querying",
     "shell": "shell",
     "init": "starting",
@@ -38,13 +44,15 @@ _INTERRUPTED = 130
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [name for name in _COMMANDS if name != "list"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
         module = import_module(f"duckflow.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command: click.Command = getattr(
+            module, {"list": "ls"}.get(cmd_name, cmd_name).replace("-", "_")
+        )
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -71,6 +79,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="duckflow")
 @log_options
+@dbt_flags
 def cli() -> None:
     """Build tested tables and Parquet from files, with SQL on DuckDB."""
 

@@ -15,10 +15,20 @@ from duckflow.cli.talk import Talk, say, show_problems, show_summary
 from duckflow.core.errors import DuckflowError
 from duckflow.core.secrets import redact
 
+_TYPES = click.Choice(("source", "seed", "model", "snapshot", "test", "unit_test", "export"))
 _common = together(
     selection,
     click.option("--threads", type=click.IntRange(1), help="How many nodes run at once."),
     click.option("--fail-fast", "-x", is_flag=True, help="Start nothing more after a failure."),
+    click.option("--warn-error", "warnings_fail", is_flag=True, help="A test that warns fails."),
+    click.option("--store-failures", is_flag=True, help="Keep each test's bad rows in a table."),
+    click.option("--indirect-selection", "indirect", default="eager", show_default=True,
+                 type=click.Choice(("eager", "buildable", "cautious", "empty")),
+                 help="Which tests come with a selected model."),
+    click.option("--resource-type", "resource_types", multiple=True, type=_TYPES, metavar="TYPE...",
+                 help="Take only these: model, seed, snapshot, test, unit_test."),
+    click.option("--exclude-resource-type", "excluded_types", multiple=True, type=_TYPES,
+                 metavar="TYPE...", help="Leave these out."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object."),
     click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE",
                  help="Write the report as JUnit XML."),

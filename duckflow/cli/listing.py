@@ -12,7 +12,7 @@ from duckflow.cli.options import Selecting, in_project, selection
 from duckflow.cli.talk import safe, say
 from duckflow.core.errors import counted
 
-_KINDS = ("source", "seed", "model", "snapshot", "test", "export")
+_KINDS = ("source", "seed", "model", "snapshot", "test", "export", "analysis", "exposure")
 
 
 @click.command(cls=Selecting)

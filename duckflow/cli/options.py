@@ -12,7 +12,20 @@ from duckflow.core.errors import ProjectError
 
 Command = Callable[..., Any]
 _LOG_LEVELS = ("debug", "info", "warn", "warning", "error")
-_LISTS = ("--select", "-s", "--models", "-m", "--exclude")
+_LISTS = (
+    "--select",
+    "-s",
+    "--models",
+    "-m",
+    "--exclude",
+    "--resource-type",
+    "--exclude-resource-type",
+)
+# Scripts that were written for dbt pass these, and they have nothing to switch here.
+_IDLE_FLAGS = (
+    "--quiet", "-q", "--use-colors", "--no-use-colors", "--partial-parse", "--no-partial-parse",
+    "--no-version-check", "--no-write-json", "--no-send-anonymous-usage-stats",
+)  # fmt: skip
 
 
 class Selecting(click.Command):
@@ -27,6 +40,9 @@ class Selecting(click.Command):
             elif option and spread[-1] != option:
                 spread.append(option)
             spread.append(word)
+        if "--selector" in spread[:-1]:
+            at = spread.index("--selector")
+            spread[at : at + 2] = ["--select", f"selector:{spread[at + 1]}"]
         return super().parse_args(ctx, spread)
 
 
@@ -55,6 +71,9 @@ log_options = together(
 )  # fmt: skip
 
 
+dbt_flags = click.option(*_IDLE_FLAGS, is_flag=True, hidden=True, expose_value=False)
+
+
 def in_project(command: Command) -> Command:
     """Gives the command a `call` in the place of these options."""
 
@@ -62,19 +81,27 @@ def in_project(command: Command) -> Command:
                   help="The project's folder.  [default: the one that you are in]")  # fmt: skip
     @click.option("--target", "-t", help="The target in profiles.yml.")
     @click.option("--vars", "variables", metavar="YAML", help="Variables: '{day: 2026-01-05}'.")
+    @click.option("--profiles-dir", type=click.Path(file_okay=False, resolve_path=True),
+                  help="The folder of profiles.yml.  [default: the project's]")  # fmt: skip
+    @click.option("--profile", help="The profile in profiles.yml.")
+    @dbt_flags
     @log_options
     @functools.wraps(command)
     def with_call(
         project_dir: Path | None, target: str | None, variables: str | None, **rest: Any
     ) -> Any:
         from duckflow.api.projects import Call
+        from duckflow.core.project import Choices
 
         talk = click.get_current_context().ensure_object(Talk)
         if talk.log_options:
             from duckflow.cli.logs import start_logging
 
             talk.logs = start_logging(**talk.log_options)
-        call = Call(project_dir, target, _variables(variables), talk.logs or talk)
+        choices = Choices(
+            rest.pop("profiles_dir"), rest.pop("profile"), rest.pop("store_failures", False)
+        )
+        call = Call(project_dir, target, _variables(variables), talk.logs or talk, choices)
         talk.root = call.root()
         return command(call, **rest)
 

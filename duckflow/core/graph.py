@@ -143,6 +143,7 @@ class ExportNode(Node):
 class Graph:
     nodes: Mapping[str, Node]  # By key, each after its inputs.
     beside: Mapping[str, Node] = field(default_factory=dict)  # Analyses and exposures: never built.
+    selectors: Mapping[str, Any] = field(default_factory=dict)  # Of selectors.yml, by name.
     database: str = ""  # The name that SQL may put before the target's own tables.
 
     @cached_property

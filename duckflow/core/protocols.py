@@ -21,13 +21,19 @@ class Queries(Protocol):
     def columns(self, select: str) -> list[Column]: ...
 
 
-class Session(Queries, Protocol):
-    """One thread's connection. Others see nothing of a transaction until it ends well."""
-
-    writes: int  # How many statements of its scripts may have changed rows or files.
+class Scripts(Queries, Protocol):
+    """What a template needs of a database."""
 
     def script(self, sql: str) -> Answer:
         """Run the user's own statements, whatever they make or drop."""
+
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None: ...
+
+
+class Session(Scripts, Protocol):
+    """One thread's connection. Others see nothing of a transaction until it ends well."""
+
+    writes: int  # How many statements of its scripts may have changed rows or files.
 
     def execute(self, sql: str) -> int:
         """Run a statement; the number of rows that it changed."""
@@ -39,8 +45,6 @@ class Session(Queries, Protocol):
         """One to the same database for the user's own Python, which the caller closes."""
 
     def transaction(self) -> AbstractContextManager[None]: ...
-
-    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None: ...
 
     def create_schema(self, ref: Ref) -> None:
         """The schema that `ref` is in. Call it before the transaction that needs it."""

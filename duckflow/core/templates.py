@@ -45,4 +45,5 @@ class Run:
     selected: frozenset[str] = frozenset()
     full_refresh: bool = False
     incremental: bool = False
+    write: Callable[[str], None] | None = None  # For `print`, where stdout is free for it.
     outcomes: Mapping[str, Any] = field(default_factory=dict)  # By key, once the build has ended.

@@ -5,14 +5,15 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 
 from duckflow.core.errors import EngineError, LockError
-from duckflow.core.graph import OWN_SCHEMA
+from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal
+from duckflow.core.templates import Answer
 from duckflow.core.trace import Trace
 from duckflow.engines import locks, state
 from duckflow.engines.connection import Cursor, attach_statement, connect
@@ -82,6 +83,17 @@ class Visitor(Cursor):
             "from information_schema.tables "
             f"where table_schema <> {literal(OWN_SCHEMA)} order by all"
         )
+
+    def script(self, sql: str) -> Answer:
+        return self.answer(sql)
+
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None:
+        name = literal(f"{ref.database or self._target.database}.{ref.schema}.{ref.name}".lower())
+        kinds = self.rows(
+            "select table_type from information_schema.tables "
+            f"where lower(concat_ws('.', table_catalog, table_schema, table_name)) = {name}"
+        )
+        return None if not kinds else "view" if kinds[0][0] == "VIEW" else "table"
 
     def statements(self, sql: str) -> list[tuple[str, bool]]:
         """Each statement in `sql`, and whether it is a query that can stand in a FROM."""

@@ -28,6 +28,7 @@ from duckflow.project.drafts import Draft, file_drafts
 from duckflow.project.exposures import exposures_in
 from duckflow.project.inputs import TARGET_DIR, Inputs
 from duckflow.project.linking import Linker
+from duckflow.project.named_selectors import read_selectors
 from duckflow.project.naming import Naming
 from duckflow.project.nodes import Kinds
 from duckflow.project.ordering import ordered
@@ -86,7 +87,12 @@ class Assembly:
         inputs.problems += nodes.clashes(made)
         by_key: dict[str, Node] = {n.key: n for n in [*linker.quoted_paths.values(), *made]}
         beside = {f"{node.kind}:{node.name}": node for node in self._beside(drafts, linker)}
-        graph = Graph(ordered(by_key, inputs.problems), beside, target.database)
+        graph = Graph(
+            ordered(by_key, inputs.problems),
+            beside,
+            read_selectors(self.templates),
+            target.database,
+        )
         run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
         may_make_tables = inputs.is_dbt or run_hooks or any(getattr(n, "hooks", ()) for n in made)
         return LoadedProject(

@@ -136,7 +136,7 @@ class BuiltIns:
             ),
             "load_result": self._load_result,
             "log": self._log,
-            "print": lambda msg: self._log(msg, info=True),
+            "print": self._print,
             "project_name": self._jinja.macros.root,
             "render": lambda text: self._jinja.render(text, scope),
             "render_arguments": scope.evaluate,
@@ -170,6 +170,11 @@ class BuiltIns:
     def _log(self, msg: Any, info: bool = False) -> str:
         if info and (live := self._scope.live()):
             live.run.say(str(msg))
+        return ""
+
+    def _print(self, msg: Any) -> str:
+        if live := self._scope.live():
+            (live.run.write or live.run.say)(str(msg))
         return ""
 
     def _run_query(self, sql: str) -> Any:

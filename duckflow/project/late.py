@@ -20,7 +20,7 @@ from duckflow.core.graph import (
     names_of,
 )
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import literal
 from duckflow.core.templates import Answer, Run, Template
 from duckflow.parsing.statements import split
@@ -33,6 +33,7 @@ from duckflow.project.templates import Templates
 class LateRenderer:
     def __init__(self, project: LoadedProject, templates: Templates) -> None:
         self.project, self._templates = project, templates
+        self.rendered: dict[str, Query] = {}  # By key.
         self.invocation = manifest.new_invocation()
         graph = project.graph
         paths = {k: n for k, n in graph.nodes.items() if isinstance(n, SourceNode) and not n.fqn[0]}
@@ -46,10 +47,10 @@ class LateRenderer:
     def graph(self) -> Mapping[str, Any]:
         return manifest.graph_of(self.project)
 
-    def text(self, template: Template, node: Node | None, session: Session, run: Run) -> str:
+    def text(self, template: Template, node: Node | None, session: Scripts, run: Run) -> str:
         return self.render(template, Live(self, session, run, node))[0]
 
-    def query(self, node: ModelNode | TestNode, session: Session, run: Run) -> Query:
+    def query(self, node: ModelNode | TestNode, session: Scripts, run: Run) -> Query:
         if isinstance(node, TestNode) and node.unit:
             from duckflow.project.unit_queries import unit_test_query
 
@@ -57,6 +58,8 @@ class LateRenderer:
         template, live = node.query.template, Live(self, session, run, node)
         assert template
         sql, rendering = self.render(template, live)
+        if node.kind == "analysis":  # It need not be one query.
+            return Query(sql)
         for kind, *name in rendering.answers:
             key = ".".join(name)
             if kind == "env" and f"the environment variable {key}" not in node.query.origins:
@@ -70,13 +73,14 @@ class LateRenderer:
         own = node if isinstance(node, Relation) else None
         sql = dbt_files.as_read_back(without_semicolon(sql), node.config)
         query = live.note(self.linker.link(sql, Origin(template.place, template.text), own))
-        return replace(
+        self.rendered[node.key] = replace(
             query,
             files=tuple(dict.fromkeys(live.files)),
             untracked=rendering.varies or live.untracked,
             viewable=query.viewable and not secrets.holds_secret(query.sql),
             origins=node.query.origins,
         )
+        return self.rendered[node.key]
 
     def render(self, template: Template, live: "Live") -> tuple[str, Rendering]:
         rendering = Rendering()
@@ -91,7 +95,7 @@ class Live:
     """The database and the build, for one rendering."""
 
     renderer: LateRenderer
-    session: Session
+    session: Scripts
     run: Run
     node: Node | None
     unit_test: Mapping[str, Any] | None = None
@@ -164,5 +168,7 @@ class Live:
                 path = os.path.join(root, os.path.expanduser(export.config["path"]))
                 path += "/**/*.*" if os.path.isdir(path) else ""
                 if not self.session.kind_of(model.ref):
-                    self.session.create_schema(model.ref)
-                    self.session.create_view(model.ref, f"from {literal(path)}")
+                    self.session.script(
+                        f"create schema if not exists {model.ref._replace(name='').sql}; "
+                        f"create view {model.ref.sql} as from {literal(path)}"
+                    )

@@ -38,21 +38,6 @@ def load(
     return loaded
 
 
-def render(project: LoadedProject, text: str, variables: Mapping[str, Any], kinds: "Kinds") -> str:
-    """An ad hoc template, in the project's scope."""
-    from duckflow.core.errors import Place
-    from duckflow.core.graph import Relation, names_of
-    from duckflow.core.templates import Template
-    from duckflow.project.linking import unknown_refs
-
-    template = Template(text, Place("query"))
-    rendering = _templates(project, variables, kinds).render(template)
-    names = names_of(node for node in project.graph.nodes.values() if isinstance(node, Relation))
-    if problems := unknown_refs(rendering.answers, template, names):
-        raise ProjectError(problems)
-    return rendering.sql
-
-
 def renderer(
     project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds"
 ) -> "LateRenderer":

@@ -35,6 +35,7 @@ def read_target(
     name, profile = _profile(document, settings, templates)
     inputs.note_unknown(profile.unknown_keys(("target", "outputs"), "a profile"))
     outputs = profile.section("outputs")
+    wanted = wanted or (inputs.variable("DBT_TARGET") if inputs.is_dbt else None)
     wanted = wanted or templates.render_values(profile.get("target"), profile.place("target"))
     wanted = wanted or ("default" if "default" in outputs else next(iter(outputs), "dev"))
     if wanted not in outputs:

@@ -4,14 +4,17 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from posixpath import basename, normpath, splitext
+from typing import Any
 
 from duckflow.core.errors import ProjectError, suggest
-from duckflow.core.graph import Graph, ModelNode, Node, Relation
+from duckflow.core.graph import Graph, ModelNode, Node, Relation, TestNode
 
 _SELECTOR = re.compile(r"(@)?(?:(\d*)(\+))?(?:([\w.]+):(?!//))?(.+?)(?:(\+)(\d*))?")
 
 
 def _by_name(node: Node, value: str) -> bool:
+    if node.kind == "exposure":
+        return False
     if node.kind == "export" or node.kind == "source":
         return fnmatchcase(node.name, value) or node.name == value
     steps = value.split(".")
@@ -49,33 +52,87 @@ def _by_config(path: list[str]) -> Callable[[Node, str], bool]:
     return matches
 
 
+def resource_type(node: Node) -> str:
+    return "unit_test" if isinstance(node, TestNode) and node.unit else node.kind
+
+
+def _by_test_type(node: Node, value: str) -> bool:
+    if not isinstance(node, TestNode):
+        return False
+    types = ("unit",) if node.unit else ("data", "generic" if node.generic else "singular")
+    return value in types or (value == "schema" and bool(node.generic))
+
+
+def _of_kind(kind: str) -> Callable[[Node, str], bool]:
+    return lambda node, value: (
+        resource_type(node) == kind and fnmatchcase(node.name, value.rpartition(".")[2])
+    )
+
+
 _METHODS: dict[str, Callable[[Node, str], bool]] = {
     "fqn": _by_name,
     "path": _by_path,
     "file": _by_file,
     "source": _by_source,
     "tag": lambda node, value: any(fnmatchcase(tag, value) for tag in node.tags),
-    "resource_type": lambda node, value: node.kind == value,
+    "resource_type": lambda node, value: resource_type(node) == value,
     "package": lambda node, value: node.fqn[0] == value,
+    "test_type": _by_test_type,
+    "test_name": lambda node, value: (
+        isinstance(node, TestNode) and fnmatchcase(node.generic, value)
+    ),
+    "exposure": _of_kind("exposure"),
+    "unit_test": _of_kind("unit_test"),
+    "group": _by_config(["group"]),
+    "access": _by_config(["access"]),
 }
 
 
-def select(graph: Graph, selectors: Sequence[str], excluded: Sequence[str] = ()) -> set[str]:
-    """The keys of the chosen nodes. A relation brings its tests and its exports."""
-    chosen = union(graph, selectors, required=True) if selectors else set(graph.nodes)
-    return chosen - union(graph, excluded, required=False)
+def select(
+    graph: Graph, selectors: Sequence[str], excluded: Sequence[str] = (), indirect: str = "eager"
+) -> set[str]:
+    """The keys of the chosen nodes. A relation brings its exports, and tests as `indirect` says."""
+    return with_beside(graph, selectors, excluded, indirect) & graph.nodes.keys()
 
 
-def union(graph: Graph, selectors: Iterable[str], required: bool) -> set[str]:
+def with_beside(
+    graph: Graph, selectors: Sequence[str], excluded: Sequence[str] = (), indirect: str = "eager"
+) -> set[str]:
+    """As `select`, with the analyses and the exposures."""
+    if not selectors and not excluded and "" in graph.selectors:
+        selectors = ["selector:*"]
+    if not selectors:
+        return {*graph.nodes, *graph.beside} - union(graph, excluded, required=False)
+    chosen = union(graph, selectors, required=True) - union(graph, excluded, required=False)
+    if indirect == "eager":
+        return chosen
+    named = union(graph, selectors, required=False, follow=False)
+    relations = {key for key in chosen if isinstance(graph.nodes.get(key), Relation)}
+    may_read = {"cautious": relations, "buildable": graph.upstream(relations)}.get(indirect, set())
+    tests = (test for key in chosen - named if isinstance(test := graph.nodes.get(key), TestNode))
+    return chosen - {test.key for test in tests if not may_read.issuperset(test.inputs)}
+
+
+def union(graph: Graph, selectors: Iterable[str], required: bool, follow: bool = True) -> set[str]:
     keys: set[str] = set()
     for selector in (each for text in selectors for each in text.split()):
-        found = set.intersection(*(_one(graph, part) for part in selector.split(",")))
+        found = set.intersection(*(_one(graph, part, follow) for part in selector.split(",")))
         if required and not found:
             names = (node.name for node in graph.nodes.values())
             advice = suggest(selector.strip("+@"), names)
             raise ProjectError(f'the selector "{selector}" matches nothing{advice}')
         keys |= found
     return keys
+
+
+def _defined(graph: Graph, definition: Any, follow: bool) -> set[str]:
+    """What an entry of selectors.yml chooses."""
+    if isinstance(definition, str):
+        return union(graph, [definition], required=False, follow=follow)
+    operator, parts, left_out = definition
+    sets = [_defined(graph, part, follow) for part in parts] or [set()]
+    chosen = set.union(*sets) if operator == "union" else set.intersection(*sets)
+    return chosen.difference(*(_defined(graph, part, follow) for part in left_out))
 
 
 def with_followers(graph: Graph, keys: set[str]) -> set[str]:
@@ -88,7 +145,7 @@ def with_followers(graph: Graph, keys: set[str]) -> set[str]:
     }
 
 
-def _one(graph: Graph, selector: str) -> set[str]:
+def _one(graph: Graph, selector: str, follow: bool) -> set[str]:
     parsed = _SELECTOR.fullmatch(selector)
     if not parsed:
         raise ProjectError(f'"{selector}" is not a selector')
@@ -97,6 +154,10 @@ def _one(graph: Graph, selector: str) -> set[str]:
         is_file = value.endswith((".sql", ".py", ".csv", ".yml"))
         is_name = value in graph.nodes or not ("/" in value or "\\" in value or is_file)
         method = "fqn" if is_name else "path" if "/" in value or "\\" in value else "file"
+    if method == "selector":
+        if (name := value.removeprefix("*")) not in graph.selectors:
+            raise ProjectError(f'selectors.yml has no "{name}"{suggest(name, graph.selectors)}')
+        return _defined(graph, graph.selectors[name], follow)
     if method.startswith("config."):
         matches = _by_config(method.split(".")[1:])
     elif method in _METHODS:
@@ -111,4 +172,10 @@ def _one(graph: Graph, selector: str) -> set[str]:
         keys |= graph.upstream(key for key in keys if isinstance(graph.nodes[key], Relation))
     if up:
         keys |= graph.upstream(named, int(up_depth) if up_depth else None)
-    return with_followers(graph, keys)
+    beside = {key for key, node in graph.beside.items() if matches(node, value)}
+    if up or at:
+        read = (each for key in beside for each in graph.beside[key].inputs)
+        keys |= graph.upstream(read, int(up_depth) - 1 if up_depth else None)
+    if down:
+        beside |= {key for key, node in graph.beside.items() if not keys.isdisjoint(node.inputs)}
+    return beside | (with_followers(graph, keys) if follow else keys)

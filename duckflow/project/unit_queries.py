@@ -7,7 +7,7 @@ from typing import Any
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.graph import ModelNode, Query, Relation, TestNode
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import identifier, identifiers, literal, subquery, union_all
 from duckflow.core.templates import Run
 from duckflow.parsing.facts import read_sql, substitute
@@ -15,7 +15,7 @@ from duckflow.project.late import LateRenderer, Live
 from duckflow.project.linking import Origin
 
 
-def unit_test_query(renderer: LateRenderer, test: TestNode, session: Session, run: Run) -> Query:
+def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, run: Run) -> Query:
     model, unit = renderer.project.graph.nodes[test.inputs[0]], test.unit
     assert isinstance(model, ModelNode)
     assert unit

@@ -63,6 +63,14 @@ class GitSource(FileSource):
         return [clone.checked(file) for file in found]
 
 
+def check_out(url: str, ref: str, folder: Path, root: Path) -> Path:
+    """The folder, under `folder`, that then holds the repository's files."""
+    check_settings({"git": url, "ref": ref})
+    clone = _Clone(folder, url, root, _STALL_SECONDS)
+    clone.check_out(ref)
+    return clone.files
+
+
 def _patterns(settings: Mapping[str, Any]) -> list[str]:
     path = settings.get("path", ".")
     return [path] if isinstance(path, str) else list(path)

@@ -1,0 +1,46 @@
+"""deps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from duckflow.api.projects import Call
+from duckflow.core.errors import Place, ProjectError
+from duckflow.deps.installing import Entry, Fetched, Installer
+from duckflow.disk.cache import Memo
+from duckflow.project.inputs import Inputs
+from duckflow.project.packages import PACKAGE_FILES
+from duckflow.project.scope import World
+from duckflow.project.settings import Settings
+from duckflow.project.templates import Templates
+from duckflow.project.yaml_files import Section, read_yaml
+from duckflow.sources.git import check_out
+from duckflow.templating.macros import Macros
+
+
+def install(call: Call, upgrade: bool) -> list[Fetched]:
+    """With `upgrade`, the versions in package-lock.yml are passed over."""
+    root = call.required_root()
+
+    def read(folder: Path, files: Sequence[str] = PACKAGE_FILES) -> tuple[str, list[Entry]]:
+        inputs = Inputs(folder, Memo())
+        templates = Templates(World(inputs, dict(call.variables)), Macros("", (), {}))
+        entries = []
+        for file in filter(inputs.exists, files):
+            document = read_yaml(inputs, file)
+            entries += templates.render_values(document.items_under("packages"), document.place())
+            if not all(isinstance(each, Section) for each in entries):
+                raise ProjectError(
+                    "each entry of `packages` holds keys and values", document.place()
+                )
+        return str(Settings.read(inputs).name or ""), entries
+
+    installer = Installer(
+        root,
+        read,
+        lambda url, revision, folder: check_out(url, revision, folder, root),
+        () if upgrade else read(root, ["package-lock.yml"])[1],
+    )
+    try:
+        return installer.install(root / Settings.read(Inputs(root, Memo())).packages_folder)
+    except ProjectError as error:
+        raise ProjectError(error.located(Place(PACKAGE_FILES[0]))) from None

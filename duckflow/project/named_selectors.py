@@ -1,0 +1,51 @@
+"""selectors.yml, in the terms of the selectors that a command line has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from duckflow.core.errors import ProjectError
+from duckflow.project.templates import Templates
+from duckflow.project.yaml_files import read_yaml
+
+FILE = "selectors.yml"
+DEFAULT = ""  # The name under which the one that applies without --select is kept too.
+# A selector as the command line has it, or an operator with its operands and what to leave out.
+Definition = str | tuple[str, list["Definition"], list["Definition"]]
+
+
+def read_selectors(templates: Templates) -> dict[str, Definition]:
+    inputs, found = templates.world.inputs, {}
+    if inputs.exists(FILE):
+        document = read_yaml(inputs, FILE)
+        for entry in document.named_sections("selectors"):
+            with inputs.reporting(entry.place()):
+                entry = templates.render_values(entry, entry.place())
+                found[str(entry["name"])] = _definition(entry.get("definition"))
+                if entry.get("default") is True:
+                    found[DEFAULT] = found[str(entry["name"])]
+    return found
+
+
+def _definition(given: Any) -> Definition:
+    if isinstance(given, str):
+        return given
+    if not isinstance(given, Mapping) or not given:
+        raise ProjectError(
+            "a `definition` is a selector, a `method`, a `union` or an `intersection`"
+        )
+    operator = next((key for key in ("union", "intersection") if key in given), None)
+    parts = list(given[operator] or ()) if operator else []
+    exclusions = [given, *(p for p in parts if isinstance(p, Mapping) and list(p) == ["exclude"])]
+    left_out = [_definition(each) for part in exclusions for each in part.get("exclude") or ()]
+    if operator:
+        return operator, [_definition(p) for p in parts if p not in exclusions], left_out
+    method, value = (
+        (given["method"], given.get("value")) if "method" in given else next(iter(given.items()))
+    )
+    up = f"{given.get('parents_depth') or ''}+" * bool(given.get("parents"))
+    down = f"+{given.get('children_depth') or ''}" * bool(given.get("children"))
+    return (
+        "union",
+        [f"{'@' * bool(given.get('childrens_parents'))}{up}{method}:{value}{down}"],
+        left_out,
+    )
