@@ -37,6 +37,7 @@ class DbtSeed:
         self._label: str = node.config["path"]
         self._path = surroundings.project.root / self._label
         self._delimiter = str(node.config.get("delimiter") or ",")
+        self._notes: list[str] = []
 
     def version(self, previous: Trace | None) -> Version:
         [(_, content)] = self._digests.of([str(self._path)])
@@ -45,7 +46,7 @@ class DbtSeed:
     def select(
         self, session: Session, previous: Trace | None, scratch: Path, scans: int
     ) -> Selection:
-        return Selection(copied=self.read_afresh(session, scratch))
+        return Selection(copied=self.read_afresh(session, scratch), notes=self._notes)
 
     def confirm(self) -> None:
         """The file is read once, and its rows are loaded from a copy."""
@@ -119,23 +120,21 @@ class DbtSeed:
             column: Column = queries.columns(f"select null::{sql_type}")[0]
         except EngineError as error:
             raise DataError(f"`column_types` of {name}: {error}") from None
-        cast = f"try_cast(v as {sql_type})"
-        misfit, written = f"{cast} is null", "try_cast(v as double)"
-        if column.digits:  # A cast would round. What printing a float has added is no loss.
-            misfit += f" or abs({cast}::double - {written}) > 1e-14 * abs({written})"
-        found = [
-            v
-            for (v,) in queries.rows(
-                f"select distinct v from {rows} where v is not null and ({misfit})"
-            )
-        ]
-        if found:
-            value = min(found, key=lambda each: lines.get(each, 0))
-            raise DataError(
-                f'{name}: "{value}" does not fit {sql_type} unchanged',
-                Place(self._label, lines.get(value)),
-                "Fix the file, or change the seed's `column_types`.",
-            )
+        cast, written = f"try_cast(v as {sql_type})", "try_cast(v as double)"
+        # What printing a float has added is no loss.
+        rounds = f"abs({cast}::double - {written}) > 1e-14 * abs({written})" if column.digits else "false"
+        misfits = queries.rows(
+            f"select distinct v, {cast} is null from {rows} "
+            f"where v is not null and ({cast} is null or {rounds})"
+        )
+        for value, is_unreadable in sorted(misfits, key=lambda each: (not each[1], lines[each[0]])):
+            place = Place(self._label, lines[value])
+            if is_unreadable or not column.type.startswith("DECIMAL"):
+                hint = "Fix the file, or change the seed's `column_types`."
+                raise DataError(f'{name}: "{value}" does not fit {sql_type} unchanged', place, hint)
+            # To declare a scale is to ask for rounding to it.
+            self._notes.append(f'{place}: {name}: `column_types` rounds "{value}" to {column.type}')
+            break
 
 
 def _type_of(values: Collection[str]) -> str:
