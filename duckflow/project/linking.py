@@ -56,8 +56,10 @@ class Linker:
         sql = without_semicolon(sql)
         facts = self._facts(sql, origin)
         keys, replacements, untracked = [], {}, facts.untracked
-        paths = list(facts.paths)
-        for mention in facts.tables:
+        # To DuckDB, and so in dbt, 'orders' is a table.
+        names = [each for each in facts.paths if self.inputs.is_dbt and "." not in each.parts[0]]
+        paths = [each for each in facts.paths if each not in names]
+        for mention in (*facts.tables, *names):
             node, ref = self.resolve(mention.parts)
             if node and ref:
                 keys.append(node.key)
@@ -67,6 +69,8 @@ class Linker:
                 paths.append(mention)
             else:
                 untracked = f"it reads {'.'.join(mention.parts)}, a foreign table"
+                if listing := _catalog_listing(mention.parts):
+                    replacements[mention] = listing
                 if facts.certain and not self._is_elsewhere(mention.parts):
                     self._note_unknown(mention, origin.place_at(sql, mention.start))
         read_by_duckdb = list(facts.files)
@@ -137,7 +141,9 @@ class Linker:
         name = path if shown == path else f"{shown}?{digest(path)[:6]}"
         if self.resolve(tuple(name.split(".")))[0]:
             name = f"./{name}"
-        if name not in self.quoted_paths and self.adds_paths:
+        # A dbt project gives the keys to its object stores to DuckDB, in `secrets`.
+        is_duckdbs = self.inputs.is_dbt and "://" in path and not path.startswith("http")
+        if name not in self.quoted_paths and self.adds_paths and not is_duckdbs:
             self.quoted_paths[name] = SourceNode(
                 name=name,
                 kind="source",
@@ -155,6 +161,18 @@ def unknown_table(name: str, relations: Iterable[Relation], place: Place) -> Pro
     same_table = [each for each in known if each.lower().endswith(f".{name.lower()}")]
     advice = f'; did you mean "{same_table[0]}"?' if same_table else suggest(name, known)
     return Problem(f'there is no model, seed or source "{name}"{advice}', place)
+
+
+def _catalog_listing(parts: tuple[str, ...]) -> str | None:
+    """Macros write `database.information_schema.tables`, which DuckDB 2 no longer knows."""
+    if [part.lower() for part in parts[1:]] not in (
+        ["information_schema", v] for v in ("tables", "columns")
+    ):
+        return None
+    return (
+        f"(from information_schema.{parts[2]} where lower(table_catalog) = "
+        f"{literal(parts[0].lower())} and table_schema <> {literal(OWN_SCHEMA)})"
+    )
 
 
 def unknown_refs(

@@ -122,7 +122,11 @@ class DbtSeed:
             raise DataError(f"`column_types` of {name}: {error}") from None
         cast, written = f"try_cast(v as {sql_type})", "try_cast(v as double)"
         # What printing a float has added is no loss.
-        rounds = f"abs({cast}::double - {written}) > 1e-14 * abs({written})" if column.digits else "false"
+        rounds = (
+            f"abs({cast}::double - {written}) > 1e-14 * abs({written})"
+            if column.digits
+            else "false"
+        )
         misfits = queries.rows(
             f"select distinct v, {cast} is null from {rows} "
             f"where v is not null and ({cast} is null or {rounds})"

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.graph import SourceNode
+from duckflow.core.graph import OWN_SCHEMA, SourceNode
 from duckflow.core.outcome import Listener
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
@@ -46,6 +46,10 @@ def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
         from duckflow.sources.dbt_seeds import DbtSeed
 
         return DbtSeed(node, surroundings)
+    if surroundings.project.is_dbt and node.ref.schema == OWN_SCHEMA:  # A quoted path.
+        from duckflow.sources.dbt_paths import DbtPath
+
+        return DbtPath(node, surroundings)
     for key, place in KINDS.items():
         if key in node.config:
             module, name = place.split(":")

@@ -1,12 +1,15 @@
 """dbt's cross-database macros, in DuckDB's SQL. Parameters have their documented names."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 
 def dateadd(datepart: str, interval: Any, from_date_or_timestamp: Any) -> str:
     step = "3 month" if datepart.lower() == "quarter" else f"1 {datepart}"
-    return f"({from_date_or_timestamp} + interval {step} * ({interval})::bigint)"
+    is_text = re.fullmatch(r"\s*'[^']*'\s*", str(from_date_or_timestamp))
+    start = f"{from_date_or_timestamp}{'::timestamp' * bool(is_text)}"
+    return f"({start} + interval {step} * ({interval})::bigint)"
 
 
 def datediff(first_date: Any, second_date: Any, datepart: str) -> str:
