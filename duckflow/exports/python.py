@@ -1,7 +1,7 @@
 """An export to a function of the user's, which gets the rows a batch at a time."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from duckflow.exports import rows
 from duckflow.usercode.locating import Step, module_folders
 
 BATCH_SIZE = 1000
-_FETCHED_ROWS = 16_384
+_FETCHED_ROWS = 50_000
 _OUTGOING = "temp._outgoing"
 _KEYS = (
     "python",
@@ -125,14 +125,25 @@ class PythonExport:
         from duckflow.usercode.calling import Context, refuse_generator, running
 
         config = self._node.config
-        columns, fetched = session.arrow_batches(select, _FETCHED_ROWS)
-        with TemporaryDirectory(prefix="duckflow-") as scratch, closing(fetched):  # type: ignore[type-var]
+        columns, batches = session.arrow_batches(select, _FETCHED_ROWS)
+        with TemporaryDirectory(prefix="duckflow-") as scratch, closing(_ahead(batches)) as fetched:
             context = Context(**Context.fields(self._project, config.get("params"), Path(scratch)))
             with running(self._project, self._step) as call:
                 for batch in _in_batches_of(config.get("batch_size", BATCH_SIZE), fetched):
                     given = batch if config.get("format") == "arrow" else records_of(batch, columns)
                     refuse_generator(call(given, context=context))
                     self._sent += len(batch)
+
+
+def _ahead(batches: Any) -> Generator[Any, None, None]:
+    """Each batch is fetched while the function works on the one before."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with closing(batches), ThreadPoolExecutor(1) as pool:
+        fetching = pool.submit(next, batches, None)
+        while (batch := fetching.result()) is not None:
+            fetching = pool.submit(next, batches, None)
+            yield batch
 
 
 def _in_batches_of(size: int, batches: Iterable[Any]) -> Iterator[Any]:

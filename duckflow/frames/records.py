@@ -17,6 +17,7 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, missing_extra
 
 _CACHED_ROWS = 2048  # So many dicts stay in the processor's cache while they are filled.
+_AS_THEY_ARE = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN")
 # Python parses these from text sooner than pyarrow builds them.
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "DATE": date.fromisoformat, "TIMESTAMP": datetime.fromisoformat, "DECIMAL": Decimal,
@@ -69,6 +70,8 @@ def restored(value: Any, column: Column) -> Any:
 
 def records_of(table: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> list[dict[str, Any]]:
     blank = dict.fromkeys(column.name for column in columns)
+    if len(blank) == len(columns) > 0 and all(column.type in _AS_THEY_ARE for column in columns):
+        return table.to_struct_array().to_pylist()  # type: ignore[no-any-return]
     records: list[dict[str, Any]] = []
     for start in range(0, len(table), _CACHED_ROWS):
         part = table.slice(start, _CACHED_ROWS)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -69,13 +70,17 @@ def _storable(table: pa.Table) -> pa.Table:
 def _write_parts(tables: Iterable[pa.Table], path: Path) -> list[tuple[Path, pa.Schema]]:
     """A new part starts wherever the rows need other columns or types than those before them."""
     parts: list[tuple[Path, pa.Schema]] = []
-    with ExitStack() as open_part:
+    # Each group is written while the next one is being made.
+    with ExitStack() as open_part, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(int)
         for group in _groups(tables):
+            writing.result()
             if not parts or parts[-1][1] != group.schema:
                 open_part.close()
                 parts.append((path.with_name(f"{path.name}.{len(parts)}"), group.schema))
                 writer = open_part.enter_context(_writer(*parts[-1]))
-            writer.write_table(group, _GROUP_ROWS)
+            writing = pool.submit(writer.write_table, group, _GROUP_ROWS)
+        writing.result()
     return parts
 
 

@@ -16,7 +16,7 @@ from duckflow.frames.records import needs_restoring, records_of, restored
 from duckflow.frames.tables import from_records
 from duckflow.frames.values import text_of
 
-_ONE_VALUE = "select 0 as file, 0 as col, $1::varchar as text"
+_ONE_VALUE = "select 0 as file, 0 as col, $1::varchar as text, 1 as n"
 
 
 class RowCaster:
