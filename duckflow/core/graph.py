@@ -128,6 +128,7 @@ class TestNode(Node):
     query: Query
     owner: str | None = None  # The key of the node that it is declared on.
     generic: str = ""  # Its kind, such as not_null, where YAML declares it.
+    column: str | None = None
     failures: Ref | None = None  # Where its bad rows are stored.
     unit: Mapping[str, Any] | None = None  # A unit test's fixtures. It runs before its owner.
 

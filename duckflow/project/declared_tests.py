@@ -85,7 +85,8 @@ class DeclaredTests:
         else:
             rendered = self._templates.render_values(given.like(arguments), place, draft.package)
             test = self._built_in(kind, draft, relation, rendered)
-        return test and replace(test, owner=relation.key, generic=kind.rpartition(".")[2])
+        generic, column_name = kind.rpartition(".")[2], arguments.get("column_name")
+        return test and replace(test, owner=relation.key, generic=generic, column=column_name)
 
     def _macro(self, kind: str, package: str) -> str | None:
         """What to call for a kind of test that is not built in."""

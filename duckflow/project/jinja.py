@@ -125,9 +125,11 @@ class Jinja:
         outer, _current.scope = getattr(_current, "scope", None), scope
         template = scope.template
         try:
-            return self._template(text, template.place, template.package).render()
-        except helpers.Return as early:
-            return early.args[0]
+            try:
+                return self._template(text, template.place, template.package).render()
+            except helpers.Return as early:
+                [value] = early.args
+                return str(value) if isinstance(value, jinja2.Undefined) else value
         except Exception as error:
             if outer is scope and isinstance(error, DuckflowError):
                 raise

@@ -15,6 +15,9 @@ from duckflow.templating.relations import RelationValue
 if TYPE_CHECKING:
     from duckflow.project.late import Live
 
+_FROM_CONFIG = (
+    "group", "freshness", "loaded_at_field", "constraints", "type", "maturity", "owner", "url", "label",
+)  # fmt: skip
 _STATUSES = {"failed": "error", "skipped": "skipped"}
 _TEST_STATUSES = {"failed": "fail", "warned": "warn", "skipped": "skipped"}
 
@@ -37,17 +40,30 @@ def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
         "sources": [list(each.fqn[1:]) for each in inputs if each.kind == "source" and each.fqn[0]],
     }  # fmt: skip
     config["materialized"] = node.materialized if isinstance(node, ModelNode) else node.kind
+    found |= {key: config.get(key) for key in _FROM_CONFIG}
+    if node.kind == "model":
+        config = found["config"] = {"on_schema_change": "ignore", "access": "protected", **config}
+        found["access"] = config["access"]
+        found["contract"] = config["contract"] = {
+            "enforced": False,
+            **(config.get("contract") or {}),
+        }
+        found["language"] = "python" if node.place.file.endswith(".py") else "sql"
+    if node.place.file.endswith((".sql", ".py")):
+        found["raw_code"] = (project.root / node.place.file).read_text("utf-8-sig").strip()
     if isinstance(node, Relation):
         relation = RelationValue(node.ref.database or project.target.database, *node.ref[:2])
         found |= {**relation.path, "alias": node.ref.name, "relation_name": str(relation)}
         found["source_name"] = node.fqn[-2]
         found["columns"] = {
-            name: {"meta": {}, "tags": [], "data_type": None, "name": name}
+            name: {"meta": {}, "tags": [], "data_type": None, "constraints": [], "name": name}
             | {**node.column_properties.get(name, {}), "description": description}
             for name, description in node.columns.items()
         }
     if isinstance(node, TestNode):
-        found["test_metadata"] = {"name": node.generic} if node.generic else None
+        found["column_name"] = node.column
+        if node.generic:
+            found["test_metadata"] = {"name": node.generic, "kwargs": {"column_name": node.column}}
         found["attached_node"] = node.owner and unique_id(project.graph.nodes[node.owner])
     return found
 
@@ -58,7 +74,7 @@ def graph_of(project: LoadedProject) -> dict[str, dict[str, Any]]:
     }
     for node in (*project.graph.nodes.values(), *project.graph.beside.values()):
         is_quoted_path = node.kind == "source" and len(node.fqn) < 3
-        if node.kind != "export" and not is_quoted_path:
+        if node.kind != "export" and not is_quoted_path and not getattr(node, "unit", None):
             part = parts.get(f"{node.kind}s", parts["nodes"])
             part[unique_id(node)] = entry(node, project)
     return parts

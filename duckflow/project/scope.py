@@ -64,7 +64,7 @@ class Config:
         config = self._scope.rendering.config
         for key, value in (item for each in (*mappings, settings) for item in each.items()):
             adds = key in config and key in ("tags", "pre_hook", "post_hook")
-            config[key] = [*as_list(config[key]), *as_list(value)] if adds else _storable(value)
+            config[key] = [*as_list(config[key]), *as_list(value)] if adds else storable(value)
         return ""
 
     def set(self, name: str, value: Any) -> str:
@@ -88,11 +88,11 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-def _storable(value: Any) -> Any:
+def storable(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_storable(each) for each in value]
+        return [storable(each) for each in value]
     if isinstance(value, Mapping):
-        return {key: _storable(each) for key, each in value.items()}
+        return {key: storable(each) for key, each in value.items()}
     return value if type(value).__module__ in ("builtins", "datetime", "decimal") else str(value)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.errors import DuckflowError, Place, ProjectError
 from duckflow.core.templates import Template
 from duckflow.core.trace import digest
-from duckflow.project.scope import Rendering, Scope, World
+from duckflow.project.scope import Rendering, Scope, World, storable
 from duckflow.project.yaml_files import Section
 from duckflow.templating.macros import Macros
 
@@ -22,6 +22,7 @@ _SIMPLE = ("ref", "source", "config", "var", "env_var", "doc")
 _CALL = re.compile(rf"\{{\{{\s*((?:{'|'.join(_SIMPLE)})\([^\\]*?\))\s*\}}\}}")
 _JINJA = re.compile(r"\{[{%#]")
 _EXPRESSION = re.compile(r"\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}", re.DOTALL)
+_TYPED = re.compile(r"\|\s*as_(number|bool|native)\s*\}\}\s*$")
 _WORDS = {"true": True, "false": False, "none": None}
 # These are templates themselves, rendered for the node that they are set on.
 _KEPT_AS_WRITTEN = ("pre_hook", "post_hook", "pre-hook", "post-hook", "location", "loaded_at_query")
@@ -78,7 +79,7 @@ class Templates:
         simple = _render_simple(template, scope) if self._is_plain else None
         value = self._jinja.render(template.text, scope) if simple is None else simple
         if isinstance(value, bool | int | float | list | dict):
-            rendering.value = value
+            rendering.value = storable(value)
         return str(value)
 
     def is_current(self, rendering: Rendering, names_known: bool) -> bool:
@@ -99,25 +100,23 @@ class Templates:
             return [self.render_values(item, place, package) for item in value]
         if not isinstance(value, str) or not _JINJA.search(value):
             return value
-        rendering = self.render(Template(value, place, package))
+        whole = None if _CALL.fullmatch(value) else _EXPRESSION.fullmatch(value)
+        rendering = self.render(Template(_returning(whole) or value, place, package))
         if rendering.varies:
             self.world.inputs.seen.repeatable = False
-        is_typed = re.search(r"\|\s*(as_number|as_bool|as_native|int|float)\s*\}\}\s*$", value)
-        is_truth = _EXPRESSION.fullmatch(value) and rendering.sql in ("True", "False")
-        return _native(rendering.sql) if is_typed or is_truth else rendering.sql
+        if rendering.value is not None:
+            return rendering.value
+        return _native(rendering.sql) if _TYPED.search(value) else rendering.sql
 
     def _evaluate(self, value: Any, scope: Scope) -> Any:
-        """A string that is one expression gives that expression's value, and not its text."""
         if isinstance(value, Mapping):
             return {key: self._evaluate(each, scope) for key, each in value.items()}
         if isinstance(value, list):
             return [self._evaluate(each, scope) for each in value]
         if not isinstance(value, str) or not _JINJA.search(value):
             return value
-        whole = _EXPRESSION.fullmatch(value)
-        found = self._jinja.render(f"{{{{ return({whole[1]}) }}}}" if whole else value, scope)
-        is_typed = re.search(r"\|\s*as_(number|bool|native)\s*\}\}$", value)
-        return _native(found) if is_typed and isinstance(found, str) else found
+        found = self._jinja.render(_returning(_EXPRESSION.fullmatch(value)) or value, scope)
+        return _native(found) if _TYPED.search(value) and isinstance(found, str) else found
 
     def call(self, macro: str, place: Place, **values: Any) -> str:
         """What one of the project's macros makes of these values, given in their order."""
@@ -127,6 +126,11 @@ class Templates:
         return self.render(replace(template, text=nones + template.text, values=names)).sql.strip()
 
 
+def _returning(expression: re.Match[str] | None) -> str | None:
+    """A string that is one expression gives that expression's value, and not its text."""
+    return f"{{{{ return({expression[1]}) }}}}" if expression else None
+
+
 def _native(text: str) -> Any:
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
@@ -134,7 +138,7 @@ def _native(text: str) -> Any:
         return text
 
 
-def _render_simple(template: Template, scope: Scope) -> str | None:
+def _render_simple(template: Template, scope: Scope) -> Any:
     """Most models only call ref and config with constants, and compiling Jinja is slow."""
     text, place = template.text, template.place
     pieces = _CALL.split(text)
@@ -145,7 +149,7 @@ def _render_simple(template: Template, scope: Scope) -> str | None:
         return None
     for index, (name, arguments, keywords) in enumerate(filter(None, calls)):
         try:
-            pieces[2 * index + 1] = str(scope.functions[name](*arguments, **keywords))
+            value = scope.functions[name](*arguments, **keywords)
         except (TypeError, ValueError, IndexError):
             return None  # Jinja will word it.
         except ProjectError as error:
@@ -153,6 +157,9 @@ def _render_simple(template: Template, scope: Scope) -> str | None:
             raise ProjectError(
                 error.located(Place(place.file, (place.line or 1) + lines))
             ) from None
+        if len(pieces) == 3 and not pieces[0] and not pieces[2] and value is not None:
+            return value
+        pieces[2 * index + 1] = str(value)
     return "".join(pieces)
 
 
