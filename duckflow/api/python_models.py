@@ -1,7 +1,7 @@
 """Run a Python model, and make its result something that the build can select from."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import duckdb
 import pyarrow as pa
 
+from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode
 from duckflow.core.project import LoadedProject
@@ -16,7 +17,8 @@ from duckflow.core.protocols import Session
 from duckflow.core.quoting import file_list, identifier
 from duckflow.engines.connection import Cursor
 from duckflow.frames.tables import from_pandas, is_pandas, tables_in
-from duckflow.sources.spool import spool
+from duckflow.frames.values import is_a
+from duckflow.sources.spool import is_span, spool
 from duckflow.usercode.calling import running
 from duckflow.usercode.dbt import Dbt
 from duckflow.usercode.interrupting import interruptible
@@ -54,17 +56,31 @@ def _select(result: Any, node: ModelNode, session: Cursor, scratch: Path, stack:
         return _from_relation(result, node, session, stack)
     if is_pandas(result):
         result = from_pandas(result, schema)
-    elif type(result).__module__.startswith("polars.") and hasattr(result, "lazy"):
+    elif is_a(result, "polars", "DataFrame", "LazyFrame"):
         result = result.lazy().collect().to_arrow()
     if isinstance(result, pa.Table | pa.RecordBatch):
         _register(result, session, stack)
         return f"select * from {_RESULT}"
     if result is None:
         raise DataError("model() returned None, not its rows")
-    if not (file := spool(tables_in(result, schema, _refuse), scratch / "rows", node.name, schema)):
+    return _from_batches(tables_in(result, schema, _refuse), node, schema, scratch)
+
+
+def _from_batches(
+    tables: Iterator[pa.Table], node: ModelNode, schema: Sequence[Column], scratch: Path
+) -> str:
+    spans: set[str] = set()  # The spool holds them as text.
+
+    def noted(table: pa.Table) -> pa.Table:
+        spans.update(field.name for field in table.schema if is_span(field.type))
+        return table
+
+    if not (file := spool(map(noted, tables), scratch / "rows", node.name, schema)):
         hint = "Yield an empty batch, or give the model a schema."
         raise DataError("model() gave no rows to take the columns from", hint=hint)
-    return f"select * from read_parquet({file_list([file.path])}, hive_partitioning=false)"
+    casts = ", ".join(f"{name}::interval as {name}" for name in map(identifier, spans))
+    rows = f"read_parquet({file_list([file.path])}, hive_partitioning=false)"
+    return f"select * {f'replace ({casts})' if spans else ''} from {rows}"
 
 
 def _refuse(item: object) -> NoReturn:

@@ -1,8 +1,10 @@
 """build, run, test, seed and snapshot."""
 
 import json
+import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +42,24 @@ _full_refresh = click.option(
 )  # fmt: skip
 
 
+@contextmanager
+def _only_talk() -> Iterator[None]:
+    """What a Python step prints is talk, not data; so is what a program that it starts prints."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
 def _run(call: Call, as_json: bool, junit: Path | None, **options: Any) -> bool:
     context = click.get_current_context()
     try:
-        with redirect_stdout(sys.stderr):  # What a Python step prints is talk, not data.
+        with _only_talk():
             report = building.build(
                 call, building.BuildOptions(str(context.command.name), **options)
             )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
-from duckflow.frames.values import array_of
+from duckflow.frames.values import array_of, is_a
 
 RECORDS_AT_ONCE = 8192
 
@@ -37,8 +37,7 @@ def from_records(records: Sequence[Mapping[Any, Any]], schema: Sequence[Column] 
 
 
 def is_pandas(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame)
+    return is_a(value, "pandas", "DataFrame")
 
 
 def from_pandas(frame: Any, schema: Sequence[Column] = ()) -> pa.Table:
@@ -73,13 +72,13 @@ def from_frame(value: Any, schema: Sequence[Column] = ()) -> Iterator[pa.Table] 
     """The parts of a data frame, or of anything that speaks Arrow. None for other values."""
     if is_pandas(value):
         return iter([from_pandas(value, schema)])
-    if (polars := sys.modules.get("polars")) and isinstance(value, polars.LazyFrame):
+    if is_a(value, "polars", "LazyFrame"):
         value = value.collect()
-    if polars and isinstance(value, polars.DataFrame):
+    if is_a(value, "polars", "DataFrame"):
         return iter([value.to_arrow()])
     if isinstance(value, pa.Table | pa.RecordBatch):
         return iter([pa.table(value)])
-    if (dataset := sys.modules.get("pyarrow.dataset")) and isinstance(value, dataset.Dataset):
+    if is_a(value, "pyarrow", "Dataset"):
         value = value.scanner()
     if hasattr(type(value), "to_reader"):
         value = value.to_reader()

@@ -7,7 +7,6 @@ when they share a column. Here such a column becomes text, which the casting rul
 import base64
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -58,6 +57,14 @@ def array_of(values: Sequence[Any], name: str, target: Column | None = None) -> 
         return as_text(values)
     except (TypeError, ValueError, RecursionError) as error:
         raise DataError(f"{name}: {error}") from None
+
+
+def is_a(value: object, library: str, *classes: str) -> bool:
+    """By name: the library may be missing, or half imported by another thread."""
+    return any(
+        kind.__name__ in classes and kind.__module__.partition(".")[0] == library
+        for kind in type(value).__mro__
+    )
 
 
 def as_text(values: Sequence[Any]) -> pa.Array:
@@ -113,7 +120,7 @@ def _plain(value: Any) -> Any:
     """The value in one of the built-in types."""
     if type(value) in _KNOWN:
         return value
-    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
+    if is_a(value, "pandas", "NAType", "NaTType"):
         return None
     if isinstance(value, Enum):
         return _plain(value.value)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.frames.shapes import Unfit, common_fields, conformed, textual
-from duckflow.frames.values import UTC_TIME, as_text
+from duckflow.frames.values import UTC_TIME, as_json, as_text
 from duckflow.reading.inputs import InputFile
 
 _GROUP_ROWS = 122_880  # As in DuckDB's own row groups.
@@ -42,6 +42,15 @@ def spool(
     return InputFile(str(path), label, "rows.parquet", lasting=False)
 
 
+def is_span(kind: pa.DataType) -> bool:
+    """Parquet has no exact type for a length of time, so it is written as text."""
+    return bool(pa.types.is_duration(kind) or pa.types.is_interval(kind))
+
+
+def _holds_span(kind: pa.DataType) -> bool:
+    return is_span(kind) or any(_holds_span(kind.field(i).type) for i in range(kind.num_fields))
+
+
 def _storable(table: pa.Table) -> pa.Table:
     """Without the types that DuckDB would read back from Parquet as something else."""
     for name, count in Counter(table.column_names).most_common(1):
@@ -58,6 +67,8 @@ def _storable(table: pa.Table) -> pa.Table:
             array = as_text(
                 [s and f"{s[0]} months {s[1]} days {s[2] // 1000} microseconds" for s in spans]
             )
+        elif _holds_span(kind):
+            array = as_json(array.to_pylist())
         elif pa.types.is_timestamp(kind) and kind.tz:
             try:
                 array = array.cast(UTC_TIME)

@@ -59,6 +59,8 @@ def running(project: LoadedProject, step: Step) -> Iterator[Callable[..., Any]]:
         raise
     except BaseException as error:  # Even sys.exit() ends only this step.
         raise _explained(error, project.root, step) from None
+    finally:
+        os.chdir(project.root)  # A build works there, and the step may have left it.
 
 
 def _takes_context(function: Callable[..., Any]) -> bool:

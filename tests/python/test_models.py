@@ -1,5 +1,7 @@
 """Python models."""
 
+import json
+
 import pytest
 from harness import TABLE
 
@@ -202,3 +204,18 @@ def test_mistakes_are_found_before_anything_runs(project, code, expected):
 def test_one_python_model_is_a_project(project):
     project.write({"models/m.py": "def model(dbt, session): return [{'a': 1}]"}).build()
     assert project.rows("from m") == [(1,)]
+
+
+def test_yielded_lengths_of_time_stay_intervals(project):
+    body = "yield {'span': timedelta(hours=36), 'inside': [timedelta(seconds=1)]}"
+    model(project, body, "from datetime import timedelta\n").build()
+    assert project.texts("m") == [("36:00:00", '["1000000 microseconds"]')]
+
+
+def test_a_step_leaves_stdout_and_the_folder_alone(project):
+    body = "subprocess.run([sys.executable, '-c', 'print(1)'])\nos.chdir('..')\nreturn [{'a': 1}]"
+    after = "def model(dbt, session):\n    return dbt.ref('m').df().assign(n=len(open('n').read()))"
+    files = {"models/after.sql": "select 1", "models/next.py": after, "n": "abc"}
+    model(project, body, "import os, subprocess, sys\n", **files)
+    assert json.loads(project.spawn("build", "--json").communicate()[0])["ok"]
+    assert project.rows("from next") == [(1, 3)]
