@@ -110,8 +110,11 @@ def refuse(csv: CsvFile, start: int, data: bytes) -> NoReturn:
     line = layout.first_line + sum(count_lines(piece) for _, piece in _pieces(csv, None, start))
     require_utf8(data, label, line)
     bad_rows = BadRows(None)
-    report_malformed(csv, grammar_of(layout.delimiter).split(data), line, bad_rows)
-    raise bad_rows.error("the file has malformed rows", "Fix the file.")
+    records = grammar_of(layout.delimiter).split(data)
+    report_malformed(csv, records, line, bad_rows)
+    may_be_title = line <= layout.first_line + 1 and bad_rows.count * 2 > len(records) > 1
+    hint = "If the file begins with a title, set --skip." if may_be_title else "Fix the file."
+    raise bad_rows.error("the file has malformed rows", hint)
 
 
 def _in_order(

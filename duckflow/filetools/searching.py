@@ -78,9 +78,9 @@ def matches(
         raise ProjectError(
             "--pattern is empty", hint="For empty fields, use --regex --pattern '^$'."
         )
-    try:
-        pattern.encode()
-    except UnicodeEncodeError:
+    try:  # In an ASCII locale, Python hands over the bytes of other letters one by one.
+        pattern = pattern.encode(errors="surrogateescape").decode()
+    except UnicodeError:
         raise ProjectError("--pattern is not UTF-8 text") from None
     regex = regex and not _REGEX_SIGNS.isdisjoint(pattern)
     if regex:
