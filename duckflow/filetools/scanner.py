@@ -213,12 +213,16 @@ def _checked(csv: CsvFile, start: int, data: bytes) -> Rows | None:
         refuse(csv, start, data)
     if rows := _regular(data, layout):
         return rows
+    newline = layout.newline.encode()
+    if b'"' not in data:  # Mostly, only empty lines or other line ends were in the way.
+        lines = newline.join([*filter(None, data.splitlines()), b""])
+        if rows := _regular(lines, layout):
+            return rows
     records = [r.rstrip(b"\r\n") for r in grammar.split(data) if not grammar.blank.fullmatch(r)]
     if not records:
         return None
     if not all(map(grammar.row_of(len(layout.names), layout.width).fullmatch, records)):
         refuse(csv, start, data)
-    newline = layout.newline.encode()
     if rows := _regular(newline.join([*records, b""]), layout):
         return rows
     standard = (_requoted(grammar, record) if b'"' in record else record for record in records)
