@@ -62,6 +62,7 @@ WORK = {
     ),
 }
 QUOTED_TARGET = 1.5
+CONNECT = "import duckdb; db = duckdb.connect(); db.execute('set enable_progress_bar = false')"
 READERS = {
     ".csv": f"read_csv({{}}, header=true, columns={{{TYPES}}})",
     ".json": f"read_json({{}}, format='array', columns={{{TYPES}}})",
@@ -71,7 +72,7 @@ READERS = {
 
 def sql(statement):
     """In a process of its own: a child's peak of memory starts from its parent's."""
-    code = f"import duckdb; print(duckdb.connect().execute({statement!r}).fetchall())"
+    code = f"{CONNECT}; print(db.execute({statement!r}).fetchall())"
     return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
 
 
@@ -85,7 +86,7 @@ def timed(tool, task):
     os.mkdir(tool)
     arguments = {
         "duckflow": ["-m", "duckflow", *task.split()],
-        "duckdb": ["-c", f"import duckdb; duckdb.connect().execute({task!r})"],
+        "duckdb": ["-c", f"{CONNECT}; db.execute({task!r})"],
         "pandas": ["-c", f"import pandas as pd; {task}"],
     }[tool]
     with open("log", "wb") as log:
