@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from duckflow.casting import numbers, times
 from duckflow.casting.sql import matches, trimmed
 from duckflow.casting.style import DecimalMark, Style
 from duckflow.core.columns import Column
-from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
+
+if TYPE_CHECKING:  # Finding a file's layout needs nothing of an engine.
+    from duckflow.core.protocols import Queries
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ MAY_VOTE = (
 )
 
 
-def count_votes(queries: Queries, values: str) -> defaultdict[tuple[int, int], Votes]:
+def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int], Votes]:
     """The votes of each (file, col) among `values`, which is a `tallied` query."""
     first, second = (
         f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)

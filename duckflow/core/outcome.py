@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from duckflow.core.errors import Place, Problem
-from duckflow.core.graph import Graph, Kind
+
+if TYPE_CHECKING:  # The file tools have listeners, but no graph.
+    from duckflow.core.graph import Graph, Kind
 
 Status = Literal["built", "appended", "unchanged", "passed", "warned", "failed", "skipped"]
 
@@ -13,7 +15,7 @@ Status = Literal["built", "appended", "unchanged", "passed", "warned", "failed",
 @dataclass(frozen=True)
 class Outcome:
     name: str
-    kind: Kind
+    kind: "Kind"
     status: Status
     reason: str = ""
     rows: int | None = None  # Of a test: the bad ones. Of an append: the new ones.
@@ -61,7 +63,7 @@ class Report:
 class Listener:
     """Hears how work is going, from any thread. This one keeps quiet."""
 
-    def loaded(self, graph: Graph) -> None: ...
+    def loaded(self, graph: "Graph") -> None: ...
 
     def planned(self, nodes: int) -> None: ...
 
