@@ -24,7 +24,7 @@ from duckflow.usercode.dbt import Dbt
 from duckflow.usercode.interrupting import interruptible
 from duckflow.usercode.locating import Step
 
-_BATCH_ROWS = 122_880
+_BATCH_ROWS = 30_720
 _RESULT, _KEPT = "_python_result", "temp._python_rows"
 _SENT_AS_TEXT = re.compile(r"\b(TIME WITH TIME ZONE|BIT|BIGNUM|U?HUGEINT)\b")  # Arrow has none.
 

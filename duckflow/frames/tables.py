@@ -13,7 +13,8 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.frames.values import array_of, is_a
 
-RECORDS_AT_ONCE = 8192
+# Records are converted a few at first, and then as many as make about this many bytes.
+_FIRST_RECORDS, _MOST_RECORDS, _BYTES_AT_ONCE = 64, 8192, 4 << 20
 
 
 def columns_of(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
@@ -97,13 +98,15 @@ def tables_in(
 ) -> Iterator[pa.Table]:
     """The rows that a function has returned or yields. `other` gets what is not rows."""
     records: list[Mapping[Any, Any]] = []
+    enough = _FIRST_RECORDS
     pending = [iter([] if result is None else [result])]
     while pending:
         for item in pending[-1]:
             if type(item) is dict or isinstance(item, Mapping):
                 records.append(dict(item))  # The function may fill the same dict again.
-                if len(records) == RECORDS_AT_ONCE:
-                    yield from_records(records, schema)
+                if len(records) == enough:
+                    yield (table := from_records(records, schema))
+                    enough = min(_MOST_RECORDS, 1 + enough * _BYTES_AT_ONCE // (table.nbytes + 1))
                     records = []
             elif parts := from_frame(item, schema):
                 if records:

@@ -17,6 +17,9 @@ from duckflow.reading.inputs import InputFile, find_files
 from duckflow.sources.files import FileSource
 
 _WANTED = "refs/duckflow/wanted"
+# The URL may hold a password, so it is in no setting and no FETCH_HEAD.
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+_EVERYTHING = ("+refs/heads/*:refs/duckflow/heads/*", "+refs/tags/*:refs/duckflow/tags/*")
 # The files are to be the committed bytes, whatever the repository or this machine's git asks for.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -95,32 +98,30 @@ class _Clone:
         self._git("clean", "-dffxq")
 
     def _fetch(self, ref: str) -> str:
-        """A name for the commit. The URL is never stored, since it may hold a password."""
-        fetch = (
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-        )
+        """A name for the commit."""
         may_be_commit = re.fullmatch(r"[0-9a-f]{7,40}", ref)
         if may_be_commit and self._commit(ref):
             return ref
         try:
-            self._git(*fetch, "--depth=1", "--", self._url, f"+{ref}:{_WANTED}")
+            self._fetch_alone(ref)
         except DataError:
             if not may_be_commit:
                 raise
             # A server does not know a commit by its short name, and may not give one out alone.
-            everything = (
-                "+refs/heads/*:refs/duckflow/heads/*",
-                "+refs/tags/*:refs/duckflow/tags/*",
-            )
-            self._git(*fetch, "--", self._url, *everything)
+            self._git(*_FETCH, "--", self._url, *_EVERYTHING)
             if not self._commit(ref):
                 raise
             return ref
         return _WANTED
+
+    def _fetch_alone(self, ref: str) -> None:
+        try:
+            self._git(*_FETCH, "--depth=1", "--", self._url, f"+{ref}:{_WANTED}")
+        except DataError as error:
+            if "shallow" not in str(error):
+                raise
+            # A plain web server cannot cut the history short.
+            self._git(*_FETCH, "--", self._url, f"+{ref}:{_WANTED}")
 
     def _commit(self, ref: str) -> bool:
         return self._run("cat-file", "-e", f"{ref}^{{commit}}").returncode == 0

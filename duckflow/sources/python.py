@@ -36,6 +36,9 @@ def check_settings(settings: Mapping[str, Any]) -> None:
     Step.parse(settings["python"])
     for key in (key for key in KINDS if key != "python" and key in settings):
         raise ProjectError(f"`{key}` and `python` both say where the rows are; keep one")
+    if "headers" in settings:  # They would go to whichever host a scraped link names.
+        hint = "Put them in `params`, and pass them to context.download(url, headers)."
+        raise ProjectError("`headers` is for sources with a URL as their `path`", hint=hint)
     if not isinstance(settings.get("params", {}), Mapping):
         raise ProjectError("`params` holds keys and values")
 
@@ -145,8 +148,7 @@ class _Run(FileSource):
     def _download(self, url: str, headers: Mapping[str, str] | None) -> Path:
         from duckflow.sources.http import fetch
 
-        settings = dict(self._node.config)
-        settings["headers"] = {**settings.get("headers", {}), **(headers or {})}
+        settings = {**self._node.config, "headers": dict(headers or {})}
         secrets.remember_within([url, settings["headers"]])
         file = fetch(url, settings, self._surroundings)
         name = file.name.replace("/", "_").replace("\\", "_").lstrip(".")[-100:] or "index"

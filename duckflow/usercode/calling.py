@@ -13,6 +13,7 @@ from typing import Any
 
 from duckflow.core.errors import DataError, DuckflowError, Place, suggest
 from duckflow.core.project import LoadedProject
+from duckflow.core.secrets import remember_within
 from duckflow.usercode.interrupting import interruptible
 from duckflow.usercode.locating import Step
 from duckflow.usercode.modules import PACKAGE, modules_of
@@ -98,6 +99,8 @@ def refuse_generator(result: object) -> None:
 
 
 def _explained(error: BaseException, root: Path, step: Step) -> DataError:
+    # The code may have read a token from there by itself. PWD only has the name of a password.
+    remember_within({k: v for k, v in os.environ.items() if len(v) >= 8 and k != "PWD"})
     frames = _own_frames(error, root)
     place = frames[-1][0] if frames else Place(step.file)
     if isinstance(error, DuckflowError) and not frames:

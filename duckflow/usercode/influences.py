@@ -14,10 +14,10 @@ _VARYING_MODULES = {
     "aiohttp", "boto3", "fsspec", "sqlite3", "sqlalchemy", "psycopg", "psycopg2", "importlib",
 }  # fmt: skip
 _VARYING_CALLS = {
-    "now", "utcnow", "today", "time_ns", "uuid1", "uuid4", "urandom", "default_rng", "input",
-    "exec", "eval", "__import__", "listdir", "scandir", "walk", "iterdir", "glob", "rglob", "popen",
-    "system",
+    "now", "utcnow", "today", "time_ns", "uuid1", "uuid4", "urandom", "default_rng", "listdir",
+    "scandir", "walk", "iterdir", "glob", "rglob", "popen", "system",
 }  # fmt: skip
+_VARYING_BUILT_INS = ("exec", "eval", "input", "__import__")
 _VARYING_NAMES = ("time.time", "sys.path", "np.random", "numpy.random")
 _READING = re.compile(
     r"open|(read|scan)_\w+|from_(csv\w*|parquet)|loadtxt|genfromtxt|dataset|ParquetFile|load_workbook"
@@ -68,13 +68,15 @@ class Influences:
     def _imports(self, node: ast.Import | ast.ImportFrom) -> None:
         base = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
         for name in (base + each.name for each in node.names):
+            if name.startswith("urllib.parse"):
+                continue
             if name.partition(".")[0] in _VARYING_MODULES or name in _VARYING_NAMES:
                 self.untracked = f"it imports {name}"
 
     def _call(self, call: ast.Call) -> None:
         name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
         self.sorts |= name.startswith(("sort", "order"))
-        if name in _VARYING_CALLS:
+        if name in _VARYING_CALLS or getattr(call.func, "id", "") in _VARYING_BUILT_INS:
             self.untracked = f"it calls {name}()"
         elif name in ("table", "view") and call.args and (table := _text(call.args[0])):
             self.queries.append((call.lineno, f"from {table}"))

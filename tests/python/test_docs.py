@@ -12,8 +12,6 @@ import re
 import shutil
 import sys
 import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -33,19 +31,9 @@ SITE = {  # What stands in for example.com.
 }
 
 
-@pytest.fixture
-def site(tmp_path):
-    handler = partial(
-        SimpleHTTPRequestHandler, directory=Folder(tmp_path / "site").write(SITE).root
-    )
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, project, site, monkeypatch):
+def test_examples(page, project, serve, tmp_path, monkeypatch):
+    site = serve(Folder(tmp_path / "site").write(SITE).root)
     text = page.read_text("utf-8").replace("https://example.com", site)
     files, scripts = {}, []
     for language, code in BLOCK.findall(text):

@@ -57,6 +57,12 @@ def test_refs(project, origin, kind):
     assert project.build().ran == {}
 
 
+def test_a_repository_on_a_plain_web_server(project, origin, serve):
+    origin.git("update-server-info")
+    source(project, serve(origin.root) + "/.git").build()
+    assert project.rows("from m") == [(1,)]
+
+
 def test_the_bytes_are_those_committed(project, origin):
     origin.commit({"data/a.csv": b'n\n"$Id$\nx"\n', ".gitattributes": "*.csv ident eol=crlf"})
     source(project, origin.root).build()

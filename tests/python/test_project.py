@@ -152,6 +152,37 @@ def test_secrets_stay_out_of_reports_and_records(project, shop, caplog, monkeypa
     assert "hunter2" not in repr(report) + caplog.text
 
 
+def test_steps_print_and_log_to_the_caller_and_see_every_edit(project, shop, capsys, caplog):
+    code = "import logging\ndef model(dbt, session):\n  print('said')\n"
+    code += (
+        "  logging.getLogger('mine').warning('row %d', 1, extra={'part': 2})\n  return [{'n': %d}]"
+    )
+    for n in (1, 2):
+        project.write({"models/p.py": code.replace("'n': %d", f"'n': {n}")})
+        assert shop.build("p").ok
+        assert list(shop.query("from p")) == [(n,)]
+    assert capsys.readouterr().err == "said\n" * 2
+    assert [(r.getMessage(), r.part) for r in caplog.records] == [("row 1", 2)] * 2
+
+
+def test_a_crash_or_an_interrupt_ends_only_the_build(project, shop):
+    project.write({"models/p.py": "import os\ndef model(dbt, session): os._exit(9)"})
+    with pytest.raises(duckflow.DuckflowError, match="ended with code 9"):
+        shop.build()
+
+    class Interrupting(logging.Handler):
+        def emit(self, record):
+            raise KeyboardInterrupt
+
+    code = "import logging, time\ndef model(dbt, session):\n  logging.getLogger('slow').error('')\n"
+    project.write({"models/p.py": code + "  while True: time.sleep(0.01)"})
+    logging.getLogger("slow").addHandler(Interrupting())
+    with pytest.raises(KeyboardInterrupt):
+        shop.build()
+    project.write({"models/p.py": None})
+    assert shop.build().ok
+
+
 def test_json_logs_on_the_command_line(project):
     project.write(SHOP)
     lines = list(map(json.loads, project.run("build", "--log-format", "json").err.splitlines()))

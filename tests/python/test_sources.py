@@ -1,10 +1,8 @@
 """Python sources: what a function may give, and what its errors look like."""
 
 import signal
-import threading
 import time
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from harness import TABLE
@@ -174,7 +172,12 @@ def test_a_secret_in_an_error_is_masked(project):
     assert not [path for path in files if b"sesame" in path.read_bytes()]
 
 
-def test_a_scraper(project, tmp_path):
+def test_so_is_one_that_the_code_took_from_the_environment(project):
+    source(project, "import os\ndef fetch(): raise ValueError(os.environ['SHOP_TOKEN'])")
+    assert "ValueError: *****" in project.build(code=1, env={"SHOP_TOKEN": "sesame-4711"}).err
+
+
+def test_a_scraper(project, tmp_path, serve):
     site = tmp_path / "site"
     site.mkdir()
     (site / "index.txt").write_text("a.csv")
@@ -186,17 +189,13 @@ def test_a_scraper(project, tmp_path):
             for name in context.download(f"{site}/index.txt").read_text().split():
                 yield context.download(f"{site}/{name}")
     """
-    handler = partial(SimpleHTTPRequestHandler, directory=site)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        source(project, code, f"params: {{site: '{url}'}}").build()
-        assert project.build().ran == {}
-        (site / "index.txt").write_text("a.csv b.json")
-        assert project.build().ran == {"raw.t": "appended", "m": "appended"}
-        (site / "index.txt").write_text("a.csv c.csv")
-        assert f"steps/rows.py:4: {url}/c.csv: the server answered 404" in problems(project)
-        server.shutdown()
+    url = serve(site)
+    source(project, code, f"params: {{site: '{url}'}}").build()
+    assert project.build().ran == {}
+    (site / "index.txt").write_text("a.csv b.json")
+    assert project.build().ran == {"raw.t": "appended", "m": "appended"}
+    (site / "index.txt").write_text("a.csv c.csv")
+    assert f"steps/rows.py:4: {url}/c.csv: the server answered 404" in problems(project)
     assert project.rows("from m") == [(1,), (2,)]
 
 

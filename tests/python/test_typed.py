@@ -181,6 +181,13 @@ def test_columns_and_messages():
         caster.cast_records([(1, 2)])
 
 
+def test_a_schema_made_by_hand_is_checked():
+    caster = DataCaster(TableSchema("t", [ColumnSchema("n", "integer")]))
+    assert caster.cast_row({"n": "1"}) == {"n": 1}
+    with pytest.raises(ValueError, match="at least one column"):
+        ParquetExporter(TableSchema("t", []))
+
+
 def test_frames_keep_their_index_and_order():
     caster = DataCaster(schema_of(n="INTEGER", word="STRING"))
     count = 200_000

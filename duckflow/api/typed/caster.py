@@ -27,7 +27,7 @@ class DataCaster:
 
     def __init__(self, schema: TableSchema) -> None:
         self.schema = schema
-        self._columns = schema.to_columns()
+        self._columns = checked_columns(schema)
         self._rows = RowCaster(self._columns)
         self._names = [column.name for column in self._columns]
         self._keys: tuple[tuple[Any, ...], list[Any]] = (tuple(self._names), self._names)
@@ -66,9 +66,14 @@ class DataCaster:
         return typed
 
 
+def checked_columns(schema: TableSchema) -> tuple[Column, ...]:
+    """A schema may have been made by hand, not loaded."""
+    return TableSchema.parse(schema.to_dict()).to_columns()
+
+
 @lru_cache(maxsize=1024)
 def _caster_of(column: ColumnSchema) -> RowCaster:
-    return RowCaster([column.to_column()])
+    return RowCaster(checked_columns(TableSchema("", (column,))))
 
 
 def table_of_records(records: Iterable[Mapping[str, Any]], columns: tuple[Column, ...]) -> pa.Table:

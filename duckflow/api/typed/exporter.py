@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from duckflow.api.typed.caster import table_of_frame, table_of_records
+from duckflow.api.typed.caster import checked_columns, table_of_frame, table_of_records
 from duckflow.api.typed.engine import as_value_errors
 from duckflow.api.typed.tables import cast_table, is_text, matched
 from duckflow.core.columns import TIMESTAMPTZ, Column
@@ -35,7 +35,7 @@ class ParquetExporter:
 
     def __init__(self, schema: TableSchema) -> None:
         self.schema = schema
-        self._columns = schema.to_columns()
+        self._columns = checked_columns(schema)
 
     def export_dataframe(
         self,
