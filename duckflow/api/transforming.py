@@ -18,6 +18,7 @@ from duckflow.filetools.naming import stem_of
 from duckflow.filetools.opening import delimited, one_file, unchanged
 from duckflow.filetools.reshaping import Reshaping
 from duckflow.filetools.segments import Stream, write_segments
+from duckflow.reading.csv_files import CsvFile
 from duckflow.reading.inputs import InputFile, find_files
 from duckflow.reading.reader import Reading
 from duckflow.reading.unpacking import unpack
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Reshaping", "Transformed", "transform"]
 _BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 100_000
+_LARGE_INPUT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,12 @@ def transform(
     reshaping: Reshaping = Reshaping(),  # noqa: B008 (it is frozen)
     table_name: str | None = None,
     keys: Sequence[str] = (),
+    memory_limit: int | None = None,
 ) -> Transformed:
-    """Replace the file's segments, or leave them as they are. The last two are for DynamoDB."""
+    """Replace the file's segments, or leave them as they are.
+
+    `table_name` and `keys` are DynamoDB's. `memory_limit` is for DuckDB, in MB.
+    """
     if format not in FORMATS:
         raise ProjectError(f'the format cannot be "{format}": use {", ".join(FORMATS)}')
     folder, size, table = SegmentFolder(output_dir, source.path), segment_size or SEGMENT_SIZE, None
@@ -70,7 +76,8 @@ def transform(
         if format == "csv" and csv and len(files) == 1 and not csv.file.folders:
             stream = rows.copied(csv, options, schema, reshaping, source.workers)
         if stream is None:
-            visitor = stack.enter_context(closing(_connect(source, folder.scratch)))
+            limit = memory_limit or _memory_for(files, csv, source.workers)
+            visitor = stack.enter_context(closing(_connect(source, folder.scratch, limit)))
             reading = rows.typed(visitor, files, csv, options, schema, folder.scratch)
             for note in reading.notes:
                 source.listener.said(f"note: {note}")
@@ -97,10 +104,19 @@ def _fetched(source: Input, scratch: Path) -> list[InputFile]:
     return files_at(source.path, source.settings, source.listener, scratch)
 
 
-def _connect(source: Input, scratch: Path) -> "Visitor":
+def _memory_for(files: Sequence[InputFile], csv: CsvFile | None, threads: int) -> int | None:
+    """In MB. Finding a column's type counts its distinct values, which have to spill in time."""
+    if sum(os.path.getsize(file.path) for file in files) < _LARGE_INPUT_BYTES:
+        return None
+    return max(512, 128 * threads) + (csv.layout.width if csv else 0)
+
+
+def _connect(source: Input, scratch: Path, memory_limit: int | None) -> "Visitor":
     from duckflow.engines.visitor import Visitor
 
     settings = {"threads": source.workers, "temp_directory": str(scratch / "spill")}
+    if memory_limit:
+        settings["memory_limit"] = f"{memory_limit}MB"
     visitor = Visitor(Target(settings=settings), Path.cwd(), source.listener.said)
     visitor.execute("set streaming_buffer_size = '64MB'")  # Or its threads wait for each other.
     return visitor

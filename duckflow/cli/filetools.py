@@ -132,6 +132,8 @@ def partition(source: Input, partition_size: int, partition_dir: Path) -> None:
 @click.option("--null-values", multiple=True, metavar="WORD", help="A word that means no value.")
 @click.option("--missing-columns", type=click.Choice(["error", "null"]),
               help="What a column is that a file lacks.  [default: error]")  # fmt: skip
+@click.option("--memory-limit", type=click.IntRange(1), metavar="MB",
+              help="What DuckDB may hold before it spills to the disk.")  # fmt: skip
 @_no_partition_dir
 @_reading
 def transform(
@@ -141,6 +143,7 @@ def transform(
     output_dir: Path,
     table_name: str | None,
     keys: tuple[str, ...],
+    memory_limit: int | None,
     **changes: tuple[str, ...],
 ) -> None:
     """Write a file's rows as segments, and print their folder.
@@ -151,7 +154,7 @@ def transform(
 
     reshaping = transforming.Reshaping(**changes)
     done = transforming.transform(
-        source, transform_type, segment_size, output_dir, reshaping, table_name, keys
+        source, transform_type, segment_size, output_dir, reshaping, table_name, keys, memory_limit
     )
     source.listener.said(f"{counted(done.rows, 'row')} in {counted(done.segments, 'segment')}")
     click.echo(printable(str(done.folder)))

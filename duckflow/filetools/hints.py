@@ -1,4 +1,4 @@
-"""The reader advises on a source's settings; here, those are flags."""
+"""The reader and DuckDB advise on settings; here, those are flags."""
 
 import re
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ def speaking_of_flags() -> Iterator[None]:
 
 
 def _reworded(text: str) -> str:
+    if re.match(r"(?s)(could not|failed to) (allocate|pin|offload).* used\)", text):
+        return f"DuckDB {text.splitlines()[0]}; give it a higher --memory-limit"
     text = re.sub(r", or set `on_bad_rows[^`]*` on the source", "", text)
     text = text.replace("Give the source a schema", "Give a --schema-path")
     return _SETTING.sub(lambda found: f"--{found[1].replace('_', '-')}{found[2] or ''}", text)

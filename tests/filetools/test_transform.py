@@ -243,6 +243,12 @@ def test_a_late_failure_in_sql_is_an_error_of_the_data(project):
     assert os.listdir(project / "output") == []
 
 
+def test_too_little_memory_names_the_flag(project):
+    project.write({"in.csv": PRODUCTS})
+    flags = ["--transform-type", "json", "--memory-limit", "1"]
+    assert "higher --memory-limit" in project.run("transform", "in.csv", *flags, code=1).err
+
+
 def test_a_new_run_replaces_the_segments_and_keeps_other_files(project):
     project.write({"in.csv": PRODUCTS})
     folder = segments(project, "in.csv", "--segment-size", "1")[0].parent
