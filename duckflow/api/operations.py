@@ -65,7 +65,9 @@ def show(
         with inspecting(project, call) as session:
             late, run = renderer(project, call), Run(call.listener.said, "show")
             for node in nodes:
-                if isinstance(node, ModelNode | TestNode):
+                if isinstance(node, ModelNode) and node.python is not None:
+                    selects.append(f"from {node.ref.sql}")  # Only a build runs its code.
+                elif isinstance(node, ModelNode | TestNode):
                     sql = (
                         late.query(node, session, run) if node.query.template else node.query
                     ).sql

@@ -14,6 +14,7 @@ from duckflow.api.projects import Call, load_for_reading
 from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import ExportNode, ModelNode, SourceNode
 from duckflow.core.project import LoadedProject
+from duckflow.disk.digests import content_digest
 
 _PROJECT_SUFFIXES = (".sql", ".yml", ".yaml", ".json", ".py", ".csv", ".tsv", ".md")
 _QUIET_MILLISECONDS = 150  # A file is often saved in several writes.
@@ -22,6 +23,7 @@ _QUIET_MILLISECONDS = 150  # A file is often saved in several writes.
 def changes(call: Call, stop: threading.Event | None = None) -> Iterator[None]:
     """Yields at once, and then whenever a file of the project or of a source has changed."""
     root = call.required_root()
+    seen: dict[str, str] = {}
     while not (stop and stop.is_set()):
         folders, outputs = _places(call, root)
         watched = {root, *(next(p for p in (f, *f.parents) if p.is_dir()) for f in folders)}
@@ -32,10 +34,21 @@ def changes(call: Call, stop: threading.Event | None = None) -> Iterator[None]:
         )  # fmt: skip
         # The first build starts once the watcher is up, so that no change can fall between them.
         for number, found in enumerate(events):
-            if found or number == 0:
+            if _have_new_contents(found, seen) or number == 0:
                 yield
                 if _places(call, root) != (folders, outputs):
                     break
+
+
+def _have_new_contents(found: set[tuple[Change, str]], seen: dict[str, str]) -> bool:
+    """A Python step that saves the same file in every build must not start the next one."""
+    is_new = False
+    for path in {path for _, path in found}:
+        before = seen.pop(path, None)
+        with suppress(OSError):
+            seen[path] = content_digest(path)
+        is_new |= before is None or before != seen.get(path)
+    return is_new
 
 
 def _matters(folders: set[Path], outputs: set[Path], change: Change, path: str) -> bool:

@@ -17,7 +17,7 @@ from duckflow.exports import rows
 from duckflow.usercode.locating import Step, module_folders
 
 BATCH_SIZE = 1000
-_FETCHED_ROWS = 16_384
+_FETCHED_ROWS = 8192
 _OUTGOING = "temp._outgoing"
 _KEYS = (
     "python",

@@ -64,6 +64,8 @@ class UnitTests:
         test.settle()
         if not is_enabled(test.config):
             return
+        if model.python is not None:
+            raise ProjectError(f"{model.name} is a Python model, and unit tests are for SQL")
         if "expect" not in entry:
             raise ProjectError("a unit test needs `expect`")
         given = {}

@@ -219,3 +219,10 @@ def test_a_step_leaves_stdout_and_the_folder_alone(project):
     model(project, body, "import os, subprocess, sys\n", **files)
     assert json.loads(project.spawn("build", "--json").communicate()[0])["ok"]
     assert project.rows("from next") == [(1, 3)]
+
+
+def test_commands_that_need_sql(project):
+    model(project, "return dbt.ref('orders')").build()
+    assert "20" in project.run("show", "--select", "m").out
+    project.write({"models/u.yml": "unit_tests: [{name: u, model: m, expect: {rows: []}}]"})
+    assert "unit tests are for SQL" in project.build(code=2).err
