@@ -8,7 +8,7 @@ from duckflow.casting.writing import json_object
 from duckflow.core.columns import Column
 from duckflow.core.errors import counted
 from duckflow.core.quoting import identifier, literal, subquery
-from duckflow.core.tables import text_table
+from duckflow.core.tables import markdown_table, text_table
 
 FORMATS = ("table", "csv", "json", "jsonl", "markdown")
 Batches = Callable[[str], Iterator[list[tuple[Any, ...]]]]
@@ -28,9 +28,9 @@ def formatted(
             for batch in batches(f"select {line} from {rows}")
         )
 
-    if format == "table":
+    if format in ("table", "markdown"):
         texts = batches(f"select {', '.join(f'{value}::varchar' for value in values)} from {rows}")
-        yield from _table(chain.from_iterable(texts), columns, limit)
+        yield from _table(chain.from_iterable(texts), columns, format, limit)
     elif format in ("json", "jsonl"):
         line = json_object(columns)
         yield from (
@@ -39,21 +39,24 @@ def formatted(
             else _array(lines(line, ",\n"))
         )
     else:
-        join = _csv if format == "csv" else _markdown
-        [[(header,)]] = batches(f"select {join([literal(column.name) for column in columns])}")
-        body = lines(join([f"{value}::varchar" for value in values]))
+        [[(header,)]] = batches(f"select {_csv([literal(column.name) for column in columns])}")
+        body = lines(_csv([f"{value}::varchar" for value in values]))
         first = list(islice(body, 1))  # An error should come before any output.
-        rule = ["|" + " --- |" * len(columns)] if format == "markdown" else []
-        yield from (f"{text}\n" for text in chain([header], rule, first, body))
+        yield from (f"{text}\n" for text in chain([header], first, body))
 
 
 def _table(
-    rows: Iterator[tuple[Any, ...]], columns: Sequence[Column], limit: int | None
+    rows: Iterator[tuple[Any, ...]], columns: Sequence[Column], format: str, limit: int | None
 ) -> Iterator[str]:
     shown = islice(rows, limit)
     first = list(islice(shown, _MEASURED_ROWS))
     names, right = [column.name for column in columns], [column.is_number for column in columns]
-    lines = text_table(names, first, shown, right)
+    is_text = format == "table"
+    lines = (
+        text_table(names, first, shown, right)
+        if is_text
+        else markdown_table(names, chain(first, shown))
+    )
     while chunk := list(islice(lines, _MEASURED_ROWS)):
         yield "\n".join(chunk) + "\n"
     if limit and next(rows, None):
@@ -76,10 +79,3 @@ def _csv(texts: list[str]) -> str:
         for text in texts
     )
     return f"concat_ws(',', {', '.join(cells)})"
-
-
-def _markdown(texts: list[str]) -> str:
-    marks = literal(r"([\\|*`<>\[\]&~]|\b_|_\b)")
-    escaped = (rf"regexp_replace({text}, {marks}, '\\\1', 'g')" for text in texts)
-    cells = (rf"coalesce(regexp_replace({text}, '\r\n?|\n', '<br>', 'g'), '')" for text in escaped)
-    return f"concat('| ', concat_ws(' | ', {', '.join(cells)}), ' |')"

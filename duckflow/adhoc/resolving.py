@@ -91,9 +91,7 @@ class Resolver:
 
     def _afresh(self, node: SourceNode, trace: Trace | None) -> Ref | None:
         """None where the built view is right. Only local files are looked at again."""
-        is_local = "path" in node.config and "://" not in str(node.config["path"])
-        is_local = is_local and "git" not in node.config
-        source = self.open_source(node) if is_local or not trace else None
+        source = self.open_source(node) if node.is_local or not trace else None
         if source is None:
             return None
         version = source.version(trace)

@@ -17,6 +17,7 @@ from duckflow.core.errors import DataError, DuckflowError, Problem, ProjectError
 from duckflow.core.graph import Graph, ModelNode, Node, Query, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Engine
 from duckflow.core.secrets import redact
 from duckflow.core.templates import Run
 from duckflow.disk.digests import Digests
@@ -52,7 +53,25 @@ class BuildOptions:
 def build(call: Call, options: BuildOptions) -> Report:
     start, project = perf_counter(), load(call)
     call.listener.loaded(project.graph)
-    request = Request(
+    request = request_for(project, options)
+    _refuse_unsupported(project.graph, request.selected)
+    wiring = wiring_for(project, call, DuckDBEngine(project, call.listener.said))
+    with chdir(project.root):  # For relative paths in the user's own SQL.
+        report = builder.build(project, request, wiring)
+    wiring.digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
+    ran = (
+        node
+        for node in report.nodes
+        if node.kind != "test" and node.status not in ("unchanged", "skipped")
+    )
+    with suppress(OSError):  # The build itself has gone well.
+        nodes = filter(None, (project.graph.nodes.get(node.name) for node in ran))
+        _write_compiled(project, nodes, lambda node: wiring.renderer().rendered.get(node.key))
+    return replace(report, seconds=perf_counter() - start)
+
+
+def request_for(project: LoadedProject, options: BuildOptions) -> Request:
+    return Request(
         frozenset(_selected(project.graph, options)),
         options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),
         full_refresh=options.full_refresh,
@@ -62,30 +81,20 @@ def build(call: Call, options: BuildOptions) -> Report:
         command=options.command,
         warnings_fail=options.warnings_fail,
     )
-    _refuse_unsupported(project.graph, request.selected)
+
+
+def wiring_for(project: LoadedProject, call: Call, engine: Engine) -> Wiring:
     digests = Digests(project.target_dir / "cache" / "digests")
-    wiring = Wiring(
-        DuckDBEngine(project, call.listener.said),
+    return Wiring(
+        engine,
         partial(open_source, surroundings=Surroundings(project, digests, call.listener)),
         partial(open_export, project=project),
         run_checks,
         digests,
         call.listener,
-        late := cache(partial(renderer, project, call)),
+        cache(partial(renderer, project, call)),
         partial(_run_python, project),
     )
-    with chdir(project.root):  # For relative paths in the user's own SQL.
-        report = builder.build(project, request, wiring)
-    digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
-    ran = (
-        node
-        for node in report.nodes
-        if node.kind != "test" and node.status not in ("unchanged", "skipped")
-    )
-    with suppress(OSError):  # The build itself has gone well.
-        nodes = filter(None, (project.graph.nodes.get(node.name) for node in ran))
-        _write_compiled(project, nodes, lambda node: late().rendered.get(node.key))
-    return replace(report, seconds=perf_counter() - start)
 
 
 def _refuse_unsupported(graph: Graph, selected: frozenset[str]) -> None:

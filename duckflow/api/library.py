@@ -16,8 +16,11 @@ from duckflow.core.errors import DuckflowError, ProjectError
 from duckflow.core.outcome import Report
 
 if TYPE_CHECKING:
+    from duckflow.api.checking import BuildPlan, CheckReport
     from duckflow.api.querying import Console
     from duckflow.api.results import QueryResult
+    from duckflow.insight.comparing import Difference
+    from duckflow.insight.lineage import Lineage
 
 Selectors = str | Sequence[str]
 # By database. A process has one lock on a file, which the first of its readers to leave would drop.
@@ -84,6 +87,35 @@ class Project:
                     return QueryResult.fetch(self._console.visitor, select, params)
             except DuckflowError as error:
                 raise without_secrets(error) from None
+
+    def check(self, select: Selectors = (), exclude: Selectors = ()) -> "CheckReport":
+        """As `duckflow check`. The problems are in the report."""
+        from duckflow.api.checking import check
+
+        return isolated(check, self._call, _listed(select), _listed(exclude))
+
+    def plan(
+        self, select: Selectors = (), exclude: Selectors = (), *, full_refresh: bool = False
+    ) -> "BuildPlan":
+        """As `duckflow plan`."""
+        from duckflow.api.checking import plan
+
+        options = building.BuildOptions(
+            "build", _listed(select), _listed(exclude), full_refresh=full_refresh
+        )
+        return isolated(plan, self._call, options)
+
+    def diff(self, model: str, key: Selectors = (), against: str | None = None) -> "Difference":
+        """As `duckflow diff MODEL`."""
+        from duckflow.api.comparing import diff
+
+        return isolated(diff, self._call, model, _listed(key), against)
+
+    def lineage(self, name: str, downstream: bool = False) -> "Lineage":
+        """As `duckflow lineage`, of `model` or `model.column`."""
+        from duckflow.api.checking import lineage
+
+        return isolated(lineage, self._call, name, downstream)
 
     def close(self) -> None:
         """Forget the temporary tables and macros that queries have made."""

@@ -62,13 +62,19 @@ def kinds() -> "Kinds":
 
 def load(call: Call) -> LoadedProject:
     """The project, or a ProjectError with all of its problems."""
-    project = loader.load(call.required_root(), call.target, call.variables, kinds, call.choices)
-    if problems := [*project.problems, *_unknown_tables(project, call.listener)]:
-        problems.sort(
-            key=lambda each: (each.place.file, each.place.line or 0) if each.place else ("", 0)
-        )
+    project, problems = load_with_problems(call)
+    if problems:
         raise ProjectError(problems)
     return project
+
+
+def load_with_problems(call: Call) -> tuple[LoadedProject, list[Problem]]:
+    project = loader.load(call.required_root(), call.target, call.variables, kinds, call.choices)
+    problems = [*project.problems, *_unknown_tables(project, call.listener)]
+    problems.sort(
+        key=lambda each: (each.place.file, each.place.line or 0) if each.place else ("", 0)
+    )
+    return project, problems
 
 
 def renderer(project: LoadedProject, call: Call) -> "LateRenderer":

@@ -83,17 +83,27 @@ class Console:
     @contextmanager
     def selecting(self, sql: str) -> Iterator[str | None]:
         """Run all statements but a last query, and give the SQL for its rows."""
+        visitor = self.visitor
+        with self.resolving() as resolver:
+            if any(mark in sql for mark in ("{{", "{%", "{#")):
+                template = Template(sql, Place("query"))
+                run = Run(self._call.listener.said, "query")
+                sql = renderer(resolver.project, self._call).text(template, None, visitor, run)
+            statements, select = visitor.statements(sql), None
+            for number, (text, is_query) in enumerate(statements, 1):
+                select = resolver.resolve(text)
+                if number < len(statements) or not is_query:
+                    select = _as_query(visitor.rows(select), visitor.last_columns())
+            yield select
+
+    @contextmanager
+    def resolving(self) -> Iterator[Resolver]:
+        """One visit to the database. What the resolver reads afresh lasts until it ends."""
         project, visitor = self._current_project(), self.visitor
         with ExitStack() as stack:
             if self._enters_root:
                 stack.enter_context(chdir(project.root))
             stack.enter_context(visitor.visit())
-            if any(mark in sql for mark in ("{{", "{%", "{#")):
-                template, run = (
-                    Template(sql, Place("query")),
-                    Run(self._call.listener.said, "query"),
-                )
-                sql = renderer(project, self._call).text(template, None, visitor, run)
             resolver = Resolver(
                 project, visitor, visitor.traces, lambda node: self._open_source(project, node),
                 lambda: _scratch(stack),
@@ -102,12 +112,7 @@ class Console:
                 lambda: [visitor.execute(f"drop view {view}") for view in resolver.views]
             )
             try:
-                statements, select = visitor.statements(sql), None
-                for number, (text, is_query) in enumerate(statements, 1):
-                    select = resolver.resolve(text)
-                    if number < len(statements) or not is_query:
-                        select = _as_query(visitor.rows(select), visitor.last_columns())
-                yield select
+                yield resolver
             except EngineError as error:
                 raise _explained(error, project) from None
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from duckflow.core.errors import DuckflowError, EngineError, Place, Problem
+from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import (
     LATE,
     ExportNode,
@@ -21,7 +21,6 @@ from duckflow.core.graph import (
     TestNode,
 )
 from duckflow.core.outcome import Listener, Status
-from duckflow.core.positions import place_in
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import (
     Engine,
@@ -169,22 +168,6 @@ class Context:
                 return None
             found[key] = growth.added
         return None if self.version(node).untracked or self.request.full_refresh else found
-
-    def problems(self, node: Node, error: DuckflowError | OSError) -> tuple[Problem, ...]:
-        """The error, placed in the user's files as closely as it can be."""
-        if isinstance(error, OSError):
-            return (
-                Problem(error.strerror or str(error), Place(error.filename or node.place.file)),
-            )
-        place = node.place
-        if isinstance(error, EngineError) and isinstance(node, ModelNode | TestNode):
-            for sql in filter(None, (getattr(node, "incremental_sql", None), node.query.sql)):
-                offset = (error.offset or 0) - error.sql.find(sql)
-                is_inside = sql in error.sql and error.offset and 0 <= offset <= len(sql)
-                if is_inside and place.file.endswith(".sql"):
-                    written = (self.project.root / place.file).read_text("utf-8-sig")
-                    place = place_in(place.file, written, sql, offset)
-        return error.located(place)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

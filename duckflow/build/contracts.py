@@ -5,7 +5,7 @@ from typing import Any
 
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode, Relation
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Queries, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 
 _CLAUSES = {"unique": "unique", "primary_key": "primary key"}
@@ -15,7 +15,7 @@ def is_enforced(node: Relation) -> bool:
     return bool((node.config.get("contract") or {}).get("enforced"))
 
 
-def conforming(session: Session, node: ModelNode, select: str) -> str:
+def conforming(session: Queries, node: ModelNode, select: str) -> str:
     """The query with the contract's order of columns, or a DataError that lists each breach."""
     declared = node.column_properties
     if not declared or not all(each.get("data_type") for each in declared.values()):

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from duckflow.build.blame import problems_of
 from duckflow.build.context import Context
 from duckflow.build.plan import Job
 from duckflow.build.reasons import reason_to_run
@@ -40,7 +41,7 @@ def run_export(context: Context, job: Job) -> Outcome:
             outcome, status=receipt.status, rows=receipt.rows, notes=tuple(receipt.notes)
         )
     except (DuckflowError, OSError) as error:
-        outcome = replace(outcome, problems=context.problems(node, error))
+        outcome = replace(outcome, problems=problems_of(context.project, node, error))
     return replace(outcome, seconds=time.perf_counter() - start)
 
 

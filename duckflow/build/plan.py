@@ -22,6 +22,7 @@ class Job:
 @dataclass
 class Plan:
     jobs: dict[str, Job]  # Each after those that it waits for.
+    unsettled: set[str]  # The nodes that will run, or may.
     reasons: dict[str, str]  # Why a node will run, where that is known before anything has.
 
 
@@ -71,7 +72,7 @@ def make_plan(context: Context) -> Plan:
             waits_for = {each for each in needed if each in jobs}
             if key in unsettled or waits_for:
                 jobs[key] = Job(node, waits_for, tests)
-    return Plan(jobs, reasons)
+    return Plan(jobs, unsettled, reasons)
 
 
 def standing_result(context: Context, node: Relation) -> str:

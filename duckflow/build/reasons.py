@@ -25,7 +25,7 @@ def reason_to_run(context: Context, node: Node, staged: Trace | None = None) -> 
     if request.full_refresh and isinstance(node, Relation | TestNode):
         return "--full-refresh"
     if trace.definition != node.definition:
-        return _definition_change(node, trace)
+        return definition_change(node, trace)
     if trace.inputs != inputs:
         return _input_change(trace.inputs, inputs)
     if isinstance(node, TestNode) and (
@@ -43,13 +43,13 @@ def _differing(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [name for name in {**before, **now} if before.get(name) != now.get(name)]
 
 
-def _definition_change(node: Node, trace: Trace) -> str:
+def definition_change(node: Node, trace: Trace) -> str:
     aspects = _differing(trace.definition, node.definition)
     if "SQL" in aspects and isinstance(node, ModelNode | TestNode):
         origins = _differing(trace.origins, node.query.origins)
         if origins and "SQL" not in origins:
             aspects[aspects.index("SQL")] = _listed(origins)
-    return f"{_listed(aspects)} changed"
+    return f"{_listed(aspects)} changed" if aspects else ""
 
 
 def _input_change(before: Mapping[str, str], now: Mapping[str, str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from duckflow.build import contents, late
+from duckflow.build.blame import problems_of
 from duckflow.build.context import Context, Staged
 from duckflow.build.contracts import persist_docs
 from duckflow.build.hooks import NodeHooks
@@ -87,7 +88,7 @@ def _rebuild(context: Context, node: Relation, job: Job, reason: str) -> dict[st
             outcome = replace(outcome, reason=f"not published: {rejection.test} failed{kept}")
         store_failures(context, verdicts)
     except (DuckflowError, OSError) as error:
-        outcome = replace(outcome, problems=context.problems(node, error))
+        outcome = replace(outcome, problems=problems_of(context.project, node, error))
     seconds = time.perf_counter() - start - sum(each.outcome.seconds for each in verdicts)
     return {node.key: replace(outcome, seconds=seconds)} | {v.test.key: v.outcome for v in verdicts}
 

@@ -30,10 +30,14 @@ def take_snapshot(
     session.execute(f"drop table {_SOURCE}; drop table if exists {_CHANGES}")
 
 
-class _Snapshot:
-    def __init__(self, session: Session, node: ModelNode) -> None:
-        self.session, self.ref, self.config = session, node.ref, node.config
-        config = node.config
+def first_versions(node: ModelNode, select: str) -> str:
+    return _Versions(node).versions(subquery(select))
+
+
+class _Versions:
+    def __init__(self, node: ModelNode) -> None:
+        self.ref = node.ref
+        self.config = config = node.config
         renamed = config.get("snapshot_meta_column_names") or {}
         self.meta = [renamed.get(name) or name for name in _META]
         self.scd_id, self.updated, self.valid_from, self.valid_to, self.deleted = map(
@@ -44,15 +48,6 @@ class _Snapshot:
         self.key = listed(config["unique_key"])
         self.updated_at = config.get("updated_at") or _NOW
         self.current = config.get("dbt_valid_to_current")
-
-    def load(self, select: str) -> None:
-        self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
-        keys = ", ".join(self.key)
-        for (value,) in self.session.rows(
-            f"select row({keys})::varchar from {_SOURCE} "
-            f"group by {keys} having count(*) > 1 limit 1"
-        ):
-            raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
 
     def versions(self, rows: str, at: str | None = None, deleted: bool = False) -> str:
         """The rows as versions that are current from `at`."""
@@ -66,6 +61,21 @@ class _Snapshot:
             f"select *, md5({parts}) as {self.scd_id}, {at} as {self.updated}, "
             f"{at} as {self.valid_from}, {end} as {self.valid_to}{mark} from {rows}"
         )
+
+
+class _Snapshot(_Versions):
+    def __init__(self, session: Session, node: ModelNode) -> None:
+        super().__init__(node)
+        self.session = session
+
+    def load(self, select: str) -> None:
+        self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
+        keys = ", ".join(self.key)
+        for (value,) in self.session.rows(
+            f"select row({keys})::varchar from {_SOURCE} "
+            f"group by {keys} having count(*) > 1 limit 1"
+        ):
+            raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
 
     def update(self, select: str) -> None:
         session, table = self.session, self.ref.sql

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckflow.build import contents, late
+from duckflow.build.blame import problems_of
 from duckflow.build.context import Context, Staged
 from duckflow.build.reasons import UNCHANGED, reason_to_run
 from duckflow.core.errors import DuckflowError, Problem, counted
@@ -119,7 +120,8 @@ def _verdict(
         inputs = context.inputs(test, new)
     except (DuckflowError, OSError) as error:
         return Verdict(
-            test, outcome("failed", "it could not be run", context.problems(test, error))
+            test,
+            outcome("failed", "it could not be run", problems_of(context.project, test, error)),
         )
     found = counted(finding.bad_rows, "bad row")
     message = redact(f"{test.name} found {found}\n  " + finding.sample.replace("\n", "\n  "))

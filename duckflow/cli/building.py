@@ -1,6 +1,5 @@
 """build, run, test, seed and snapshot."""
 
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import click
 from duckflow.api import building
 from duckflow.api.projects import Call
 from duckflow.cli.options import Selecting, in_project, selection, together
-from duckflow.cli.talk import Talk, say, show_problems, show_summary
+from duckflow.cli.talk import Talk, as_json, say, show_problems, show_summary
 from duckflow.core.errors import DuckflowError
 from duckflow.core.secrets import redact
 
@@ -31,7 +30,7 @@ _common = together(
                  help="Take only these: model, seed, snapshot, test, unit_test."),
     click.option("--exclude-resource-type", "excluded_types", multiple=True, type=_TYPES,
                  metavar="TYPE...", help="Leave these out."),
-    click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object."),
+    click.option("--json", "wants_json", is_flag=True, help="Print the report as one JSON object."),
     click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE",
                  help="Write the report as JUnit XML."),
     in_project,
@@ -56,7 +55,14 @@ def _only_talk() -> Iterator[None]:
         os.close(stdout)
 
 
-def _run(call: Call, as_json: bool, junit: Path | None, **options: Any) -> bool:
+def _run(
+    call: Call,
+    wants_json: bool,
+    junit: Path | None,
+    preview: int | None = None,
+    explain: bool = False,
+    **options: Any,
+) -> bool:
     context = click.get_current_context()
     try:
         with _only_talk():
@@ -64,36 +70,26 @@ def _run(call: Call, as_json: bool, junit: Path | None, **options: Any) -> bool:
                 call, building.BuildOptions(str(context.command.name), **options)
             )
     except DuckflowError as error:
-        if as_json:
+        if wants_json:
             click.echo(
-                _json({"ok": False, "problems": list(map(str, error.problems)), "nodes": []})
+                as_json({"ok": False, "problems": list(map(str, error.problems)), "nodes": []})
             )
         raise
     finally:
         context.ensure_object(Talk).quiet()
+    if preview or explain:
+        from duckflow.api.comparing import previews
+
+        for text in previews(call, report, preview, explain):
+            click.echo(redact(text), nl=False, err=wants_json)
     show_summary(report)
-    if as_json:
-        click.echo(_json(report.to_dict()))
+    if wants_json:
+        click.echo(as_json(report.to_dict()))
     if junit:
         from duckflow.cli.ci import write_junit
 
         write_junit(report, junit)
     return report.ok
-
-
-def _json(value: Any) -> str:
-    def redacted(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: redacted(each) for key, each in item.items()}
-        return (
-            list(map(redacted, item))
-            if isinstance(item, list)
-            else redact(item)
-            if isinstance(item, str)
-            else item
-        )
-
-    return json.dumps(redacted(value))
 
 
 def _once(call: Call, **options: Any) -> None:
@@ -103,6 +99,8 @@ def _once(call: Call, **options: Any) -> None:
 @click.command(cls=Selecting)
 @_full_refresh
 @click.option("--prune", is_flag=True, help="Remove the tables of deleted models.")
+@click.option("--preview", type=click.IntRange(1), metavar="N", help="Show each node's first rows.")
+@click.option("--explain", is_flag=True, help="Show each model's query plan.")
 @click.option("--watch", is_flag=True, help="Build again whenever a model or a file changes.")
 @_common
 def build(call: Call, watch: bool, **options: Any) -> None:

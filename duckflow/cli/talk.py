@@ -1,5 +1,6 @@
 """What duckflow says on stderr: plain lines, which a terminal also gets in colour."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable
@@ -29,6 +30,19 @@ def safe(text: str) -> str:
 def _logs() -> "Logs | None":
     context = click.get_current_context(silent=True)
     return getattr(context and context.obj, "logs", None)
+
+
+def as_json(value: object) -> str:
+    """Secrets are masked first: JSON's escapes would disguise them."""
+
+    def masked(item: object) -> object:
+        if isinstance(item, dict):
+            return {key: masked(each) for key, each in item.items()}
+        if isinstance(item, list | tuple):
+            return list(map(masked, item))
+        return redact(item) if isinstance(item, str) else item
+
+    return json.dumps(masked(value))
 
 
 def say(text: str) -> None:

@@ -70,6 +70,12 @@ class Relation(Node):
 class SourceNode(Relation):
     """A source, a seed, or a quoted path in a model. `config` says where its rows come from."""
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is files on this machine, which can be read without asking anyone."""
+        path = self.config.get("path")
+        return bool(path) and "://" not in str(path) and "git" not in self.config
+
 
 @dataclass(frozen=True)
 class Query:

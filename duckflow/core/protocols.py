@@ -67,6 +67,10 @@ class Session(Scripts, Protocol):
 class Renderer(Protocol):
     """Renders, during a build, the templates that ask the database."""
 
+    @property
+    def rendered(self) -> Mapping[str, Query]:
+        """What each node's template has given, by key."""
+
     def query(self, node: ModelNode | TestNode, session: Session, run: Run) -> Query: ...
 
     def text(self, template: Template, node: Node | None, session: Session, run: Run) -> str: ...

@@ -1,5 +1,6 @@
 """Rows as a table of plain text, safe to print on a terminal."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from unicodedata import combining, east_asian_width
 
@@ -37,6 +38,20 @@ def text_table(
     yield "  ".join("-" * width for width in widths)
     yield from map(line, head[1:])
     yield from (line(_shown(row)) for row in rest)
+
+
+def markdown_text(text: str) -> str:
+    escaped = re.sub(r"([\\|*`<>\[\]&~]|\b_|_\b)", r"\\\1", text)
+    return re.sub(r"\r\n?|\n", "<br>", escaped)
+
+
+def markdown_table(names: Sequence[str], rows: Iterable[Cells]) -> Iterator[str]:
+    def line(cells: Cells) -> str:
+        return f"| {' | '.join(markdown_text(cell or '') for cell in cells)} |"
+
+    yield line(names)
+    yield line(["---"] * len(names))
+    yield from map(line, rows)
 
 
 def _shown(row: Cells) -> list[str]:

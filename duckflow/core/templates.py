@@ -1,5 +1,6 @@
 """Templates that a build renders: hooks, and SQL that asks the database while it is written."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -27,6 +28,12 @@ class Hook:
     in_transaction: bool = True
     sql: str | None = None  # None where only the build can render it.
     is_python: bool = False  # Its text names a function.
+
+    @property
+    def defines_functions(self) -> bool:
+        """Whether it is one statement that only makes a macro or a type, which SQL may need."""
+        making = r"(?is)\s*create\s+(or\s+replace\s+)?(macro|function|type)\b[^;]*;?\s*"
+        return not self.is_after and bool(re.fullmatch(making, self.sql or ""))
 
 
 class Answer(NamedTuple):

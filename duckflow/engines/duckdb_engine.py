@@ -17,25 +17,33 @@ if TYPE_CHECKING:
     from duckflow.engines.database import Database
 
 
+def cached_traces(project: LoadedProject) -> Mapping[str, Trace] | None:
+    """As the last build left them, if no database file has been written to since."""
+    stamps, traces = cache.load(_cache_file(project)) or (None, None)
+    return traces if stamps == _stamps(project) else None
+
+
+def _cache_file(project: LoadedProject) -> Path:
+    return project.target_dir / "cache" / f"traces-{digest(project.target.path)}"
+
+
+def _stamps(project: LoadedProject) -> list[Stamp | None]:
+    target = project.target
+    paths = [target.path, *(each["path"] for each in target.attach if each["type"] == "duckdb")]
+    return [stamp(path + suffix) for path in paths for suffix in ("", ".wal")]
+
+
 class DuckDBEngine:
     def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
         self._project, self._say = project, say
         self._database: Database | None = None
         self._opening = threading.Lock()
         path = project.target.path
-        # The traces as the last build left them, good for as long as no file has been written to.
-        self._cache_file = project.target_dir / "cache" / f"traces-{digest(path)}"
         self._lock = None if path == IN_MEMORY else locks.take_build_lock(Path(path), say)
         self._cached: Mapping[str, Trace] | None = None
         if self._lock:
             locks.finish_replacing(Path(path))
-            stamps, traces = cache.load(self._cache_file) or (None, None)
-            self._cached = traces if stamps == self._stamps() else None
-
-    def _stamps(self) -> list[Stamp | None]:
-        target = self._project.target
-        paths = [target.path, *(each["path"] for each in target.attach if each["type"] == "duckdb")]
-        return [stamp(path + suffix) for path in paths for suffix in ("", ".wal")]
+            self._cached = cached_traces(project)
 
     def _open(self) -> "Database":
         with self._opening:
@@ -67,7 +75,8 @@ class DuckDBEngine:
             if self._database:
                 self._database.close()
                 if self._lock and verified:
-                    cache.save(self._cache_file, (self._stamps(), self._database.traces))
+                    known = _stamps(self._project), self._database.traces
+                    cache.save(_cache_file(self._project), known)
         finally:
             if self._lock:
                 self._lock.close()

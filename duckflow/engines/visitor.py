@@ -36,9 +36,7 @@ class Visitor(Cursor):
             if os.path.exists(target.path):
                 self._attach({"path": target.path, "alias": target.database})
                 self.execute(f"use {identifier(target.database)}")
-            for entry in target.attach:
-                if entry["type"] == "duckdb" and os.path.exists(entry["path"]):
-                    self._attach(entry)
+            self.attach_others()
             yield
         finally:
             if self._attached:
@@ -46,6 +44,11 @@ class Visitor(Cursor):
                 self.execute("use memory")
             while self._attached:
                 self.execute(f"detach database if exists {identifier(self._attached.pop())}")
+
+    def attach_others(self) -> None:
+        for entry in self._target.attach:
+            if entry["type"] == "duckdb" and os.path.exists(entry["path"]):
+                self._attach(entry)
 
     def _attach(self, entry: Mapping[str, Any]) -> None:
         own, told, holder = Path(self._target.path), False, None

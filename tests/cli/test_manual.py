@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["projects", "sources", "schemas", "tests", "exports", "rebuilding", "commands"]
+PAGES = [
+    "projects",
+    "sources",
+    "schemas",
+    "tests",
+    "exports",
+    "rebuilding",
+    "commands",
+    "looking-ahead",
+]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -1,0 +1,150 @@
+"""Bind every model, test and export against empty tables, with DuckDB's own binder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from duckflow.build import contracts
+from duckflow.build.blame import problems_of
+from duckflow.build.snapshots import first_versions
+from duckflow.casting.guarded import guarded
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, DuckflowError, Problem, suggest
+from duckflow.core.graph import ExportNode, ModelNode, Node, Ref, Relation, SourceNode, TestNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import identifier, subquery
+from duckflow.core.trace import Trace
+from duckflow.reading.bad_rows import QUARANTINE_COLUMNS
+
+
+@dataclass
+class Binding:
+    columns: dict[str, list[Column]] = field(default_factory=dict)  # By key, where they are known.
+    problems: list[Problem] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)  # Why, by name.
+    checked: int = 0
+
+
+@dataclass
+class Binder:
+    project: LoadedProject
+    stand_in: Queries
+    published: Mapping[str, Trace]
+    published_as: str
+    # The query for a source's rows, if its files are at hand and may have changed since its trace.
+    read_source: Callable[[SourceNode, Trace | None], str | None]
+    binding: Binding = field(default_factory=Binding)
+    _schemas: set[str] = field(default_factory=set)
+
+    def bind(self, keys: set[str]) -> Binding:
+        """`keys` has all that its nodes read."""
+        for hook in self.project.hooks:
+            if hook.sql and hook.defines_functions:
+                self.stand_in.rows(hook.sql)
+        for key, node in self.project.graph.nodes.items():
+            if key in keys:
+                self._bind(node)
+        return self.binding
+
+    def _bind(self, node: Node) -> None:
+        binding = self.binding
+        reason = self._obstacle(node)
+        try:
+            if isinstance(node, SourceNode):
+                reason = self._source(node)
+            elif not reason and isinstance(node, ModelNode):
+                reason = self._model(node)
+            elif not reason and isinstance(node, TestNode | ExportNode):
+                _require_named_columns(node, self.stand_in.columns(node.query.sql))
+            binding.checked += not reason
+        except (DuckflowError, OSError) as error:
+            binding.problems += problems_of(self.project, node, error)
+        if reason:
+            binding.unchecked[node.name] = reason
+        # What is known of its columns lets its readers be checked all the same.
+        if isinstance(node, Relation) and node.key not in binding.columns:
+            trace = self.published.get(node.key)
+            if node.schema:
+                self._create(node, _nulls(node.schema.to_columns()))
+            elif reason and trace and trace.ref and trace.definition == node.definition:
+                self._create_as_published(node, trace.ref)
+
+    def _obstacle(self, node: Node) -> str:
+        if not isinstance(node, ModelNode | TestNode | ExportNode):
+            return "it could not be loaded"
+        if unknown := [key for key in node.inputs if key not in self.binding.columns]:
+            return f"the columns of {unknown[0]} are not known"
+        if node.refusal or (isinstance(node, ModelNode) and node.python is not None):
+            return "it is not SQL that can be bound"
+        if node.query.template or (isinstance(node, TestNode) and node.unit):
+            return "its SQL is only known during a build"
+        return ""
+
+    def _source(self, node: SourceNode) -> str:
+        trace = self.published.get(node.key)
+        if node.schema:
+            self._create(node, _nulls(node.schema.to_columns()))
+        elif select := self.read_source(node, trace):
+            self._create(node, select)
+        elif not self._create_as_published(node, (trace and trace.ref) or node.ref):
+            return "it has no schema, and has not been built"
+        if node.config.get("on_bad_rows") == "quarantine":
+            columns = [Column(*each) for each in QUARANTINE_COLUMNS.items()]
+            self._create_empty(node.ref.suffixed("__quarantine"), _nulls(columns))
+        return ""
+
+    def _model(self, node: ModelNode) -> str:
+        select = node.query.sql
+        if not node.query.viewable and "pivot" in select.lower():
+            self.stand_in.columns(select)
+            return "the columns of its PIVOT depend on the data"
+        if contracts.is_enforced(node):
+            select = contracts.conforming(self.stand_in, node, select)
+        if node.schema:
+            select = guarded(
+                self.stand_in, f"{subquery(select)} limit 0", node.schema.to_columns()
+            ).select
+        self._create(
+            node, first_versions(node, select) if node.materialized == "snapshot" else select
+        )
+        if node.incremental_sql:
+            self.stand_in.columns(node.incremental_sql)
+        return ""
+
+    def _create_as_published(self, node: Relation, ref: Ref) -> bool:
+        is_own = (ref.database or self.project.target.database) == self.project.target.database
+        try:
+            self._create(
+                node, f"from {(ref._replace(database=self.published_as) if is_own else ref).sql}"
+            )
+        except DataError:
+            return False
+        return True
+
+    def _create(self, node: Relation, select: str) -> None:
+        if self.project.target.attachment(node.ref.database or ""):  # That one is read-only.
+            self.binding.columns[node.key] = self.stand_in.columns(select)
+        else:
+            self._create_empty(node.ref, select)
+            self.binding.columns[node.key] = self.stand_in.columns(f"from {node.ref.sql}")
+
+    def _create_empty(self, ref: Ref, select: str) -> None:
+        database = self.project.target.database
+        if ref.schema not in self._schemas:
+            self.stand_in.rows(f"create schema if not exists {Ref(database, ref.schema).sql}")
+            self._schemas.add(ref.schema)
+        table = ref._replace(database=database).sql
+        self.stand_in.rows(f"create or replace table {table} as from {subquery(select)} limit 0")
+
+
+def _nulls(columns: Sequence[Column]) -> str:
+    return "select " + ", ".join(f"NULL::{c.sql_type} as {identifier(c.name)}" for c in columns)
+
+
+def _require_named_columns(node: Node, columns: Sequence[Column]) -> None:
+    known = {column.name.lower() for column in columns}
+    for key in ("partition_by", "key") if isinstance(node, ExportNode) else ():
+        names = node.config.get(key) or []
+        for name in map(str, [names] if isinstance(names, str) else names):
+            if name.lower() not in known:
+                raise DataError(f'`{key}` names "{name}", which is no column{suggest(name, known)}')

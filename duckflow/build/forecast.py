@@ -1,0 +1,51 @@
+"""What a build would run, and why."""
+
+from dataclasses import dataclass
+from difflib import unified_diff
+
+from duckflow.build.context import Context
+from duckflow.build.plan import make_plan
+from duckflow.build.reasons import definition_change
+from duckflow.build.upkeep import find_damage
+from duckflow.core.graph import ExportNode, Kind, ModelNode, Node
+from duckflow.core.secrets import redact
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    kind: Kind
+    certain: bool  # False where an input with an equal result would spare it.
+    reason: str
+    sql_diff: str = ""
+
+
+def forecast(context: Context) -> dict[str, Step]:
+    """By key, in the order of the build."""
+    if context.wiring.engine.touched:
+        find_damage(context)
+    plan = make_plan(context)
+    return {
+        key: _step(context, node, plan.reasons.get(key, ""), plan.unsettled)
+        for key, node in context.project.graph.nodes.items()
+        if key in plan.unsettled and key in context.request.selected
+    }
+
+
+def _step(context: Context, node: Node, reason: str, unsettled: set[str]) -> Step:
+    trace = context.traces.get(node.key)
+    if not reason and trace is None:
+        reason = "first run" if node.kind == "test" else "first build"
+    elif not reason and trace:
+        refreshed = "--full-refresh" * (
+            context.request.full_refresh and not isinstance(node, ExportNode)
+        )
+        reason = trace.damage or refreshed or definition_change(node, trace)
+    changing = " or ".join([key for key in node.inputs if key in unsettled][:3])
+    lines: list[str] = []
+    if trace and isinstance(node, ModelNode) and not node.query.template:
+        before, now = (sql.strip().splitlines() for sql in (trace.sql, redact(node.query.sql)))
+        lines = list(unified_diff(before, now, "built", "now", lineterm=""))
+    return Step(
+        node.name, node.kind, bool(reason), reason or f"if {changing} changes", "\n".join(lines)
+    )

@@ -1,0 +1,140 @@
+"""check, plan, lineage, diff and profile."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import click
+
+from duckflow.api.building import BuildOptions
+from duckflow.api.projects import Call
+from duckflow.cli.options import Selecting, in_project, selection
+from duckflow.cli.talk import as_json, safe, say, show_problems
+from duckflow.core.errors import counted
+
+_json_flag = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_REASONS_SHOWN = 5
+
+
+def _print(lines: Iterable[str]) -> None:
+    click.echo(safe("\n".join(lines)))
+
+
+@click.command(cls=Selecting)
+@selection
+@_json_flag
+@in_project
+def check(call: Call, select: Sequence[str], exclude: Sequence[str], wants_json: bool) -> None:
+    """Find every broken model, test and schema, without building and without data."""
+    from duckflow.api import checking
+
+    report = checking.check(call, select, exclude)
+    show_problems(report.problems, call.root())
+    for reason, count in Counter(report.unchecked.values()).most_common(_REASONS_SHOWN):
+        first = next(name for name, why in report.unchecked.items() if why == reason)
+        say(safe(f"not checked: {first}{f' and {count - 1:,} more' * (count > 1)} ({reason})"))
+    unchecked = f", {len(report.unchecked):,} not checked" * bool(report.unchecked)
+    fine = counted(report.checked, "node")
+    say(f"{counted(len(report.problems), 'problem')}; {fine} fine{unchecked}")
+    if wants_json:
+        click.echo(as_json(report.to_dict()))
+    click.get_current_context().exit(0 if report.ok else 1 if report.loaded else 2)
+
+
+@click.command(cls=Selecting)
+@selection
+@click.option("--full-refresh", "-f", is_flag=True, help="Plan as for build --full-refresh.")
+@_json_flag
+@in_project
+def plan(
+    call: Call, select: Sequence[str], exclude: Sequence[str], full_refresh: bool, wants_json: bool
+) -> None:
+    """Show what a build would run and why, with the changes to the SQL."""
+    from duckflow.api import checking
+
+    found = checking.plan(call, BuildOptions("build", select, exclude, full_refresh=full_refresh))
+    if wants_json:
+        return click.echo(as_json(found.to_dict()))
+    for step in found.nodes:
+        verb = "run" if step.certain else "may run"
+        _print([f"{verb:<8} {step.kind:<8} {step.name}  ({step.reason})"])
+        for line in step.sql_diff.splitlines()[2:]:
+            click.secho(f"    {safe(line)}", fg=_DIFF_COLOURS.get(line[:1]))
+    certain = sum(step.certain for step in found.nodes)
+    say(
+        f"{certain:,} to run, {len(found.nodes) - certain:,} that may run, "
+        f"{found.unchanged:,} unchanged; {counted(len(found.exports), 'export')} affected"
+    )
+    return None
+
+
+@click.command()
+@click.argument("name", metavar="MODEL[.COLUMN]")
+@click.option("--downstream", is_flag=True, help="Show what is made from it instead.")
+@click.option(
+    "--format",
+    "-f",
+    type=click.Choice(["tree", "mermaid", "json"]),
+    default="tree",
+    show_default=True,
+)
+@in_project
+def lineage(call: Call, name: str, downstream: bool, format: str) -> None:
+    """Show what a model or a column is made from."""
+    from duckflow.api import checking
+    from duckflow.insight import lineage_views
+
+    found = checking.lineage(call, name, downstream)
+    _print(
+        [as_json(found.to_dict())] if format == "json" else getattr(lineage_views, format)(found)
+    )
+
+
+@click.command()
+@click.argument("name", metavar="MODEL|OLD_FILE")
+@click.argument("new_file", required=False)
+@click.option("--key", "-k", multiple=True, metavar="COLUMN",
+              help="What identifies a row.  [default: a column with a unique test]")  # fmt: skip
+@click.option("--against", metavar="TARGET", help="Compare with the table in another target.")
+@click.option(
+    "--format",
+    "-f",
+    type=click.Choice(["table", "markdown", "json"]),
+    default="table",
+    show_default=True,
+)
+@in_project
+def diff(
+    call: Call,
+    name: str,
+    new_file: str | None,
+    key: Sequence[str],
+    against: str | None,
+    format: str,
+) -> None:
+    """Compare a model's pending version with the published one, two targets, or two files."""
+    from duckflow.api import comparing
+    from duckflow.insight.difference_views import describe
+
+    columns = [column.strip() for each in key for column in each.split(",")]
+    if new_file and against:
+        raise click.UsageError("--against is for a model, not for two files")
+    found = (
+        comparing.diff_files(call, name, new_file, columns)
+        if new_file
+        else comparing.diff(call, name, columns, against)
+    )
+    _print(
+        [as_json(found.to_dict())] if format == "json" else describe(found, format == "markdown")
+    )
+
+
+@click.command()
+@click.argument("name", metavar="MODEL|FILE")
+@in_project
+def profile(call: Call, name: str) -> None:
+    """Show each column's nulls, distinct values, range and shape."""
+    from duckflow.api import comparing
+    from duckflow.insight.profiling import describe
+
+    _print(describe(comparing.profile(call, name)))

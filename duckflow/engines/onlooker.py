@@ -1,0 +1,76 @@
+"""Looking at the database without building: as it is, or behind an empty stand-in."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal, cast
+
+from duckflow.core.graph import Ref
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import identifier, literal
+from duckflow.core.trace import Trace
+from duckflow.engines import state
+from duckflow.engines.duckdb_engine import cached_traces
+from duckflow.engines.visitor import Visitor
+
+PUBLISHED = "_published"  # What the real database is called beside a stand-in.
+
+
+class Onlooker(Visitor):
+    """An engine for planning. It takes no lock and records nothing; use it inside `visit`."""
+
+    def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
+        super().__init__(project.target, project.root, say)
+        self._project = project
+
+    @cached_property
+    def touched(self) -> bool:
+        return cached_traces(self._project) is None
+
+    @cached_property
+    def _kinds(self) -> Mapping[tuple[str, ...], Any]:
+        listed = self.rows(
+            "select lower(table_catalog), lower(table_schema), lower(table_name), "
+            "if(table_type = 'VIEW', 'view', 'table') from information_schema.tables"
+        )
+        return {tuple(name): kind for *name, kind in listed}
+
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None:
+        parts = (ref.database or self._target.database, ref.schema, ref.name)
+        return self._kinds.get(tuple(map(str.lower, parts)))
+
+    def session(self) -> Session:
+        return cast(Session, self)  # Planning only reads.
+
+    def record(self, traces: Iterable[Trace]) -> None:
+        """The next build finds the same damage again."""
+
+    def altered_views(self) -> set[Ref]:
+        return {Ref(*row) for row in self.rows(state.ALTERED_VIEWS)}
+
+
+class StandIn(Visitor):
+    """An empty database under the target's name. What it lacks is looked up in the real one."""
+
+    published: Mapping[str, Trace] = {}
+
+    @contextmanager
+    def visit(self) -> Iterator[None]:
+        target, schemas = self._target, []
+        if os.path.exists(target.path):
+            self._attach({"path": target.path, "alias": PUBLISHED})
+            self.execute(f"use {PUBLISHED}")
+            self.published = self.traces()
+            schemas = self.rows(
+                f"select schema_name from duckdb_schemas() where database_name = '{PUBLISHED}'"
+            )
+        self.attach_others()
+        self.execute(f"attach if not exists ':memory:' as {identifier(target.database)}")
+        own = [Ref(target.database, name) for (name,) in [("main",), *schemas]]
+        for schema in own:
+            self.execute(f"create schema if not exists {schema.sql}")
+        path = [*own, *(Ref(PUBLISHED, name) for (name,) in schemas)]
+        self.execute(f"set search_path = {literal(','.join(each.sql for each in path))}")
+        yield

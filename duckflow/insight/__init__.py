@@ -1,0 +1,1 @@
+"""Ways of looking at a project and its data that change nothing."""
