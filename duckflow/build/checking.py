@@ -96,7 +96,11 @@ class Binder:
     def _model(self, node: ModelNode) -> str:
         select = node.query.sql
         if not node.query.viewable and "pivot" in select.lower():
-            self.stand_in.columns(select)
+            try:
+                self.stand_in.columns(select)
+            except DataError as error:
+                if "SELECT list is empty" not in str(error):  # No rows give it no columns.
+                    raise
             return "the columns of its PIVOT depend on the data"
         if contracts.is_enforced(node):
             select = contracts.conforming(self.stand_in, node, select)
