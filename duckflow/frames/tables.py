@@ -1,10 +1,10 @@
 """Records and data frames as Arrow tables."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
-from operator import itemgetter
+from itertools import chain, groupby, islice
+from operator import countOf, itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -19,10 +19,11 @@ _FIRST_RECORDS, _MOST_RECORDS, _BYTES_AT_ONCE = 64, 8192, 4 << 20
 
 def columns_of(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
     """The values under each key that any record has."""
-    if records and set(map(len, records)) == {len(records[0])}:
+    # Only for exact dicts: a defaultdict would make up a value.
+    are_dicts = records and countOf(map(type, records), dict) == len(records)
+    if are_dicts and sum(map(len, records)) == len(records) * len(records[0]):
         with suppress(KeyError):
-            if set(map(type, records)) == {dict}:  # A defaultdict would make up a value.
-                return {key: list(map(itemgetter(key), records)) for key in records[0]}
+            return {key: list(map(itemgetter(key), records)) for key in records[0]}
     keys = dict.fromkeys(chain.from_iterable(records))
     return {key: [record.get(key) for record in records] for key in keys}
 
@@ -97,32 +98,41 @@ def tables_in(
     result: Any, schema: Sequence[Column], other: Callable[[Any], None]
 ) -> Iterator[pa.Table]:
     """The rows that a function has returned or yields. `other` gets what is not rows."""
-    records: list[Mapping[Any, Any]] = []
+    records: list[dict[Any, Any]] = []
     enough = _FIRST_RECORDS
-    pending = [iter([] if result is None else [result])]
-    while pending:
-        for item in pending[-1]:
-            if type(item) is dict or isinstance(item, Mapping):
-                records.append(dict(item))  # The function may fill the same dict again.
+    for is_records, items in _runs([result]):
+        if is_records:
+            while more := list(islice(items, enough - len(records))):
+                records += more
                 if len(records) == enough:
                     yield (table := from_records(records, schema))
                     enough = min(_MOST_RECORDS, 1 + enough * _BYTES_AT_ONCE // (table.nbytes + 1))
                     records = []
-            elif parts := from_frame(item, schema):
-                if records:
-                    yield from_records(records, schema)
-                    records = []
-                yield from parts
-            elif len(pending) < 3 and _is_collection(item):  # The result, or a page of it.
-                pending.append(iter(item))
-                break
-            else:
-                other(item)
+        elif parts := from_frame(items, schema):
+            if records:
+                yield from_records(records, schema)
+                records = []
+            yield from parts
         else:
-            pending.pop()
+            other(items)
     if records:
         yield from_records(records, schema)
 
 
+def _runs(items: Iterable[Any], depth: int = 0) -> Iterator[tuple[bool, Any]]:
+    """Records that follow each other as one iterator, which costs no Python for each; any other
+    item by itself. The records are copies, since a function may fill the same dict again."""
+    for kind, run in groupby(items, type):
+        if issubclass(kind, Mapping):
+            yield True, map(dict.copy if kind is dict else dict, run)
+            continue
+        for item in run:
+            if depth < 2 and _is_collection(item):  # The result, or a page of it.
+                yield from _runs(item, depth + 1)
+            else:
+                yield False, item
+
+
 def _is_collection(value: object) -> bool:
-    return hasattr(value, "__iter__") and not isinstance(value, str | bytes)
+    is_frame = is_pandas(value) or hasattr(type(value), "__arrow_c_stream__")
+    return hasattr(value, "__iter__") and not is_frame and not isinstance(value, str | bytes)
