@@ -11,7 +11,7 @@ from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
-from duckflow.core.quoting import literal, subquery
+from duckflow.core.quoting import dotted, literal, subquery
 from duckflow.core.trace import Trace
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 
@@ -42,23 +42,25 @@ class Resolver:
         replacements: dict[Mention, str] = {}
         for mention in facts.tables:
             node = self.project.graph.resolve(mention.parts)
-            if node and not self._is_temporary(mention):
+            is_declared = node and node.fqn[:1] != ("",) and not node.ref.database
+            if self.project.target.is_remote(mention.parts) and not is_declared:
+                replacements[mention] = self._unlisted("table", dotted(mention.parts)).sql
+            elif node and not self._is_temporary(mention):
                 ref = self._current(node)
                 replacements[mention] = ref.sql
         for mention in facts.files if Path.cwd() != self.project.root else ():
             if "://" not in mention.parts[0]:  # DuckDB would look in the working directory first.
                 replacements[mention] = literal(self.project.root / expanduser(mention.parts[0]))
         for mention in facts.paths:
-            path = mention.parts[0]
-            node = SourceNode(
-                name=path,
-                kind="source",
-                place=Place("query"),
-                config={"path": path},
-                ref=Ref("", ""),
-            )
-            replacements[mention] = (self._afresh(node, None) or node.ref).sql
+            replacements[mention] = self._unlisted("path", mention.parts[0]).sql
         return substitute(sql, replacements)
+
+    def _unlisted(self, key: str, name: str) -> Ref:
+        """A path, or a table of another database, that the query itself names."""
+        node = SourceNode(
+            name=name, kind="source", place=Place("query"), config={key: name}, ref=Ref("", "")
+        )
+        return self._afresh(node, None) or node.ref
 
     def _is_temporary(self, mention: Mention) -> bool:
         """The user's own temporary table hides a model of the same name."""

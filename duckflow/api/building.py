@@ -55,7 +55,9 @@ def build(call: Call, options: BuildOptions) -> Report:
     call.listener.loaded(project.graph)
     request = request_for(project, options)
     _refuse_unsupported(project.graph, request.selected)
-    wiring = wiring_for(project, call, DuckDBEngine(project, call.listener.said))
+    wiring = wiring_for(
+        project, call, DuckDBEngine(project, call.listener.said), options.full_refresh
+    )
     with chdir(project.root):  # For relative paths in the user's own SQL.
         report = builder.build(project, request, wiring)
     wiring.digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
@@ -83,11 +85,14 @@ def request_for(project: LoadedProject, options: BuildOptions) -> Request:
     )
 
 
-def wiring_for(project: LoadedProject, call: Call, engine: Engine) -> Wiring:
+def wiring_for(
+    project: LoadedProject, call: Call, engine: Engine, full_refresh: bool = False
+) -> Wiring:
     digests = Digests(project.target_dir / "cache" / "digests")
+    surroundings = Surroundings(project, digests, call.listener, full_refresh)
     return Wiring(
         engine,
-        partial(open_source, surroundings=Surroundings(project, digests, call.listener)),
+        partial(open_source, surroundings=surroundings),
         partial(open_export, project=project),
         run_checks,
         digests,

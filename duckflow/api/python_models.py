@@ -18,7 +18,7 @@ from duckflow.core.quoting import file_list, identifier
 from duckflow.engines.connection import Cursor
 from duckflow.frames.tables import from_pandas, is_pandas, tables_in
 from duckflow.frames.values import is_a
-from duckflow.sources.spool import is_span, spool
+from duckflow.reading.spool import is_span, spool
 from duckflow.usercode.calling import running
 from duckflow.usercode.dbt import Dbt
 from duckflow.usercode.interrupting import interruptible

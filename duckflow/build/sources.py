@@ -25,7 +25,10 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     quarantine = node.ref.suffixed("__quarantine")
     with context.scratch() as scratch:
         selection = source.select(session, previous, scratch, _scans(context, node.key))
-        previous = previous if selection.adds else None
+        if trace and trace.history and not selection.history and not context.request.full_refresh:
+            hint = f"To drop them: build --full-refresh --select {node.name}"
+            raise DataError(f"{node.name} holds rows that it could not read again", hint=hint)
+        previous = (trace if selection.history else previous) if selection.adds else None
         tables = dict(previous.tables) if previous else {}
         sizes = dict(previous.state["sizes"]) if previous else {}
         added = []

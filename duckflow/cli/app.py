@@ -35,6 +35,7 @@ _COMMANDS = {
     "profile": "insight",
     "query": "querying",
     "shell": "shell",
+    "debug": "debug",
     "init": "starting",
     "schema": "starting",
     "partition": "filetools",

@@ -28,6 +28,11 @@ class Target:
     def attachment(self, alias: str) -> Mapping[str, Any] | None:
         return next((each for each in self.attach if each["alias"].lower() == alias.lower()), None)
 
+    def is_remote(self, parts: tuple[str, ...]) -> bool:
+        """Whether a table's name is within an attached database that is not DuckDB's."""
+        entry = self.attachment(parts[0]) if len(parts) > 1 else None
+        return entry is not None and entry["type"] != "duckdb"
+
 
 @dataclass(frozen=True)
 class Choices:

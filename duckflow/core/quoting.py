@@ -19,8 +19,13 @@ def name_parts(dotted: str) -> list[str]:
     return [quoted.replace('""', '"') or bare for quoted, bare in found]
 
 
-def qualified(dotted: str) -> str:
-    return ".".join(map(identifier, name_parts(dotted)))
+def dotted(parts: Iterable[str]) -> str:
+    """The name that `name_parts` takes apart, with no more quotes than it needs."""
+    return ".".join(identifier(part) if "." in part or '"' in part else part for part in parts)
+
+
+def qualified(name: str) -> str:
+    return ".".join(map(identifier, name_parts(name)))
 
 
 def literal(value: object) -> str:

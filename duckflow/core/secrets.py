@@ -14,9 +14,11 @@ _SECRET_NAME = re.compile(
 )
 _PASSWORD_IN_TEXT = re.compile(
     r"(?i)://[^/:@\s]*:([^/\s]+)@"
+    r"|password\s*=\s*'((?:[^'\\]|\\.)+)'"
     r"|(?:password|pwd|accountkey|token|secret|sig|signature|api_?key|[?&]key)=([^&;\s'\"]+)"
 )
 _SHORTEST = 4  # Masking "1" everywhere would make messages unreadable and hide nothing.
+_WAYS_TO_LOG_IN = {("token", way) for way in ("anon", "cache", "cloud", "google_default")}
 _known: set[str] = set()
 
 
@@ -38,10 +40,10 @@ def remember_within(settings: object, name: str = "") -> None:
         for value in settings:
             remember_within(value, name)
     elif isinstance(settings, str) and "{{" not in settings:
-        if is_secret_name(name):
+        if is_secret_name(name) and (name, settings) not in _WAYS_TO_LOG_IN:
             remember(settings)
         for match in _PASSWORD_IN_TEXT.finditer(settings):
-            remember(match[1] or match[2])
+            remember(match[match.lastindex or 0])
 
 
 def holds_secret(data: str | bytes) -> bool:

@@ -44,6 +44,10 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
         config.setdefault("storage_compatibility_version", STORAGE_VERSION)
     connection = duckdb.connect(path, config=config)
     settings = {**_SETTINGS, "file_search_path": str(root), **target.settings}
+    if target.options.get("filesystems"):  # For the views of sources with `cache: false`.
+        from duckflow.connectors.stores import lend_to
+
+        lend_to(connection, target)
     key = "extensions"
     try:
         if "extensions" in target.options or "secrets" in target.options:
@@ -131,6 +135,8 @@ class Cursor:
 
 def engine_error(error: Exception, sql: str) -> EngineError:
     text = str(error)
+    if own := re.search(r"(?:\n|\\n)DataError: (.*?)(?:\n|\\n|$)", text):  # From an object store.
+        return EngineError(own[1], sql)
     try:
         details = json.loads(text[text.index("{") :])
         message = str(details["exception_message"])

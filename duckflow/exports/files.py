@@ -109,7 +109,7 @@ class FileExport:
     def _published_rows(self, columns: Sequence[Column]) -> str | None:
         files, present = self._live.files if self._live else {}, self._site.listing()
         names = [n for n, entry in files.items() if entry[0] != _NO_PARTITION and n in present]
-        paths = [str(self._site.path / name) for name in names]
+        paths = self._site.fetched(names)
         return self._format.read_back(paths, columns, self._keys) if paths else None
 
     def _merge(self, session: Session, shipment: Shipment) -> None:

@@ -18,6 +18,11 @@ class Owner:
     def of(cls, project: LoadedProject, folder: Path) -> "Owner":
         return cls(project.name, os.path.relpath(project.root, folder), project.target.name)
 
+    @classmethod
+    def abroad(cls, project: LoadedProject) -> "Owner":
+        """On another machine, where no path leads to the project."""
+        return cls(project.name, project.name or project.root.name, project.target.name)
+
     def claim(self, writer: "Owner", label: str, remedy: str) -> None:
         """Raise unless this is the `writer` of the export."""
         same_project = writer.root == self.root or (self.project and writer.project == self.project)

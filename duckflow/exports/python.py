@@ -11,7 +11,7 @@ from duckflow.core.errors import ProjectError
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
-from duckflow.core.quoting import identifier, subquery
+from duckflow.core.quoting import identifier
 from duckflow.core.trace import Trace, digest
 from duckflow.exports import rows
 from duckflow.usercode.locating import Step, module_folders
@@ -104,13 +104,8 @@ class PythonExport:
         rows.refuse_other_columns(
             before, by, "To send every row again, give the export a new `name`."
         )
-        # Finding the unsent rows would lose their order.
-        numbered = f"select *, row_number() over () as _place from {subquery(shipment.select)}"
-        unsent = rows.unsent(numbered, by, f"select #1 as id from {ledger}")
-        session.execute(
-            f"create or replace temp table {_OUTGOING} as "
-            f"select * exclude (_place) from {subquery(unsent)} order by _place"
-        )
+        unsent = rows.unsent_in_order(shipment.select, by, f"select #1 as id from {ledger}")
+        session.execute(f"create or replace temp table {_OUTGOING} as {unsent}")
         try:
             self._send(session, f"from {_OUTGOING}")
         finally:  # The batches that went well are not sent again.

@@ -8,6 +8,7 @@ from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Export
+from duckflow.core.quoting import name_parts
 
 # The key that says where the rows go, and the class that takes them there.
 KINDS = {
@@ -23,11 +24,17 @@ KEYS = (
 MODES = ("overwrite", "append", "merge", "error", "ignore")
 
 
-def _kind(settings: Mapping[str, Any]) -> Any:
+def _kind(settings: Mapping[str, Any], target: Target) -> Any:
     given = [key for key in KINDS if key in settings]
     if len(given) != 1:
         raise ProjectError(f"an export needs exactly one of {', '.join(f'`{k}`' for k in KINDS)}")
-    module, name = KINDS[given[0]].split(":")
+    place, where = KINDS[given[0]], str(settings[given[0]])
+    is_relative = not where.startswith(("/", "~"))
+    if "table" in given and target.is_remote(tuple(name_parts(where))):
+        place = "duckflow.exports.databases:DatabaseExport"
+    elif "path" in given and ("://" in where or ("://" in target.external_root and is_relative)):
+        place = "duckflow.exports.objects:ObjectExport"
+    module, name = place.split(":")
     return getattr(import_module(module), name)
 
 
@@ -38,9 +45,9 @@ def check_settings(settings: Mapping[str, Any], target: Target) -> None:
         raise ProjectError(f'`mode` cannot be "{mode}"{advice}')
     if mode == "merge" and not settings.get("key"):
         raise ProjectError("`mode: merge` needs a `key`: the columns that identify a row")
-    _kind(settings).check_settings(settings, target)
+    _kind(settings, target).check_settings(settings, target)
 
 
 def open_export(node: ExportNode, project: LoadedProject) -> Export:
-    export: Export = _kind(node.config)(node, project)
+    export: Export = _kind(node.config, project.target)(node, project)
     return export

@@ -42,6 +42,14 @@ def unsent(select: str, by: Sequence[Column], ledger: str | None) -> str:
     )
 
 
+def unsent_in_order(select: str, by: Sequence[Column], ledger: str) -> str:
+    """For readers to whom the order matters: finding the unsent rows loses it."""
+    numbered = f"select *, row_number() over () as _place from {subquery(select)}"
+    return (
+        f"select * exclude (_place) from {subquery(unsent(numbered, by, ledger))} order by _place"
+    )
+
+
 def ledger_of(select: str, by: Sequence[Column]) -> str:
     return f"select {identity(by)} as id from {subquery(select)}"
 

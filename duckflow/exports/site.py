@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,10 @@ class Site:
     def ledger(self, generation: Generation) -> Path:
         return self._home / f"sent-{generation.id}"
 
+    def fetched(self, names: Iterable[str]) -> list[str]:
+        """Where DuckDB can read these published files."""
+        return [str(self.path / name) for name in names]
+
     def listing(self, top: Path | None = None) -> dict[str, list[int]]:
         """Every file and link that is there, with its size and times."""
         top = top or self.path
@@ -75,13 +80,21 @@ class Site:
         ):
             self._known = [Generation(files={n: ["", *times] for n, times in present.items()})]
             return self._known[0]
-        if not self._marker.exists():
+        self._adopt(self._marker.read_bytes() if self._marker.exists() else None)
+        own = {name: times[:2] for name, times in present.items() if self._owns(name)}
+        newest = self._known[-1]
+        is_in = own == {name: entry[1:3] for name, entry in newest.files.items()}
+        return newest if is_in else self._known[0]
+
+    def _adopt(self, text: bytes | None) -> None:
+        """Take the generations from a marker, or raise if it is not this target's."""
+        if text is None:
             raise DataError(
                 "already exists, and duckflow did not write it",
                 Place(self.label),
                 "Move it away, or give the export another `path`.",
             )
-        marker = json.loads(self._marker.read_bytes())
+        marker = json.loads(text)
         if marker["version"] > MARKER_VERSION:
             raise DataError(
                 "was written by a newer duckflow", Place(self.label), "Upgrade duckflow."
@@ -89,10 +102,6 @@ class Site:
         remedy = "Give each target its own `external_root` in profiles.yml."
         self._owner.claim(Owner(**marker["owner"]), self.label, remedy)
         self._known = [Generation(**each) for each in marker["generations"]]
-        own = {name: times[:2] for name, times in present.items() if self._owns(name)}
-        newest = self._known[-1]
-        is_in = own == {name: entry[1:3] for name, entry in newest.files.items()}
-        return newest if is_in else self._known[0]
 
     def _owns(self, name: str) -> bool:
         return any(name in generation.files for generation in self._known)
@@ -142,12 +151,15 @@ class Site:
         generation.files = {n: [entry[0], *listing[n]] for n, entry in generation.files.items()}
 
     def _write_marker(self, generations: list[Generation]) -> None:
+        write_atomically(self._marker, self._marker_text(generations), durable=True)
+
+    def _marker_text(self, generations: list[Generation]) -> bytes:
         marker = {
             "version": MARKER_VERSION,
             "owner": vars(self._owner),
             "generations": [vars(each) for each in generations],
         }
-        write_atomically(self._marker, json.dumps(marker).encode(), durable=True)
+        return json.dumps(marker).encode()
 
 
 def _link(old: Path, new: Path) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from duckflow.connectors.registry import attachment
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.project import LoadedProject, Target
@@ -27,13 +28,7 @@ def destination(settings: Mapping[str, Any], target: Target) -> tuple[Ref, Mappi
     parts = name_parts(str(settings["table"]))
     if len(parts) not in (2, 3):
         raise ProjectError("an export's `table` is ALIAS.TABLE or ALIAS.SCHEMA.TABLE")
-    entry = target.attachment(parts[0])
-    if entry is None:
-        advice = suggest(parts[0], (each["alias"] for each in target.attach))
-        raise ProjectError(
-            f'the target "{target.name}" attaches no database as "{parts[0]}"{advice}',
-            hint="List it under `attach` in profiles.yml.",
-        )
+    entry = attachment(target, parts[0])
     return Ref(parts[1] if len(parts) == 3 else "main", parts[-1], entry["alias"]), entry
 
 
@@ -51,9 +46,7 @@ class TableExport:
 
     @staticmethod
     def check_settings(settings: Mapping[str, Any], target: Target) -> None:
-        _, entry = destination(settings, target)
-        if entry["type"] != "duckdb":
-            raise ProjectError(f"exports to a database of type {entry['type']} are not supported")
+        destination(settings, target)
         for key in {"format", "partition_by", "compression"} & settings.keys():
             raise ProjectError(f"`{key}` is for exports to files")
 

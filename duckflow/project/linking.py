@@ -10,7 +10,7 @@ from duckflow.core.errors import EngineError, Place, Problem, ProjectError, sugg
 from duckflow.core.graph import OWN_SCHEMA, Query, Ref, Relation, SourceNode
 from duckflow.core.positions import place_in, place_of_word
 from duckflow.core.project import Target, UnknownTable
-from duckflow.core.quoting import literal
+from duckflow.core.quoting import dotted, literal
 from duckflow.core.templates import Question, Template
 from duckflow.core.trace import digest
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
@@ -61,6 +61,10 @@ class Linker:
         paths = [each for each in facts.paths if each not in names]
         for mention in (*facts.tables, *names):
             node, ref = self.resolve(mention.parts)
+            parts = (ref.database, ref.schema, ref.name) if ref and ref.database else mention.parts
+            if (not ref or ref.database) and self.target.is_remote(parts):
+                node = self._remote_table(dotted(parts), origin.place_at(sql, mention.start))
+                ref = node.ref if node else None
             if node and ref:
                 keys.append(node.key)
                 if not _finds(mention.parts, ref, own, self.target.database):
@@ -139,19 +143,26 @@ class Linker:
     ) -> SourceNode | None:
         shown = re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
         name = path if shown == path else f"{shown}?{digest(path)[:6]}"
+        place = origin.place_at(sql, mention.start)
+        return self._implicit_source(name, "path", path, place)
+
+    def _remote_table(self, name: str, place: Place) -> SourceNode | None:
+        return self._implicit_source(name, "table", name, place)
+
+    def _implicit_source(self, name: str, key: str, value: str, place: Place) -> SourceNode | None:
         if self.resolve(tuple(name.split(".")))[0]:
             name = f"./{name}"
         # A dbt project gives the keys to its object stores to DuckDB, in `secrets`.
-        is_duckdbs = self.inputs.is_dbt and "://" in path and not path.startswith("http")
+        is_duckdbs = self.inputs.is_dbt and "://" in value and not value.startswith("http")
         if name not in self.quoted_paths and self.adds_paths and not is_duckdbs:
             self.quoted_paths[name] = SourceNode(
                 name=name,
                 kind="source",
-                place=origin.place_at(sql, mention.start),
-                definition={**self.definition, "settings": digest(path)},
-                config={"path": path},
+                place=place,
+                definition={**self.definition, "settings": digest(value)},
+                config={key: value},
                 fqn=("", name),
-                ref=Ref(OWN_SCHEMA, f"path:{name}:{digest(name)[:4]}"),  # Case counts in a path.
+                ref=Ref(OWN_SCHEMA, f"{key}:{name}:{digest(name)[:4]}"),  # Case counts in a path.
             )
         return self.quoted_paths.get(name)
 

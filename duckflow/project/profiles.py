@@ -1,6 +1,7 @@
 """profiles.yml: the target to build, and its connections."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ PROFILES = "profiles.yml"
 DEFAULT_DATABASE = "warehouse.duckdb"
 _KEYS = (
     "type", "path", "schema", "database", "threads", "external_root", "settings", "attach",
-    "config_options", "extensions", "secrets",
+    "config_options", "extensions", "secrets", "filesystems",
 )  # fmt: skip
 _ATTACH_KEYS = ("alias", "path", "type", "read_only")
+_CONNECTOR_KEYS = ("options", "schema_registry", "bucket", "iam_role")
 
 
 def read_target(
@@ -65,7 +67,16 @@ def read_target(
     for entry in output.items_under("attach"):
         if not isinstance(entry, Section) or "path" not in entry:
             raise ProjectError("each entry of `attach` needs a `path`", output.place("attach"))
-        inputs.note_unknown(entry.unknown_keys(_ATTACH_KEYS, "an attached database"))
+        is_remote = str(entry.get("type") or "duckdb").lower() != "duckdb"
+        if is_remote and not entry.get("alias") and re.search("[:=]", str(entry["path"])):
+            raise ProjectError("a connection needs an `alias`", entry.place())
+        entry.section("options")
+        keys = _ATTACH_KEYS + _CONNECTOR_KEYS * is_remote
+        inputs.note_unknown(entry.unknown_keys(keys, "an attached database"))
+    for entry in output.items_under("filesystems"):
+        if not isinstance(entry, Section) or "fs" not in entry:
+            message = "each entry of `filesystems` needs an `fs`: s3, gcs or azure"
+            raise ProjectError(message, output.place("filesystems"))
     return name, _target(wanted, output, inputs.root)
 
 
@@ -124,7 +135,7 @@ def _target(name: str, output: Section, root: Path) -> Target:
 
 def _attachment(entry: Section, root: Path) -> dict[str, Any]:
     kind = str(entry.get("type") or "duckdb").lower()
-    path = _absolute(root, entry["path"]) if kind == "duckdb" else entry["path"]
+    path = _absolute(root, entry["path"]) if kind == "duckdb" else str(entry["path"])
     return {
         **entry,
         "type": kind,

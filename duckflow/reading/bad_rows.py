@@ -15,6 +15,8 @@ QUARANTINE_COLUMNS = {"file": "VARCHAR", "line": "BIGINT", "reason": "VARCHAR", 
 class BadRows:
     """Counts them, remembers the first few, and writes all of them to `keep_in` if that is set."""
 
+    from_files = True  # A file can be mended, and one with no good row is refused whole.
+
     def __init__(self, keep_in: Path | None) -> None:
         self.by_file: Counter[str] = Counter()
         self._first: list[tuple[str, int, str]] = []

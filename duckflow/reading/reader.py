@@ -80,10 +80,11 @@ def read(
     schema: Sequence[Column] | None,
     scratch: Path,
     earlier: Findings | None = None,
+    collector: BadRows | None = None,
 ) -> Reading:
     """Check and type `files`, or raise a DataError. `scratch` is an empty folder."""
     keep_in = scratch / "bad_rows.jsonl" if options.on_bad_rows == "quarantine" else None
-    with closing(BadRows(keep_in)) as bad_rows:
+    with closing(collector or BadRows(keep_in)) as bad_rows:
         reader = _Reader(queries, options, schema, scratch, bad_rows, earlier or Findings())
         return reader.read([each for file in files for each in unpack(file, options, scratch)])
 
@@ -236,6 +237,10 @@ class _Reader:
 
     def _judge(self, good_rows: dict[str, int]) -> None:
         bad_rows, findings = self.bad_rows, self.findings
+        if bad_rows.count and not bad_rows.keeps_all and not bad_rows.from_files:
+            raise bad_rows.error(
+                "", "To go past them, set `on_bad_rows: quarantine` on the source."
+            )
         if bad_rows.count > findings.rows and not bad_rows.keeps_all and not self.schema:
             raise bad_rows.error("", "If the file begins with a title, set `skip` on the source.")
         if bad_rows.count and not bad_rows.keeps_all:
@@ -243,7 +248,7 @@ class _Reader:
                 "", "Fix the file, or set `on_bad_rows: quarantine` on the source."
             )
         for label in bad_rows.by_file:
-            if not good_rows.get(label):
+            if bad_rows.from_files and not good_rows.get(label):
                 raise bad_rows.error(f"every row of {label} is bad", "Fix the file or the schema.")
         rows_read = findings.rows + findings.bad_rows
         if findings.bad_rows > self.options.allowed_bad_rows(rows_read):

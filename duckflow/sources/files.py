@@ -41,6 +41,10 @@ class FileSource:
                 from duckflow.sources.http import fetch
 
                 found.append(fetch(pattern, self._node.config, self._surroundings))
+            elif "://" in pattern:
+                from duckflow.sources import objects
+
+                found += objects.fetch(pattern, self._options.format, self._surroundings)
             else:
                 found += find_files(self._surroundings.project.root, pattern, self._options.format)
         return found

@@ -82,7 +82,7 @@ class _Run(FileSource):
 
     def find(self) -> list[InputFile]:
         from duckflow.frames.tables import tables_in
-        from duckflow.sources.spool import spool
+        from duckflow.reading.spool import spool
 
         project, node = self._surroundings.project, self._node
         schema = node.schema.to_columns() if node.schema else ()

@@ -18,9 +18,11 @@ KINDS = {
     "git": "duckflow.sources.git:GitSource",  # Before `path`, which it has too.
     "python": "duckflow.sources.python:PythonSource",
     "path": "duckflow.sources.files:FileSource",
-    "table": "duckflow.sources.tables:TableSource",
+    "table": "duckflow.sources.tables:open_table",
+    "query": "duckflow.sources.tables:open_table",
 }
-KEYS = (*KINDS, *options.KEYS, "headers", "timeout", "schema_file", "ref", "params")
+_CONNECTED = ("connection", "cursor", "key", "on_lost_offsets", "cache")
+KEYS = (*KINDS, *options.KEYS, "headers", "timeout", "schema_file", "ref", "params", *_CONNECTED)
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,17 @@ class Surroundings:
     project: LoadedProject
     digests: Digests
     listener: Listener
+    full_refresh: bool = False
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
-    options.ReadOptions.parse(settings)
+    is_avro = "table" in settings and settings.get("format") == "avro"  # Of a Kafka topic.
+    options.ReadOptions.parse({**settings, "format": None} if is_avro else settings)
     for key in ("git", "python"):
         if key in settings:
             import_module(f"duckflow.sources.{key}").check_settings(settings)
+    if settings.keys() & {"table", "query", *_CONNECTED}:
+        import_module("duckflow.sources.tables").check_settings(settings)
     for key, owner in {"ref": "git", "params": "python"}.items():
         if key in settings and owner not in settings:
             raise ProjectError(f"`{key}` is for sources with `{owner}`")
@@ -46,10 +52,15 @@ def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
         from duckflow.sources.dbt_seeds import DbtSeed
 
         return DbtSeed(node, surroundings)
-    if surroundings.project.is_dbt and node.ref.schema == OWN_SCHEMA:  # A quoted path.
+    is_quoted_path = node.ref.schema == OWN_SCHEMA and "path" in node.config
+    if surroundings.project.is_dbt and is_quoted_path:
         from duckflow.sources.dbt_paths import DbtPath
 
         return DbtPath(node, surroundings)
+    if node.config.get("cache") is False:
+        from duckflow.sources.objects import UncachedSource
+
+        return UncachedSource(node, surroundings)
     for key, place in KINDS.items():
         if key in node.config:
             module, name = place.split(":")

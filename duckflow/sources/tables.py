@@ -1,17 +1,60 @@
-"""A table of an attached database. It is copied, so that any client can read the view."""
+"""A table of an attached database, or a query on one. It is copied, so any client can read it."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from duckflow.casting.guarded import guarded
+from duckflow.connectors.registry import attachment
+from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
-from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.quoting import qualified
+from duckflow.core.protocols import Queries, Selection, Session, Source, Version
+from duckflow.core.quoting import name_parts, qualified
 from duckflow.core.trace import Trace
 from duckflow.sources.registry import Surroundings
 
+# Each setting, and those of which it needs one beside it.
+_NEEDS = {
+    "query": ("connection",), "connection": ("query",), "cursor": ("table", "query"),
+    "key": ("cursor",), "on_lost_offsets": ("table",), "cache": ("path",),
+}  # fmt: skip
 
-class TableSource:
-    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    for key, others in _NEEDS.items():
+        if key in settings and not settings.keys() & others:
+            raise ProjectError(f"`{key}` needs {' or '.join(f'`{each}`' for each in others)}")
+    if len(given := [key for key in ("table", "query", "path") if key in settings]) > 1:
+        raise ProjectError(f"`{given[0]}` and `{given[1]}` both say where the rows are; keep one")
+    for key in ("table", "query", "connection", "cursor"):
+        if key in settings and not (isinstance(settings[key], str) and settings[key].strip(" .")):
+            raise ProjectError(f"`{key}` is one piece of text")
+    if settings.get("on_lost_offsets", "fail") not in ("fail", "skip"):
+        raise ProjectError("`on_lost_offsets` is fail or skip")
+    if not isinstance(settings.get("cache", True), bool):
+        raise ProjectError("`cache` is true or false")
+
+
+def open_table(node: SourceNode, surroundings: Surroundings) -> Source:
+    config, target = node.config, surroundings.project.target
+    alias, *parts = name_parts(config["table"]) if "table" in config else [config["connection"]]
+    is_own = "table" in config and (len(parts) < 2 or alias.lower() == target.database.lower())
+    entry = target.attachment(alias) if is_own else attachment(target, alias)
+    if entry is None or entry["type"] == "duckdb":
+        for key in config.keys() & {"query", "cursor"}:
+            raise ProjectError(f"`{key}` is for other databases than DuckDB; use a model")
+        return DuckDBTableSource(node)
+    if entry["type"] == "kafka":
+        from duckflow.sources.topics import TopicSource
+
+        return TopicSource(node, surroundings, entry, ".".join(parts))
+    from duckflow.sources.databases import DatabaseSource
+
+    return DatabaseSource(node, surroundings, entry, parts)
+
+
+class DuckDBTableSource:
+    def __init__(self, node: SourceNode) -> None:
         self._node = node
 
     def version(self, previous: Trace | None) -> Version:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duckflow.frames.tables import from_records
-from duckflow.sources.spool import spool
+from duckflow.reading.spool import spool
 
 SCALARS = [
     st.integers(-(2**130), 2**130), st.integers(-5, 5), st.floats(allow_nan=False), st.booleans(),

@@ -1,0 +1,1 @@
+"""Other systems: databases, streams and object stores. Each is loaded only when it is used."""

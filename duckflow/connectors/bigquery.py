@@ -1,0 +1,262 @@
+"""BigQuery. A load job fills a staging table from Parquet, and one transaction takes it in."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from google.api_core import exceptions
+from google.auth import credentials
+from google.auth import exceptions as auth_exceptions
+from google.cloud import bigquery
+
+from duckflow.connectors import fields
+from duckflow.connectors.base import Delivery, Keep, Table, Wanted
+from duckflow.connectors.faults import PASSING_STATUSES, Fault
+from duckflow.connectors.fields import ANY_NUMBER, Field
+from duckflow.connectors.sql import STAGE, SqlDatabase
+from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.errors import ProjectError
+
+_NATIVE = {
+    "BOOLEAN": "BOOL", "SMALLINT": "INT64", "INTEGER": "INT64", "BIGINT": "INT64",
+    "FLOAT": "FLOAT64", "DOUBLE": "FLOAT64", "UUID": "STRING", "VARCHAR": "STRING", "BLOB": "BYTES",
+    "DATE": "DATE", "TIME": "TIME", "TIMESTAMP": "DATETIME", TIMESTAMPTZ: "TIMESTAMP",
+    "JSON": "JSON",
+}  # fmt: skip
+_OWN_TYPES = {native: own for own, native in _NATIVE.items()}
+_LEGACY_NAMES = {"BOOLEAN": "BOOL", "INTEGER": "INT64", "FLOAT": "FLOAT64", "RECORD": "STRUCT"}
+_PASSING_REASONS = {"backendError", "internalError", "rateLimitExceeded", "jobRateLimitExceeded"}
+_REQUEST_SECONDS = 120
+_NO_RETRY: Any = {"retry": None, "timeout": _REQUEST_SECONDS}  # `attempt` does that, and ends.
+_TRIMMED = r"regexp_replace({}::varchar, '\.0*$|(\.\d*[1-9])0+$', '\1')"
+
+
+class BigQuery(SqlDatabase):
+    rolls_back_ddl = False
+    can_retype = False
+    _script: list[str] | None = None  # A transaction is sent whole, when it commits.
+    _stage: Table | None = None
+
+    @cached_property
+    def client(self) -> Any:
+        options = {"project": self.path, "location": self.options.get("location")}
+        options["client_options"] = {"api_endpoint": self.options.get("endpoint")}
+        if keyfile := self.options.get("keyfile"):
+            path = self.project.root / os.path.expanduser(keyfile)
+            return bigquery.Client.from_service_account_json(path, **options)
+        anonymous = credentials.AnonymousCredentials() if self.options.get("anonymous") else None
+        return bigquery.Client(credentials=anonymous, **options)
+
+    def close(self) -> None:
+        self._script = None
+        self.drop_stage()
+
+    def explain(self, error: Exception) -> Fault | None:
+        if isinstance(error, exceptions.RetryError):
+            return Fault(str(error.cause), True)
+        if isinstance(error, exceptions.GoogleAPICallError):
+            reasons = {each.get("reason") for each in error.errors if isinstance(each, dict)}
+            is_passing = error.code in PASSING_STATUSES or bool(reasons & _PASSING_REASONS)
+            message = re.sub(r"^\w+ http\S+ ", "", error.message).partition("\n\n")[0]
+            return Fault(message, is_passing or "due to concurrent update" in message)
+        if isinstance(error, auth_exceptions.GoogleAuthError | FileNotFoundError):
+            return Fault(
+                str(error), hint="Give it `options: {keyfile: ...}`, or log in with gcloud."
+            )
+        return Fault(str(error), True) if isinstance(error, OSError) else None
+
+    def check(self) -> str:
+        list(self.client.list_datasets(max_results=1, **_NO_RETRY))
+        return f"BigQuery, project {self.path}"
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+    def text(self, value: str) -> str:
+        escaped = value.translate({92: "\\\\", 39: "\\'", 10: "\\n", 13: "\\r"})
+        return f"'{escaped}'"
+
+    def name_of(self, table: Table) -> str:
+        return self.quote(self._id(table))
+
+    def _id(self, table: Table) -> str:
+        return f"{self._dataset(str(table.schema))}.{table.name}"
+
+    def _dataset(self, schema: str) -> str:
+        return schema if "." in schema else f"{self.path}.{schema}"
+
+    def locate(self, parts: Sequence[str]) -> Table:
+        if len(parts) not in (2, 3):
+            raise ProjectError(f"a table of {self.alias} is ALIAS.[PROJECT.]DATASET.TABLE")
+        return Table(".".join(parts[:-1]), parts[-1])
+
+    def _query(self, sql: str) -> Any:
+        return self.client.query(sql, job_retry=None, **_NO_RETRY).result(job_retry=None)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return [tuple(row.values()) for row in self._query(sql)]
+
+    def run(self, sql: str) -> None:
+        if self._script is None:
+            self._query(sql)
+        else:
+            self._script.append(sql)
+
+    def begin(self, table: Table) -> None:
+        self._script = []
+
+    def commit(self) -> None:
+        script, self._script = self._script, None
+        if script:
+            self.run(";\n".join(["begin transaction", *script, "commit transaction"]))
+
+    def _table(self, table: Table) -> Any:
+        with suppress(exceptions.NotFound):
+            return self.client.get_table(self._id(table), **_NO_RETRY)
+        return None
+
+    def describe(self, table: Table) -> list[Field] | None:
+        found = self._table(table)
+        return list(map(_field, found.schema)) if found else None
+
+    def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
+        found = wanted.table and self.required(wanted.table) and self._table(wanted.table)
+        if found and found.table_type == "TABLE" and not wanted.cursor:
+            rows = self.client.list_rows(found)  # Unlike a query, it costs nothing.
+        else:
+            rows = self._query(self.selection(wanted, []))
+        keep(_with_wide_decimals_as_text(rows.to_arrow_iterable()))
+        return list(map(_field, rows.schema))
+
+    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+        return _field(_schema_field(fields.plain(column)))
+
+    def create_schema(self, schema: str) -> None:
+        try:
+            self.client.get_dataset(self._dataset(schema), **_NO_RETRY)
+        except exceptions.NotFound:
+            self.client.create_dataset(self._dataset(schema), exists_ok=True, **_NO_RETRY)
+
+    def create_marks(self, marks: Table, fields: Sequence[Field]) -> None:
+        self.run(f"create table if not exists {self.name_of(marks)} ({self.definitions(fields)})")
+
+    def create_filled(self, delivery: Delivery) -> None:
+        name = self.name_of(delivery.table)
+        self.run(f"create table {name} as {self.staged_rows(delivery.fields)}")
+
+    def add_column(self, table: Table, field: Field) -> None:
+        self.run(f"alter table {self.name_of(table)} add column {self.definitions([field])}")
+
+    @property
+    def stage_name(self) -> str:
+        assert self._stage
+        return self.name_of(self._stage)
+
+    def stage(self, delivery: Delivery) -> None:
+        self._stage = delivery.table._replace(name=f"{STAGE}_{os.urandom(6).hex()}")
+        schema = [_staged(field) for field in delivery.fields]
+        table = bigquery.Table(self._id(self._stage), schema)
+        table.expires = datetime.now(UTC) + timedelta(days=1)  # In case this build is killed.
+        self.client.create_table(table, **_NO_RETRY)
+        config = bigquery.LoadJobConfig(source_format="PARQUET", schema=schema)
+        config.parquet_options = bigquery.ParquetOptions.from_api_repr(
+            {"enableListInference": True}
+        )
+        with delivery.file() as path, path.open("rb") as file:
+            if delivery.rows:
+                self.client.load_table_from_file(
+                    file, table, num_retries=0, job_config=config
+                ).result()
+
+    def drop_stage(self) -> None:
+        stage, self._stage = self._stage, None
+        if stage:
+            with suppress(exceptions.GoogleAPIError, OSError):  # It expires by itself.
+                self.client.delete_table(self._id(stage), not_found_ok=True, **_NO_RETRY)
+
+    def same_key(self, delivery: Delivery) -> str:
+        """It joins on nothing but an equality."""
+        if not delivery.null_keys:
+            return super().same_key(delivery)
+        texts = (
+            "coalesce(to_json_string({}." + self.quote(f.name) + "), 'null')" for f in delivery.key
+        )
+        return " and ".join(
+            f"{text.replace('{}', 'old_rows', 1)} = {text.replace('{}', 'new_rows', 1)}"
+            for text in texts
+        )
+
+
+def _schema_field(column: Column) -> Any:
+    if column.type == "LIST" and not fields.is_nested(column.fields[0]):
+        item = _schema_field(replace(column.fields[0], name=column.name))
+        if not _field(item).staged_as:
+            return bigquery.SchemaField(column.name, item.field_type, "REPEATED")
+    if fields.is_nested(column):
+        return bigquery.SchemaField(column.name, "JSON")
+    if column.type.startswith("DECIMAL") and column.digits:
+        whole, scale = column.digits
+        kind = "NUMERIC" if whole <= 29 and scale <= 9 else "BIGNUMERIC"
+        return bigquery.SchemaField(column.name, kind)
+    if column.type not in _NATIVE:
+        raise fields.no_such_type(column, "BigQuery")
+    return bigquery.SchemaField(column.name, _NATIVE[column.type])
+
+
+def _field(given: Any) -> Field:
+    name, kind = given.name, _LEGACY_NAMES.get(given.field_type, given.field_type)
+    column = Column(name, _OWN_TYPES.get(kind, "VARCHAR"))
+    field = Field(column, kind, fields.OUTSIDE_YEARS if column.has_date else "")
+    as_text: Any = {"encode": "{}::varchar", "staged_as": "STRING"}
+    if kind == "STRUCT":
+        members = tuple(_field(each).column for each in given.fields)
+        field = Field(Column(name, "STRUCT", fields=members), kind)
+    elif kind.endswith("NUMERIC"):
+        usual = (38, 9) if kind == "NUMERIC" else (None, None)
+        size = (given.precision, given.scale or 0) if given.precision else usual
+        native = f"{kind}({size[0]}, {size[1]})" if given.precision else kind
+        column = fields.decimal_column(name, *size)
+        decode = _TRIMMED if column.type == ANY_NUMBER else "{}"
+        field = Field(column, native, decode=decode)
+        if kind == "BIGNUMERIC":
+            field = replace(field, unstage="cast({} as BIGNUMERIC)", **as_text)
+    elif kind == "JSON":
+        field = Field(column, kind, unstage="parse_json({})", **as_text)
+    elif kind in ("DATETIME", "TIME"):
+        field = replace(field, unstage=f"cast({{}} as {kind})", **as_text)
+    if given.mode != "REPEATED":
+        return field
+    # It would store NULL as an empty array, and refuses a NULL within one.
+    unfit = "{} is null or list_count({}) <> length({})"
+    return Field(Column(name, "LIST", fields=(field.column,)), f"ARRAY<{kind}>", unfit)
+
+
+def _staged(field: Field) -> Any:
+    if field.staged_as:
+        return bigquery.SchemaField(field.name, field.staged_as)
+    return _exactly(field.column, field.name)
+
+
+def _exactly(column: Column, name: str, mode: str = "NULLABLE") -> Any:
+    if column.type == "LIST":
+        return _exactly(column.fields[0], name, "REPEATED")
+    members = [_exactly(each, each.name) for each in column.fields]
+    kind = "RECORD" if members else _schema_field(column).field_type
+    return bigquery.SchemaField(name, kind, mode, fields=members)
+
+
+def _with_wide_decimals_as_text(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        arrays = [
+            pa.array([v if v is None else f"{v:f}" for v in each.to_pylist()], pa.string())
+            if pa.types.is_decimal256(each.type)
+            else each
+            for each in batch.columns
+        ]
+        yield pa.record_batch(arrays, batch.schema.names)

@@ -1,0 +1,52 @@
+"""What Postgres and Redshift share: connection strings, errors and the names of types."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from duckflow.connectors.faults import CONNECT_SECONDS, Fault
+from duckflow.core.columns import TIMESTAMPTZ
+
+NATIVE_TYPES = {
+    "BOOLEAN": "boolean", "SMALLINT": "smallint", "INTEGER": "integer", "BIGINT": "bigint",
+    "FLOAT": "real", "DOUBLE": "double precision", "VARCHAR": "text", "BLOB": "bytea",
+    "DATE": "date", "TIME": "time without time zone", "TIMESTAMP": "timestamp without time zone",
+    TIMESTAMPTZ: "timestamp with time zone", "UUID": "uuid", "JSON": "json",
+    "INTERVAL": "interval",
+}  # fmt: skip
+OWN_TYPES = {native: own for own, native in NATIVE_TYPES.items()} | {
+    "character varying": "VARCHAR", "character": "VARCHAR", "bpchar": "VARCHAR", "jsonb": "JSON",
+}  # fmt: skip
+# Connection faults, deadlocks and the like, too many connections, a lock timeout, a restart.
+_PASSING_STATES = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03")
+_PASSING_WORDS = re.compile(
+    r"(?i)connection refused|server closed the connection|timeout expired|timed out|reset by peer"
+    r"|no connection to the server|could not (send|receive) data|broken pipe|too many clients"
+    r"|database system is (starting|shutting|in recovery)|terminating connection|EOF detected"
+    r"|temporary failure|connection not open|connection slots"
+)
+_MALFORMED = re.compile(r'invalid (URI|connection option|percent|integer value)|missing "="|in URI')
+
+
+def connection_string(path: str, options: Mapping[str, Any]) -> str:
+    """A URL or libpq's `key=value` pairs, with the entry's `options` added."""
+    defaults = {"connect_timeout": CONNECT_SECONDS, "application_name": "duckflow"}
+    more = {key: value for key, value in defaults.items() if key not in path} | dict(options)
+    if "://" in path:
+        pairs = "&".join(f"{key}={quote(str(value), safe='')}" for key, value in more.items())
+        return path + ("&" if "?" in path else "?") * bool(pairs) + pairs
+    escaped = {key: re.sub(r"(['\\])", r"\\\1", str(value)) for key, value in more.items()}
+    return " ".join([path, *(f"{key}='{value}'" for key, value in escaped.items())])
+
+
+def fault(message: str, state: str | None) -> Fault:
+    if _MALFORMED.search(message):  # Its own message would quote a piece of it.
+        hint = "Write postgresql://USER:PASSWORD@HOST/DATABASE, with signs such as / as %2F."
+        return Fault("its `path` is not a connection string", hint=hint)
+    is_passing = state.startswith(_PASSING_STATES) if state else _PASSING_WORDS.search(message)
+    return Fault(message, bool(is_passing))
+
+
+def without_sizes(native: str) -> str:
+    return re.sub(r"\(.*?\)", "", native)

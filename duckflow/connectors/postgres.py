@@ -1,0 +1,147 @@
+"""PostgreSQL, through ADBC: binary COPY in both directions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import adbc_driver_manager as manager
+import adbc_driver_postgresql
+import pyarrow as pa
+
+from duckflow.connectors import libpq, postgres_types
+from duckflow.connectors.adbc import AdbcDatabase
+from duckflow.connectors.base import Delivery, Keep, Table, Wanted
+from duckflow.connectors.faults import Fault
+from duckflow.connectors.fields import Field
+from duckflow.connectors.sql import MARKS, choose
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError
+
+_LONGEST_NAME = 63  # In bytes. Postgres cuts longer ones short, with only a notice.
+_SETTINGS = {
+    "TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "client_encoding": "UTF8",
+    "standard_conforming_strings": "on", "client_min_messages": "error", "extra_float_digits": "3",
+}  # fmt: skip
+# A domain counts as the type that it is built on.
+_TYPE = "case t.typtype when 'd' then format_type(t.typbasetype, t.typtypmod) else {} end"
+
+
+class Postgres(AdbcDatabase):
+    def open_database(self) -> Any:
+        return adbc_driver_postgresql.connect(libpq.connection_string(self.path, self.options))
+
+    def set_up(self) -> None:
+        changes = (f"set_config('{name}', '{value}', false)" for name, value in _SETTINGS.items())
+        self.run(f"select {', '.join(changes)}")
+
+    def explain(self, error: Exception) -> Fault | None:
+        if not isinstance(error, manager.Error | pa.ArrowException | OSError):
+            return None
+        # The driver puts its own words first, and the whole statement last.
+        message = re.sub(r"(?s)^.*?(ERROR|FATAL): +|^\w+: \[libpq\] ", "", str(error))
+        message = re.split(r"\n(?:LINE \d|Query was)|Query was|\. SQLSTATE", message)[0]
+        return libpq.fault(message, getattr(error, "sqlstate", None))
+
+    def check(self) -> str:
+        return "PostgreSQL " + str(self.rows("select current_setting('server_version')")[0][0])
+
+    def locate(self, parts: Sequence[str]) -> Table:
+        schema, name = super().locate(parts)
+        for part in parts:
+            _refuse_long(part)
+        if schema:
+            found = self.rows("select nspname::text from pg_namespace")
+            schema = choose(schema, (each for (each,) in found))
+        tables = self._tables(schema)
+        name = choose(name, tables)
+        return Table(
+            schema or tables.get(name) or self.rows("select current_schema()::text")[0][0], name
+        )
+
+    def _tables(self, schema: str | None) -> dict[str, str]:
+        """The schema of each table by its name."""
+        within = f"nspname = {self.text(schema)}" if schema else "pg_table_is_visible(c.oid)"
+        found = self.rows(
+            "select relname::text, nspname::text from pg_class c join pg_namespace n "
+            f"on n.oid = relnamespace where relkind in ('r', 'p', 'v', 'm', 'f') and {within}"
+        )
+        return dict(found)
+
+    def _oid(self, table: Table) -> str:
+        return f"to_regclass({self.text(self.name_of(table))})"
+
+    def describe(self, table: Table) -> list[Field] | None:
+        found = self.rows(
+            f"select attname::text, {_TYPE.format('format_type(atttypid, atttypmod)')} "
+            "from pg_attribute join pg_type t on t.oid = atttypid "
+            f"where attrelid = {self._oid(table)} and attnum > 0 and not attisdropped "
+            "order by attnum"
+        )
+        return [postgres_types.field_of(*row) for row in found] or None
+
+    def _describe_query(self, origin: str) -> list[Field]:
+        names = self.table_of(f"select * from {origin} limit 0").column_names
+        kind = _TYPE.format("format_type(t.oid, null)")
+        items = (
+            f"(select {kind} from pg_type t where t.oid = pg_typeof(_none.{self.quote(name)}))"
+            for name in names
+        )
+        [types] = self.rows(
+            f"select {', '.join(items)} from (select 1) as _one "
+            f"left join (select * from {origin} limit 0) as _none on true"
+        )
+        return [postgres_types.field_of(*each) for each in zip(names, types, strict=True)]
+
+    def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
+        self.run("begin read only")
+        if wanted.table:
+            fields = self.required(wanted.table, self._tables(wanted.table.schema))
+        else:
+            fields = self._describe_query(self.origin(wanted))
+        batch = {"adbc.postgresql.batch_size_hint_bytes": str(4 << 20)}
+        self.stream(self.selection(wanted, fields), keep, **batch)
+        self.commit()
+        return fields
+
+    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+        _refuse_long(column.name)
+        return postgres_types.field_of(column.name, postgres_types.native_type(column))
+
+    def begin(self, table: Table) -> None:
+        self.run("begin isolation level read committed")
+        self.run(f"select pg_advisory_xact_lock(hashtext({self.text(self.name_of(table))}))")
+
+    def stage(self, delivery: Delivery) -> None:
+        super().stage(delivery)
+        if delivery.mode == "merge":
+            self.run(f"analyze {self.stage_name}")
+
+    def insert_into(self, table: str, names: Sequence[str]) -> str:
+        return super().insert_into(table, names) + " overriding system value"  # As COPY does.
+
+    def create_schema(self, schema: str) -> None:
+        if not self.rows(f"select 1 from pg_namespace where nspname = {self.text(schema)}"):
+            self.run(f"create schema {self.quote(schema)}")
+
+    def retype(self, table: Table, field: Field) -> None:
+        column = f"{self.quote(field.name)} type {field.native}"
+        self.run(f"alter table {self.name_of(table)} alter {column} using null")
+
+    def cascades(self, table: Table) -> Sequence[str]:
+        found = self.rows(
+            "select conrelid::regclass::text from pg_constraint where conrelid <> confrelid "
+            f"and confrelid = {self._oid(table)} and confdeltype in ('c', 'n', 'd')"
+        )
+        return [name for (name,) in found]
+
+    def holds(self, table: Table, rows: int) -> bool:
+        """Each row must still be the one that the mark's own transaction wrote."""
+        marks = self.name_of(table._replace(name=MARKS))
+        writer = f"(select xmin from {marks} where name = {self.text(table.name)})"
+        counts = f"count(*), count(*) filter (where xmin = {writer})"
+        return self.rows(f"select {counts} from {self.name_of(table)}") == [(rows, rows)]
+
+
+def _refuse_long(name: str) -> None:
+    if len(name.encode()) > _LONGEST_NAME:
+        raise DataError(f'the name "{name}" is longer than the {_LONGEST_NAME} bytes of Postgres')

@@ -1,0 +1,52 @@
+"""Which connector an entry of the profile's `attach` asks for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.errors import ProjectError, missing_extra, suggest
+from duckflow.core.project import LoadedProject, Target
+
+if TYPE_CHECKING:
+    from duckflow.connectors.base import Connector
+
+GROUP = "duckflow.connectors"
+_EXTRAS = {"azuresql": "sqlserver"}  # Where it is not named after the type.
+
+
+def attachment(target: Target, alias: str) -> Mapping[str, Any]:
+    entry = target.attachment(alias)
+    if entry is None:
+        advice = suggest(alias, (each["alias"] for each in target.attach))
+        raise ProjectError(
+            f'the target "{target.name}" attaches no database as "{alias}"{advice}',
+            hint="List it under `attach` in profiles.yml.",
+        )
+    return entry
+
+
+@cache
+def connector_class(kind: str) -> "type[Connector]":
+    from importlib.metadata import entry_points
+
+    known = entry_points(group=GROUP)
+    if kind not in known.names:
+        advice = suggest(kind, known.names) or f"; use duckdb, {', '.join(sorted(known.names))}"
+        raise ProjectError(f'an attached database cannot have the type "{kind}"{advice}')
+    with needing(f"a connection of type {kind}", _EXTRAS.get(kind, kind)):
+        found: type[Connector] = known[kind].load()
+    return found
+
+
+def open_connector(entry: Mapping[str, Any], project: LoadedProject) -> "Connector":
+    """It connects when it is first asked for something."""
+    return connector_class(entry["type"])(entry, project)
+
+
+@contextmanager
+def needing(feature: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise missing_extra(feature, extra) from None

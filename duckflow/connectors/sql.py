@@ -1,0 +1,272 @@
+"""Reading and writing for any database that speaks SQL; each kind fills in its own dialect.
+
+A table is overwritten by DELETE and INSERT in one transaction, so it keeps its grants, indexes and
+views, and readers see the old rows until they see the new. The same transaction stores the mark.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from typing import Any, ClassVar
+
+from duckflow.connectors.base import Connector, Delivery, Mark, Table, Wanted
+from duckflow.connectors.fields import Field, fill
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.quoting import identifier
+
+MARKS = "_duckflow_exports"
+STAGE = "_duckflow_stage"
+
+
+class SqlDatabase(Connector):
+    # Where it cannot, DDL runs before or after the transaction that changes the rows.
+    rolls_back_ddl: ClassVar[bool] = True
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        raise NotImplementedError
+
+    def run(self, sql: str) -> None:
+        self.rows(sql)
+
+    def begin(self, table: Table) -> None:
+        """Start a transaction, after any other that is exporting to the table has ended."""
+        self.run("begin")
+
+    def commit(self) -> None:
+        self.run("commit")
+
+    def load(self, delivery: Delivery, into: Table | None) -> None:
+        """Add the rows to a table, or with None to the staging table."""
+        raise NotImplementedError
+
+    def loads_directly(self, delivery: Delivery) -> bool:
+        return self.rolls_back_ddl and not any(field.staged_as for field in delivery.fields)
+
+    def create_schema(self, schema: str) -> None:
+        """If it is missing."""
+
+    def cascades(self, table: Table) -> Sequence[str]:
+        """The tables whose foreign keys would follow a DELETE from this one."""
+        return ()
+
+    def quote(self, name: str) -> str:
+        return identifier(name)
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''") + "'"
+
+    def name_of(self, table: Table) -> str:
+        return ".".join(self.quote(part) for part in table if part)
+
+    def locate(self, parts: Sequence[str]) -> Table:
+        if len(parts) not in (1, 2):
+            raise ProjectError(f"a table of {self.alias} is ALIAS.TABLE or ALIAS.SCHEMA.TABLE")
+        return Table(parts[0] if len(parts) == 2 else None, parts[-1])
+
+    def required(self, table: Table, others: Iterable[str] = ()) -> list[Field]:
+        fields = self.describe(table)
+        if fields is None:
+            name = ".".join(filter(None, (self.alias, *table)))
+            raise DataError(f"there is no table {name}{suggest(table.name, others)}")
+        return fields
+
+    def origin(self, wanted: Wanted) -> str:
+        if wanted.table:
+            return self.name_of(wanted.table)
+        return f"({wanted.query.strip().rstrip(';')}\n) query_rows"
+
+    def selection(self, wanted: Wanted, fields: Sequence[Field]) -> str:
+        names = [self.quote(field.name) for field in fields]
+        items = (f"{fill(f.fetch, n)} as {n}" for f, n in zip(fields, names, strict=True))
+        select = f"select {', '.join(items) or '*'} from {self.origin(wanted)}"
+        if wanted.cursor is None:
+            return select
+        name = self.quote(wanted.cursor.name)
+        return (
+            f"{select} where {name} >= {self.bound(wanted.cursor, wanted.since)} or {name} is null"
+        )
+
+    def bound(self, cursor: Column, since: str) -> str:
+        if cursor.is_number and re.fullmatch(r"[-+.\de]+", since):
+            return since
+        return self.text(since.removesuffix("+00") if cursor.has_date else since)
+
+    def mark(self, table: Table) -> Mark:
+        marks = table._replace(name=MARKS)
+        if self.describe(marks) is None or self.describe(table) is None:
+            return {}
+        found = self.rows(f"select mark from {self.name_of(marks)} where {self._is(table)}")
+        return dict(json.loads(found[0][0])) if found else {}
+
+    def holds(self, table: Table, rows: int) -> bool:
+        return bool(self.rows(f"select count(*) from {self.name_of(table)}")[0][0] == rows)
+
+    def write(self, delivery: Delivery) -> None:
+        table = delivery.table
+        self._prepare(delivery)
+        is_staged = delivery.mode == "merge" or not self.loads_directly(delivery)
+        if not self.rolls_back_ddl:
+            if self._is_done(delivery):
+                return self._drop_columns(delivery)
+            self.stage(delivery)
+            if not delivery.is_new:
+                self._add_columns(delivery)
+        self.begin(table)
+        if self._is_done(delivery):
+            return self.commit()
+        if delivery.mode == "overwrite" and not delivery.is_new:
+            self.run(f"delete from {self.name_of(table)} where 1 = 1")
+        if self.rolls_back_ddl:
+            self._reshape(delivery)
+            if is_staged:
+                self.stage(delivery)
+            else:
+                self.load(delivery, table)
+        if is_staged and (self.rolls_back_ddl or not delivery.is_new):
+            self.unstage(delivery)
+        self._store_mark(table, delivery.mark)
+        self.commit()
+        if not self.rolls_back_ddl and delivery.is_new:  # A mark counts only once its table exists.
+            self.create_filled(delivery)
+        elif not self.rolls_back_ddl:
+            self._drop_columns(delivery)
+        return self.drop_stage() if is_staged else None
+
+    def stage(self, delivery: Delivery) -> None:
+        self.run(f"create temporary table {self.stage_name} ({self.staging(delivery.fields)})")
+        self.load(delivery, None)
+
+    @property
+    def stage_name(self) -> str:
+        return STAGE
+
+    def drop_stage(self) -> None:
+        self.close()
+
+    def definitions(self, fields: Iterable[Field]) -> str:
+        return ", ".join(f"{self.quote(field.name)} {field.native}" for field in fields)
+
+    def staging(self, fields: Iterable[Field]) -> str:
+        return ", ".join(f"{self.quote(f.name)} {f.staged_as or f.native}" for f in fields)
+
+    def staged_rows(self, fields: Iterable[Field]) -> str:
+        items = (f"{fill(f.unstage, self.quote(f.name))} as {self.quote(f.name)}" for f in fields)
+        return f"select {', '.join(items)} from {self.stage_name}"
+
+    def create_filled(self, delivery: Delivery) -> None:
+        """Make the table from the staged rows in one step, where DDL has no transaction."""
+        raise NotImplementedError
+
+    def add_column(self, table: Table, field: Field) -> None:
+        self.run(f"alter table {self.name_of(table)} add {self.definitions([field])}")
+
+    def retype(self, table: Table, field: Field) -> None:
+        """The table has no rows by now."""
+        raise NotImplementedError
+
+    def same_key(self, delivery: Delivery) -> str:
+        """Plain equality wherever it will do: few databases can hash the other."""
+        pairs = [
+            (f"old_rows.{n}", f"new_rows.{n}") for n in (self.quote(f.name) for f in delivery.key)
+        ]
+        if delivery.null_keys:
+            return " and ".join(f"({a} = {b} or ({a} is null and {b} is null))" for a, b in pairs)
+        return " and ".join(f"{a} = {b}" for a, b in pairs)
+
+    def update(self, table: str, new: str, names: Sequence[str], same_key: str) -> str:
+        changes = ", ".join(f"{name} = new_rows.{name}" for name in names)
+        return f"update {table} as old_rows set {changes} from {new} where {same_key}"
+
+    def _prepare(self, delivery: Delivery) -> None:
+        table = delivery.table
+        if delivery.mode == "overwrite" and (others := self.cascades(table)):
+            raise DataError(
+                f"overwriting {table.name} would also change {', '.join(others)}, "
+                "through a foreign key that follows deletions",
+                hint="Use `mode: merge`.",
+            )
+        if delivery.is_new and table.schema:
+            self.create_schema(table.schema)
+        marks = table._replace(name=MARKS)
+        if self.describe(marks) is None:
+            name, mark = Column("name", "VARCHAR"), Column("mark", "VARCHAR")
+            fields = [self.field_for(name, True, {}), self.field_for(mark, False, {})]
+            self.create_marks(marks, fields)
+
+    def create_marks(self, marks: Table, fields: Sequence[Field]) -> None:
+        """With a primary key, without which a replicated table refuses DELETE."""
+        columns = f"{self.definitions(fields)}, primary key (name)"
+        self.run(f"create table {self.name_of(marks)} ({columns})")
+
+    def _is_done(self, delivery: Delivery) -> bool:
+        now = self.mark(delivery.table)
+        if now not in (delivery.before, delivery.mark):
+            raise DataError(
+                f"another build wrote {delivery.table.name} meanwhile", hint="Try again."
+            )
+        return now == delivery.mark
+
+    def _reshape(self, delivery: Delivery) -> None:
+        table = delivery.table
+        if delivery.is_new:
+            self.run(f"create table {self.name_of(table)} ({self.definitions(delivery.fields)})")
+            return
+        self._add_columns(delivery)
+        for field in delivery.retyped:
+            self.retype(table, field)
+        self._drop_columns(delivery)
+
+    def _present(self, table: Table) -> set[str]:
+        return {field.name for field in self.required(table)}
+
+    def _add_columns(self, delivery: Delivery) -> None:
+        for field in delivery.added:
+            if field.name not in self._present(delivery.table):
+                self.add_column(delivery.table, field)
+
+    def _drop_columns(self, delivery: Delivery) -> None:
+        for name in delivery.dropped:
+            if name in self._present(delivery.table):
+                self.run(
+                    f"alter table {self.name_of(delivery.table)} drop column {self.quote(name)}"
+                )
+
+    def unstage(self, delivery: Delivery) -> None:
+        table, new = self.name_of(delivery.table), f"({self.staged_rows(delivery.fields)}) new_rows"
+        names = [self.quote(field.name) for field in delivery.fields]
+        insert = f"{self.insert_into(table, names)} select new_rows.* from {new}"
+        if delivery.mode == "merge" and not delivery.is_new:
+            same_key = self.same_key(delivery)
+            others = [self.quote(f.name) for f in delivery.fields if f not in delivery.key]
+            if others:
+                self.run(self.update(table, new, others, same_key))
+            insert += f" {self.unmatched(table, same_key)}"
+        self.run(insert)
+
+    def unmatched(self, table: str, same_key: str) -> str:
+        return f"where not exists (select 1 from {table} old_rows where {same_key})"
+
+    def insert_into(self, table: str, names: Sequence[str]) -> str:
+        return f"insert into {table} ({', '.join(names)})"
+
+    def _is(self, table: Table) -> str:
+        return f"name = {self.text(table.name)}"
+
+    def _store_mark(self, table: Table, mark: Mark) -> None:
+        marks = self.name_of(table._replace(name=MARKS))
+        self.run(f"delete from {marks} where {self._is(table)}")
+        values = f"{self.text(table.name)}, {self.text(json.dumps(mark))}"
+        self.run(f"insert into {marks} (name, mark) values ({values})")
+
+
+def day_before(moment: str) -> str:
+    """A bound for times that are kept as text, in whatever spelling and zone."""
+    return str(max(date.fromisoformat(moment[:10]), date(1, 1, 2)) - timedelta(days=1))
+
+
+def choose(wanted: str, names: Iterable[str]) -> str:
+    """The name as the database spells it: exactly, or else but for its case."""
+    alike = [name for name in names if name.lower() == wanted.lower()]
+    return alike[0] if len(alike) == 1 else wanted

@@ -1,0 +1,165 @@
+"""Object stores, through fsspec. The options come from the profile's `filesystems`."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from duckflow.connectors.faults import PASSING_STATUSES, Fault, retried
+from duckflow.connectors.registry import needing
+from duckflow.core.errors import ProjectError
+from duckflow.core.project import Target
+
+T = TypeVar("T")
+U = TypeVar("U")
+# Each scheme's store, by the name of its extra.
+_STORES = {
+    "s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs",
+    "az": "azure", "abfs": "azure", "abfss": "azure", "azure": "azure",
+}  # fmt: skip
+# The class that gcsfs registers would ask Google about each bucket, whatever the endpoint.
+_CLASSES = {
+    "s3": ("s3fs", "S3FileSystem"),
+    "gcs": ("gcsfs.core", "GCSFileSystem"),
+    "azure": ("adlfs", "AzureBlobFileSystem"),
+}
+_TRANSFERS = 8
+_LOST_CONNECTION = re.compile("Connect|Timeout|Disconnect|Payload|ServiceRe|Incomplete|HTTPClient")
+_PASSING_CODES = re.compile(r"SlowDown|reduce your request rate|InternalError|ServiceUnavailable")
+
+
+class Stored(NamedTuple):
+    size: int
+    version: str  # Its ETag or generation.
+
+
+def store_of(path: object) -> str | None:
+    scheme, found, _ = str(path).partition("://")
+    return _STORES.get(scheme.lower()) if found else None
+
+
+def options_for(url: str, target: Target) -> Mapping[str, Any] | None:
+    """Of the entries for its store, that with the longest `scope` which the URL starts with."""
+    entries = [
+        entry
+        for entry in target.options.get("filesystems") or ()
+        if _STORES.get(str(entry["fs"]).lower()) == store_of(url)
+        and f"{url.partition('://')[2]}/".startswith(scope_of(entry))
+    ]
+    return max(entries, key=lambda entry: len(scope_of(entry)), default=None)
+
+
+def scope_of(entry: Mapping[str, Any]) -> str:
+    path = str(entry.get("scope", "")).rpartition("://")[2].strip("/")
+    return path and f"{path}/"
+
+
+class Store:
+    """Every call is safe to repeat, and is repeated after a passing fault."""
+
+    def __init__(self, url: str, target: Target, patient: bool = True) -> None:
+        kind, self._patient = store_of(url), patient
+        if kind is None:
+            raise ProjectError(f'"{url}" is not an s3://, gs:// or az:// URL')
+        with needing(f"a path in {url.partition(':')[0]}://", kind):
+            system = getattr(import_module(_CLASSES[kind][0]), _CLASSES[kind][1])
+        given = options_for(url, target) or {}
+        options = {key: value for key, value in given.items() if key not in ("fs", "scope")}
+        if account := re.match(r"\w+://[^/@]+@([^./]+)", url):
+            options.setdefault("account_name", account[1])
+        self._system = self._attempt(url, lambda: system(**options, use_listings_cache=False))
+
+    def _attempt(self, url: str, action: Callable[[], T]) -> T:
+        return retried(url, action, _explain, self._patient)
+
+    def _key(self, url: str) -> str:
+        return re.sub(r"^([^/@]+)@[^/]*", r"\1", url.partition("://")[2]).rstrip("/")
+
+    def check(self, url: str) -> None:
+        self._attempt(url, lambda: self._system.ls(self._key(url)))
+
+    def find(self, url: str) -> Stored | None:
+        def look() -> Stored | None:
+            with suppress(FileNotFoundError):
+                found = self._system.info(self._key(url))
+                return _stored(found) if found["type"] == "file" else None
+            return None
+
+        return self._attempt(url, look)
+
+    def listing(self, url: str) -> dict[str, Stored]:
+        """The objects below a folder, by their paths within it."""
+        prefix = self._key(url) + "/"
+        found = self._attempt(url, lambda: self._system.find(prefix, detail=True))
+        return {
+            name.removeprefix(prefix): _stored(each)
+            for name, each in found.items()
+            if name.startswith(prefix) and each["type"] == "file" and not name.endswith("/")
+        }
+
+    def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
+        key = self._key(url)
+        return bytes(self._attempt(url, lambda: self._system.cat_file(key, start=start, end=end)))
+
+    def write(self, url: str, data: bytes) -> None:
+        self._attempt(url, lambda: self._system.pipe_file(self._key(url), data))
+
+    def download(self, url: str, to: Path) -> None:
+        self._attempt(url, lambda: self._system.get_file(self._key(url), str(to)))
+
+    def upload(self, path: Path, url: str) -> None:
+        """The object appears whole or not at all."""
+        self._attempt(url, lambda: self._system.put_file(str(path), self._key(url)))
+
+    def remove(self, urls: Iterable[str]) -> None:
+        def delete(url: str) -> None:
+            with suppress(FileNotFoundError):
+                self._system.rm_file(self._key(url))
+
+        side_by_side(lambda url: self._attempt(url, lambda: delete(url)), list(urls))
+
+
+def side_by_side(transfer: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    pool = ThreadPoolExecutor(_TRANSFERS)
+    try:
+        return list(pool.map(transfer, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _stored(info: Mapping[str, Any]) -> Stored:
+    version = info.get("generation") or info.get("ETag") or info["etag"]
+    return Stored(int(info["size"]), str(version).strip('"'))
+
+
+def _explain(error: Exception) -> Fault:
+    """Each store's library wraps the errors of another, so they are told apart by their names."""
+    causes: list[BaseException] = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    names = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
+    statuses = {getattr(c, name, None) for c in causes for name in ("status_code", "code")}
+    message = str(error).partition("\nRequestId")[0] or type(error).__name__
+    if isinstance(error, FileNotFoundError):
+        return Fault("there is no such bucket or object")
+    if "Credential" in names or isinstance(error, PermissionError) or statuses & {401, 403}:
+        return Fault(message, hint="Check its entry under `filesystems` in profiles.yml.")
+    is_passing = _LOST_CONNECTION.search(names) or _PASSING_CODES.search(message)
+    return Fault(message, bool(is_passing or statuses.intersection(PASSING_STATUSES)))
+
+
+def marker_of(url: str) -> str:
+    """The object beside an export that says whose it is, and which of its files are published."""
+    folder, _, name = url.rstrip("/").rpartition("/")
+    return f"{folder}/.{name}.duckflow/marker"
+
+
+def lend_to(connection: Any, target: Target) -> None:
+    """Let DuckDB read the target's stores. Without an extra, the sources say what is missing."""
+    with suppress(ImportError):
+        from duckflow.connectors.ranges import RangedObjects
+
+        connection.register_filesystem(RangedObjects(target))

@@ -1,0 +1,177 @@
+"""A table or a query of another database. With a `cursor`, a build fetches only the newer rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from duckflow.connectors.base import Wanted
+from duckflow.connectors.reading import fetch_rows
+from duckflow.connectors.registry import open_connector
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, suggest
+from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
+from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.quoting import identifier, identifiers, literal, subquery, union_all
+from duckflow.core.trace import Trace, digest
+from duckflow.reading.inputs import InputFile
+from duckflow.reading.options import ReadOptions
+from duckflow.sources.history import History, bad_rows_warning
+from duckflow.sources.registry import Surroundings
+
+
+class DatabaseSource:
+    def __init__(
+        self,
+        node: SourceNode,
+        surroundings: Surroundings,
+        entry: Mapping[str, Any],
+        parts: Sequence[str],
+    ) -> None:
+        self._node, self._parts = node, parts
+        self._connector = open_connector(entry, surroundings.project)
+        self._label = node.config.get("table") or node.name
+        self._starts_again = surroundings.full_refresh
+        self._trace: Trace | None = None
+
+    def version(self, previous: Trace | None) -> Version:
+        self._trace = None if self._starts_again else previous
+        connector, found = self._connector, ""
+        if self._parts and connector.has_versions:
+            with closing(connector):
+                found = connector.attempt(lambda: connector.version(connector.locate(self._parts)))
+        if found:
+            return Version({self._label: digest(found)})
+        return Version(untracked=f"it reads {connector.alias}, another database")
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        if "cursor" in self._node.config:
+            return self._select_newer(session, scratch)
+        select, bad = self._typed(session, self._fetch(session, scratch, Wanted()), scratch)
+        count = session.rows(f"select count(*) from {subquery(bad)}")[0][0] if bad else 0
+        return Selection(select, quarantined=bad, warning=bad_rows_warning(self._node, count))
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        return self._typed(queries, self._fetch(queries, scratch, Wanted()), scratch)[0]
+
+    def confirm(self) -> None:
+        """One statement has read it, and so one state of it."""
+
+    def _fetch(self, queries: Queries, scratch: Path, wanted: Wanted) -> str:
+        connector = self._connector
+        with closing(connector):
+            if self._parts:
+                table = connector.attempt(lambda: connector.locate(self._parts))
+                wanted = replace(wanted, table=table)
+            wanted = replace(wanted, query=self._node.config.get("query", ""))
+            return fetch_rows(connector, wanted, queries, scratch / "fetched")
+
+    def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
+        """The rows in the schema's types, and those that do not fit it. No schema, no check."""
+        if self._node.schema is None:
+            return select, None
+        from duckflow.reading.reader import read
+
+        columns, path = queries.columns(select), scratch / "rows.parquet"
+        # Parquet would lose the microseconds of an interval, and no schema can name one.
+        casts = {identifier(c.name): "::varchar" * ("INTERVAL" in c.sql_type) for c in columns}
+        items = (f"{name}{cast} as {name}" for name, cast in casts.items())
+        rows = f"select {', '.join(items)} from {subquery(select)}"
+        queries.rows(f"copy ({rows}) to {literal(path)} (format parquet)")
+        options = ReadOptions.parse({"decimal": ".", **self._node.config, "format": "parquet"})
+        file = InputFile(str(path), self._label, path.name, lasting=False)
+        (scratch / "read").mkdir()
+        reading = read(queries, [file], options, self._node.schema.to_columns(), scratch / "read")
+        return reading.select, reading.quarantined
+
+    def _select_newer(self, session: Session, scratch: Path) -> Selection:
+        """The rows at the last value are fetched again, as more may have come with that value."""
+        config = self._node.config
+        origin = digest(self._parts, config.get("query"), config["cursor"].lower())
+        history = History.of(session, self._node, self._trace, origin)
+        before = history.state or {}
+        wanted = Wanted()
+        if before.get("last") is not None:
+            wanted = Wanted(cursor=Column(*before["cursor"]), since=before["last"])
+        fetched = self._fetch(session, scratch, wanted)
+        cursor = self._cursor(session.columns(fetched))
+        name = identifier(cursor.name)
+        if wanted.cursor:
+            since = f"{literal(wanted.since)}::{wanted.cursor.sql_type}"
+            fetched = f"select * from ({fetched}) where {name} >= {since} or {name} is null"
+        # In the database's own type, and over the bad rows too.
+        [(last,)] = session.rows(f"select max({name})::varchar from ({fetched})")
+        last = before.get("last") if last is None else last
+        state = {"origin": origin, "cursor": [cursor.name, cursor.sql_type], "last": last}
+        edge, fresh = Ref(OWN_SCHEMA, f"edge:{self._node.name}"), fetched
+        if history.rows and session.kind_of(edge):
+            fresh = _without(session, fetched, _at(cursor, wanted.since or None), edge)
+        session.create_table(edge, f"from ({fetched}) where {_at(cursor, last)}")
+        if history.rows and not session.rows(f"from ({fresh}) limit 1") and history.is_intact:
+            return history.continued(history.rows, None, None, state)
+        typed, bad = self._typed(session, fresh, scratch)
+        old, new = history.aligned(typed)
+        if key := _named(config.get("key") or [], session.columns(new), "key"):
+            old = _superseded(session, old, new, key)
+        return history.continued(old, new, bad, state)
+
+    def _cursor(self, columns: Sequence[Column]) -> Column:
+        [cursor] = _named(self._node.config["cursor"], columns, "cursor")
+        is_text = cursor.type == "VARCHAR" and self._connector.orders_text_by_bytes
+        if not (cursor.is_number or cursor.has_date or is_text):
+            raise DataError(f"`cursor` is a number, a date or a timestamp, not {cursor.sql_type}")
+        return cursor
+
+
+def _at(cursor: Column, value: str | None) -> str:
+    name = identifier(cursor.name)
+    return f"({name} is null or {name} = {literal(value)}::{cursor.sql_type})"
+
+
+def _without(session: Session, fetched: str, is_at_edge: str, edge: Ref) -> str:
+    """`edge` has the rows that the last build took at its last value, as they came, so that
+    neither a changed schema nor quarantine hides one. Equal rows are counted."""
+    before = {column.name: column for column in session.columns(f"from {edge.sql}")}
+    values = [
+        identifier(c.name) + "::varchar" * (not (c.is_number and before[c.name].is_number))
+        for c in session.columns(fetched)
+        if c.name in before
+    ]
+    key = f"row({', '.join(values)})"
+    numbered = f"select *, {key} as _row, row_number() over (partition by {key}) as _nth from"
+    session.execute(
+        "create or replace temp table _untaken as select * exclude (_row, _nth) "
+        f"from ({numbered} ({fetched}) where {is_at_edge}) as new "
+        f"anti join ({numbered} {edge.sql}) as old "
+        "on new._row is not distinct from old._row and new._nth = old._nth"
+    )
+    return union_all(["from temp._untaken", f"from ({fetched}) where {is_at_edge} is not true"])
+
+
+def _superseded(session: Session, old: str | None, new: str, key: Sequence[Column]) -> str | None:
+    """The old rows that no new one replaces."""
+    names = identifiers(column.name for column in key)
+    for (value,) in session.rows(
+        f"select row({names})::varchar from {subquery(new)} group by {names} "
+        "having count(*) > 1 limit 1"
+    ):
+        raise DataError(f"several rows have the key {value}")
+    if old is None:
+        return None
+    same = " and ".join(
+        f"old.{name} is not distinct from new.{name}" for name in (identifier(c.name) for c in key)
+    )
+    left, right = f"select * from {subquery(old)} as old", f"{subquery(new)} as new on {same}"
+    is_changed = session.rows(f"{left} semi join {right} limit 1")
+    return f"{left} anti join {right}" if is_changed else old
+
+
+def _named(names: str | Iterable[str], columns: Sequence[Column], key: str) -> list[Column]:
+    by_name = {column.name.lower(): column for column in columns}
+    listed = [names] if isinstance(names, str) else list(map(str, names))
+    for name in (name for name in listed if name.lower() not in by_name):
+        raise DataError(f'`{key}` names "{name}", which is no column{suggest(name, by_name)}')
+    return [by_name[name.lower()] for name in listed]

@@ -1,0 +1,96 @@
+"""The rows that a source has taken in earlier builds, and could not get again.
+
+They outlive changed settings and altered tables. Only --full-refresh starts from nothing.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from duckflow.casting.guarded import guarded
+from duckflow.casting.widening import widen
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, counted
+from duckflow.core.graph import SourceNode
+from duckflow.core.protocols import Selection, Session
+from duckflow.core.quoting import identifier, subquery, union_all
+from duckflow.core.trace import Trace
+
+START_AGAIN = "To drop the rows that it holds and start again: build --full-refresh --select {}"
+
+
+@dataclass(frozen=True)
+class History:
+    session: Session
+    node: SourceNode
+    rows: str | None = None  # The query for them; None where the source starts from nothing.
+    bad_rows: str | None = None
+    state: Mapping[str, Any] | None = None
+    is_intact: bool = False  # Its trace is true, so rows can simply be added.
+
+    @classmethod
+    def of(cls, session: Session, node: SourceNode, trace: Trace | None, origin: str) -> "History":
+        """`origin` is a digest of where the rows come from."""
+        refs = [ref for ref, _ in trace.tables] if trace and trace.history else []
+        found = [f"select * from {r.sql}" if session.kind_of(r) == "table" else None for r in refs]
+        if not trace or not found or not found[0]:
+            return cls(session, node)
+        if trace.state.get("origin") != origin:
+            message = f"{node.name} now reads something else than the rows that it holds came from"
+            raise DataError(message, hint=START_AGAIN.format(node.name))
+        is_intact = not trace.damage and trace.definition == node.definition
+        return cls(session, node, found[0], (*found, None)[1], trace.state, is_intact)
+
+    def aligned(self, new: str) -> tuple[str | None, str]:
+        """The old rows and the new, in columns that hold both."""
+        if self.rows is None:
+            return None, new
+        before, now = self.session.columns(self.rows), self.session.columns(new)
+        columns = {column.name.lower(): column for column in before}
+        for column in now:
+            old = columns.get(column.name.lower(), column)
+            columns[column.name.lower()] = self._common(old, column, new)
+        both = list(columns.values())
+        return self._fitted(self.rows, before, both), self._fitted(new, now, both)
+
+    def _common(self, old: Column, column: Column, new: str) -> Column:
+        if old.sql_type == column.sql_type:
+            return old
+        if self.node.schema or self._is_empty(self.rows or "", old):
+            return column
+        if self._is_empty(new, column):
+            return old
+        if old.type.startswith("DECIMAL(38,") and column.type.startswith("DECIMAL(38,"):
+            return max(old, column, key=lambda each: (each.digits or (0, 0))[1])
+        return widen(old, column) or column
+
+    def _is_empty(self, select: str, column: Column) -> bool:
+        filled = f"from {subquery(select)} where {identifier(column.name)} is not null limit 1"
+        return not self.session.rows(filled)
+
+    def _fitted(self, select: str, own: Sequence[Column], columns: Sequence[Column]) -> str:
+        if [c.definition for c in own] == [c.definition for c in columns]:
+            return select
+        names = {column.name.lower() for column in own}
+        absent = (c for c in columns if c.name.lower() not in names)
+        nulls = "".join(f", NULL::{c.sql_type} as {identifier(c.name)}" for c in absent)
+        return guarded(self.session, f"select *{nulls} from {subquery(select)}", columns).select
+
+    def continued(
+        self, old: str | None, new: str | None, bad: str | None, state: Mapping[str, Any]
+    ) -> Selection:
+        """With the `old` rows as they stand, the new ones are added; else all are written again."""
+        counts = (f"select count(*) from {subquery(each)}" for each in (self.bad_rows, bad) if each)
+        count = sum(self.session.rows(each)[0][0] for each in counts)
+        selection = Selection(history=True, state=state, warning=bad_rows_warning(self.node, count))
+        if self.is_intact and old == self.rows:
+            return replace(selection, copied=new, quarantined=bad, adds=True)
+        return replace(selection, copied=_joined(old, new), quarantined=_joined(self.bad_rows, bad))
+
+
+def bad_rows_warning(node: SourceNode, count: int) -> str:
+    return f"{counted(count, 'bad row')} in {node.ref.label}__quarantine" if count else ""
+
+
+def _joined(*selects: str | None) -> str | None:
+    return union_all(filter(None, selects)) if any(selects) else None

@@ -1,0 +1,155 @@
+"""Files in an object store: fetched into a cache, or with `cache: false` read where they are."""
+
+import glob
+import json
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duckflow.connectors.faults import PassingFault, retried
+from duckflow.connectors.stores import Store, Stored, marker_of, options_for, side_by_side
+from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.graph import SourceNode
+from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.trace import Trace, digest
+from duckflow.reading.inputs import InputFile, data_files, format_of, is_hidden, partition_folders
+from duckflow.reading.options import ReadOptions
+from duckflow.sources.history import bad_rows_warning
+from duckflow.sources.registry import Surroundings
+
+if TYPE_CHECKING:
+    from duckflow.reading.reader import Reading
+
+_DRAFT = ".part"
+
+
+def find_objects(store: Store, pattern: str, format: str | None) -> dict[InputFile, Stored]:
+    """Those that a key, a folder or a pattern names. Each file's path is its URL."""
+    parts = pattern.rstrip("/").split("/")
+    fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    if not pattern.endswith("/") and "*" not in pattern and (only := store.find(pattern)):
+        return {InputFile(pattern, pattern, parts[-1], lasting=False): only}
+    base = "/".join(parts[:fixed])
+    if fixed < 3:
+        raise ProjectError(f'"{pattern}" has a pattern in the place of its bucket')
+    listing = store.listing(base)
+    names = sorted(listing.keys() - _unpublished(store, base))
+    if parts[fixed:]:
+        wanted = _regex("/".join(parts[fixed:]))
+        names = [name for name in names if wanted.fullmatch(name) and not is_hidden(name)]
+    else:
+        names = data_files(names, format)
+    if not names:
+        raise DataError(f'no object matches "{pattern}"')
+    return {
+        InputFile(f"{base}/{n}", f"{base}/{n}", n, partition_folders(n), False): listing[n]
+        for n in names
+    }
+
+
+def _unpublished(store: Store, folder: str) -> set[str]:
+    """Of an export of duckflow's that is being replaced: the files of the other generations."""
+    marker = marker_of(folder)
+    with suppress(DataError):  # The credentials may reach the folder alone.
+        if folder.count("/") > 2 and store.find(marker):
+            live, *others = json.loads(store.read(marker))["generations"]
+            return {name for each in others for name in each["files"]} - set(live["files"])
+    return set()
+
+
+def _regex(pattern: str) -> re.Pattern[str]:
+    signs = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pieces = re.findall(r"\*\*/|\*\*|\[!?\w[\w-]*\]|.", pattern, re.DOTALL)
+    return re.compile(
+        "".join(
+            signs.get(each) or (each.replace("[!", "[^") if len(each) > 1 else re.escape(each))
+            for each in pieces
+        ),
+        re.DOTALL,
+    )
+
+
+def fetch(pattern: str, format: str | None, surroundings: Surroundings) -> list[InputFile]:
+    """A copy is named for its object's version, so only what has changed is downloaded."""
+    project = surroundings.project
+    store, folder = Store(pattern, project.target), project.target_dir / "cache" / "objects"
+    folder /= digest(pattern, project.target.name)
+
+    def download(file: InputFile, stored: Stored) -> InputFile:
+        # The reader takes partition keys from the path. A key's own text must not leave the cache.
+        folders = (name.replace("\\", "%5C") for name in file.folders)
+        copy = folder.joinpath(*folders, digest(file.path, stored))
+        if not copy.exists() or copy.stat().st_size != stored.size:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            draft = copy.with_suffix(f".{os.urandom(4).hex()}{_DRAFT}")
+            surroundings.listener.transferred(file.label, 1, stored.size)
+            try:
+                store.download(file.path, draft)
+                if store.find(file.path) != stored or draft.stat().st_size != stored.size:
+                    raise PassingFault(f"{file.name} changed while it was being fetched")
+                draft.replace(copy)
+            finally:
+                draft.unlink(missing_ok=True)
+                surroundings.listener.transferred(file.label, 0, 0)
+        return replace(file, path=str(copy))
+
+    def download_all() -> list[InputFile]:
+        found = list(find_objects(store, pattern, format).items())
+        return side_by_side(lambda each: download(*each), found)
+
+    files = retried(pattern, download_all, lambda error: None)
+    wanted = {file.path for file in files}
+    for path in list(folder.rglob("*")):
+        if str(path) not in wanted and path.suffix != _DRAFT and path.is_file():
+            path.unlink(missing_ok=True)
+    return files
+
+
+class UncachedSource:
+    """Its view reads the store, and only the row groups and columns that a query needs."""
+
+    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
+        self._node, self._target = node, surroundings.project.target
+        self._options = ReadOptions.parse(node.config)
+        self._found: dict[InputFile, Stored] = {}
+
+    def version(self, previous: Trace | None) -> Version:
+        paths, self._found = self._node.config["path"], {}
+        for pattern in [paths] if isinstance(paths, str) else paths:
+            if options_for(pattern, self._target) is None:
+                hint = "List the store under `filesystems` in profiles.yml, as in {fs: s3}."
+                raise ProjectError("`cache: false` is for the paths of an object store", hint=hint)
+            self._found |= find_objects(Store(pattern, self._target), pattern, "parquet")
+        for file in self._found:
+            if (self._options.format or format_of(file.name)) != "parquet":
+                raise ProjectError("`cache: false` is for Parquet files", Place(file.label))
+        return Version({f"file:{f.label}": digest(each) for f, each in self._found.items()})
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        reading = self._read(session, scratch)
+        return Selection(
+            direct=reading.select,
+            direct_rows=reading.rows,
+            quarantined=reading.quarantined,
+            notes=reading.notes,
+            warning=bad_rows_warning(self._node, reading.findings.bad_rows),
+        )
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        return self._read(queries, scratch).select
+
+    def confirm(self) -> None:
+        """Each read checks the version that the view names."""
+
+    def _read(self, queries: Queries, scratch: Path) -> "Reading":
+        from duckflow.connectors.ranges import ranged_path
+        from duckflow.reading.reader import read
+
+        files = [replace(f, path=ranged_path(f.path, each)) for f, each in self._found.items()]
+        schema = self._node.schema.to_columns() if self._node.schema else None
+        return read(queries, files, self._options, schema, scratch)

@@ -1,0 +1,85 @@
+"""Kafka topics. Each build takes what has arrived, and the offsets commit with the rows."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, cast
+
+from duckflow.connectors.kafka import Kafka, Partition
+from duckflow.connectors.registry import open_connector
+from duckflow.core.errors import DataError, counted
+from duckflow.core.graph import SourceNode
+from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.trace import Trace
+from duckflow.sources.history import START_AGAIN, History
+from duckflow.sources.messages import Messages
+from duckflow.sources.registry import Surroundings
+
+
+class TopicSource:
+    def __init__(
+        self, node: SourceNode, surroundings: Surroundings, entry: Mapping[str, Any], pattern: str
+    ) -> None:
+        self._node, self._pattern = node, pattern
+        self._kafka = cast(Kafka, open_connector(entry, surroundings.project))
+        self._starts_again = surroundings.full_refresh
+        self._trace: Trace | None = None
+        self._notes: list[str] = []
+
+    def version(self, previous: Trace | None) -> Version:
+        self._trace = None if self._starts_again else previous
+        return Version(untracked="it reads Kafka")
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        history = History.of(session, self._node, self._trace, "kafka")
+        messages, state = self._consume(history.state or {}, scratch)
+        if history.is_intact and not messages.count:
+            selection = history.continued(history.rows, None, None, state)
+        else:
+            taken = messages.typed(session, state.get("findings"))
+            old, new = history.aligned(taken.select)
+            selection = history.continued(old, new, taken.bad, state | {"findings": taken.findings})
+        return replace(selection, notes=self._notes)
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        return self._consume({}, scratch)[0].typed(queries, None).select
+
+    def confirm(self) -> None:
+        """Messages do not change."""
+
+    def _consume(self, before: Mapping[str, Any], scratch: Path) -> tuple[Messages, dict[str, Any]]:
+        kafka = self._kafka
+        stored = {(topic, number): at for topic, number, at in before.get("offsets", ())}
+
+        def consume() -> tuple[Messages, dict[str, Any]]:
+            cluster, bounds = kafka.partitions(self._pattern)
+            if before.get("cluster", cluster) != cluster:
+                message = f"{kafka.alias} is not the cluster that {self._node.name} has read"
+                raise DataError(message, hint=START_AGAIN.format(self._node.name))
+            self._notes = []
+            offsets = {p: self._start(p, stored.get(p), *bounds[p]) for p in bounds}
+            messages = Messages(self._node, Path(mkdtemp(dir=scratch)), kafka)
+            messages.take(kafka.consume(offsets, {p: end for p, (_, end) in bounds.items()}))
+            reached = [[*place, at] for place, at in (stored | offsets).items()]
+            return messages, {**before, "origin": "kafka", "cluster": cluster, "offsets": reached}
+
+        with closing(kafka):
+            return kafka.attempt(consume)
+
+    def _start(self, place: Partition, stored: int | None, first: int, end: int) -> int:
+        if stored is None or first <= stored <= end:
+            return first if stored is None else stored
+        loss = f"{place[0]}/{place[1]}: " + (
+            f"{counted(first - stored, 'offset')} from {stored} on expired before they were read"
+            if stored < first
+            else f"it ends at offset {end}, but has been read up to {stored}"
+        )
+        if self._node.config.get("on_lost_offsets") != "skip":
+            hint = "To keep its rows and go on, set `on_lost_offsets: skip` for one build."
+            raise DataError(loss, hint=hint)
+        self._notes.append(loss)
+        return first
