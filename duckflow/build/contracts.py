@@ -27,16 +27,13 @@ def conforming(session: Queries, node: ModelNode, select: str) -> str:
     for name, column in wanted.items():
         if name not in found:
             breaches.append(f"{name} is missing")
-        elif found[name].sql_type not in (column.sql_type, '"NULL"') and not (
-            column.type.startswith("DECIMAL") and found[name].type.startswith("DECIMAL")
-        ):
+        elif found[name].sql_type not in (column.sql_type, '"NULL"'):
             breaches.append(f"{name} is {found[name].sql_type}, not {column.sql_type}")
     if breaches:
         hint = "Cast the columns in the model, or change its `columns`."
         raise DataError(f"it breaks its contract: {'; '.join(breaches)}", hint=hint)
-    from duckflow.casting.guarded import guarded
-
-    return guarded(session, select, list(wanted.values())).select
+    items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in wanted.values())
+    return f"select {', '.join(items)} from {subquery(select)}"
 
 
 def create_constrained(session: Session, node: ModelNode, select: str) -> None:

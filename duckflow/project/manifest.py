@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     from duckflow.project.late import Live
 
 _FROM_CONFIG = (
-    "group", "freshness", "loaded_at_field", "constraints", "type", "maturity", "owner", "url", "label",
+    "group", "freshness", "loaded_at_field", "constraints", "type", "maturity", "owner", "url",
 )  # fmt: skip
 _STATUSES = {"failed": "error", "skipped": "skipped"}
 _TEST_STATUSES = {"failed": "fail", "warned": "warn", "skipped": "skipped"}
 
 
 def unique_id(node: Node) -> str:
-    return f"{node.kind}.{node.fqn[0]}.{node.name}"
+    is_version = node.kind == "model" and node.name == "_".join(node.fqn[-2:])
+    return ".".join((node.kind, node.fqn[0], *(node.fqn[-2:] if is_version else [node.name])))
 
 
 def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
@@ -40,6 +41,9 @@ def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
         "sources": [list(each.fqn[1:]) for each in inputs if each.kind == "source" and each.fqn[0]],
     }  # fmt: skip
     config["materialized"] = node.materialized if isinstance(node, ModelNode) else node.kind
+    if node.kind == "source":
+        unset = {key: {"count": None, "period": None} for key in ("warn_after", "error_after")}
+        config["freshness"] = unset | (config.get("freshness") or {})
     found |= {key: config.get(key) for key in _FROM_CONFIG}
     if node.kind == "model":
         config = found["config"] = {"on_schema_change": "ignore", "access": "protected", **config}

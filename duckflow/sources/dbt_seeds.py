@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
-from duckflow.core.errors import DataError, EngineError, Place
+from duckflow.core.errors import DataError, EngineError, Place, counted
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import file_list, identifier, literal
@@ -88,7 +88,7 @@ class DbtSeed:
                         continue
                     if len(record := record or [""]) != len(names):
                         raise csv.Error(
-                            f"has {len(record)} values, but the header has {len(names)}"
+                            f"has {counted(len(record), 'value')}, but the header has {len(names)}"
                         )
                     for values, value in zip(seen, record, strict=True):
                         values.setdefault(value, reader.line_num)

@@ -1,0 +1,3 @@
+{{ config(materialized='incremental', unique_key=['id'], incremental_strategy='merge', merge_exclude_columns=['amount']) }}
+select * from {{ ref('stg_orders') }}
+{% if is_incremental() %} where changed_at > (select max(changed_at) from {{ this }}) {% endif %}

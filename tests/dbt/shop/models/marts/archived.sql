@@ -1,0 +1,2 @@
+{{ config(database='archive') }}
+select id, status from {{ ref('stg_orders') }}

@@ -1,0 +1,1 @@
+select name, id, credit from {{ ref('customers') }}

@@ -1,0 +1,2 @@
+{{ config(materialized='ephemeral') }}
+select * from {{ var('orders_table') }} where status = 'paid'

@@ -1,0 +1,1 @@
+select visits.*, rate from {{ source('files', 'visits') }}, {{ source('files', 'rates') }}

@@ -1,0 +1,112 @@
+"""Seeds, `external_location` and the `external` materialisation."""
+
+import duckdb
+import pytest
+
+EXTERNAL = "{{ config(materialized='external', %s) }} from {{ ref('s') }}"
+
+
+@pytest.mark.parametrize(
+    ("values", "sql_type", "texts"),
+    [
+        (["01067", "10115"], "VARCHAR", None),
+        (["1,000", "2"], "VARCHAR", None),
+        (["$5", "6"], "VARCHAR", None),
+        (["3000000000", "-1"], "BIGINT", None),
+        (
+            ["0.1234567890123456789", "1"],
+            "DECIMAL(38,19)",
+            ["0.1234567890123456789", "1." + "0" * 19],
+        ),
+        (["1.0", " 2"], "INTEGER", ["1", "2"]),
+        (["1.5", "1e3"], "DOUBLE", ["1.5", "1000.0"]),
+        (["2026-02-30", "2026-02-01"], "VARCHAR", None),
+        (["2026-01-01T10:00:00+02:00"], "TIMESTAMP WITH TIME ZONE", ["2026-01-01 08:00:00+00"]),
+        (["'a'", "line\nbreak", "#b"], "VARCHAR", None),
+        (["null", "", "x"], "VARCHAR", [None, None, "x"]),
+    ],
+)
+def test_a_seed_has_dbts_types_where_they_alter_no_value(dbt, values, sql_type, texts):
+    dbt.write({"seeds/s.csv": ("v\n" + "".join(f'"{each}"\n' for each in values)).encode()}).build()
+    assert dbt.types("s") == {"v": sql_type}
+    assert [row[0] for row in dbt.texts("s")] == (texts or values)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3\n", "seeds/s.csv:3: has 1 value"),
+        ("a,b\n1,2\n1.5,2\n", 'seeds/s.csv:3: a: "1.5" does not fit integer'),
+        ("a,b\nx,2\n", 'seeds/s.csv:2: a: "x" does not fit integer'),
+        (b"a,b\n1,\xe9\n", "is not UTF-8"),
+        ("", "has no header"),
+    ],
+)
+def test_a_bad_seed_names_its_line_and_leaves_the_last_table(dbt, text, message):
+    settings = "name: p\nseeds: {+column_types: {a: integer}}"
+    dbt.write({"dbt_project.yml": settings, "seeds/s.csv": "a,b\n7,8\n"}).build()
+    assert message in dbt.write({"seeds/s.csv": text}).build(code=1).err
+    assert dbt.rows("from s") == [(7, 8)]
+
+
+def test_a_declared_scale_rounds_and_says_so(dbt):
+    settings = "name: p\nseeds: {+column_types: {a: 'numeric(4,1)'}}"
+    run = dbt.write({"dbt_project.yml": settings, "seeds/s.csv": "a\n1.26\n"}).build()
+    assert 'seeds/s.csv:2: a: `column_types` rounds "1.26"' in run.err
+    assert dbt.texts("s") == [("1.3",)]
+
+
+def test_an_external_location_is_read_exactly_and_followed(dbt):
+    source = "sources: [{name: f, meta: {external_location: '{name}.csv'}, tables: [{name: a}]}]"
+    model = "{{ config(materialized='table') }} from {{ source('f', 'a') }}"
+    dbt.write({"models/s.yml": source, "models/m.sql": model, "a.csv": "id,v\n1,1.5\n"}).build()
+    assert dbt.types("m") == {"id": "BIGINT", "v": "DOUBLE"}
+    assert dbt.build().ran == {}
+    dbt.write({"a.csv": "id,v\n1,'tis\n2,x\n3,dogs'\n"}).build()
+    assert dbt.rows("from m") == [(1, "'tis"), (2, "x"), (3, "dogs'")]
+    dbt.write({"a.csv": "id,v\n1,Ann\n2,Bob\n3,Smith, John\n"})
+    assert "a.csv:4" in dbt.build(code=1).err
+
+
+def test_a_source_over_a_seeds_table_waits_for_the_seed(dbt):
+    dbt.write(
+        {
+            "seeds/s.csv": "n\n1\n",
+            "models/s.yml": "sources: [{name: raw, schema: main, tables: [{name: t, identifier: s}]}]",
+            "models/m.sql": "{{ config(materialized='table') }} from {{ source('raw', 't') }}",
+        }
+    ).build()
+    assert dbt.build().ran == {}
+    dbt.write({"seeds/s.csv": "n\n22\n"}).build()
+    assert dbt.rows("from m") == [(22,)]
+
+
+def test_an_external_models_file_waits_for_its_tests(dbt):
+    model = EXTERNAL % "location='out/{{ this.name }}.csv'"
+    test = "from {{ ref('m') }} where n < 0"
+    dbt.write({"seeds/s.csv": "n\n1\n", "models/m.sql": model, "tests/t.sql": test}).build()
+    dbt.write({"seeds/s.csv": "n\n-1\n"}).build(code=1)
+    assert (dbt / "out/m.csv").read_text() == "n\n1\n"
+    dbt.run("run")
+    assert (dbt / "out/m.csv").read_text() == "n\n-1\n"
+
+
+def test_an_external_folder_with_other_peoples_files_is_left_alone(dbt):
+    model = EXTERNAL % "options={'partition_by': 'k'}"
+    dbt.write({"seeds/s.csv": "k,n\na,1\n", "models/m.sql": model, "m/notes.txt": "mine"})
+    assert "duckflow did not write it" in dbt.build(code=1).err
+
+
+def test_in_memory_only_the_files_last_and_later_runs_read_them(dbt):
+    dbt.write(
+        {
+            "profiles.yml": "p: {outputs: {dev: {path: ':memory:', external_root: out}}}",
+            "dbt_project.yml": "name: p\non-run-start: '{{ register_upstream_external_models() }}'",
+            "seeds/s.csv": "n\n1\n",
+            "models/a.sql": EXTERNAL % "format='parquet'",
+            "models/b.sql": "{{ config(materialized='external') }} select n + {{ var('n', 1) }} as n from {{ ref('a') }}",
+        }
+    ).build()
+    dbt.run("run", "-s", "b", "--vars", "{n: 5}")
+    assert duckdb.sql(f"from '{dbt / 'out/b.parquet'}'").fetchall() == [(6,)]
+    assert not list(dbt.root.glob("*.duckdb"))

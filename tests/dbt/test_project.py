@@ -1,0 +1,144 @@
+"""Profiles, what is refused, and the commands that only dbt users call."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+ONE = {"models/m.sql": "select 1 as n"}
+
+
+def test_the_profile_comes_from_the_option_the_project_or_the_home_folder(dbt, tmp_path):
+    profile = "p: {outputs: {dev: {type: duckdb, path: %s.duckdb, schema: dev, retries: {}}}}"
+    home, given = Path.home() / ".dbt/profiles.yml", tmp_path / "profiles.yml"
+    dbt.write(ONE | {home: profile % "home", given: profile % "given"})
+    dbt.build()
+    dbt.build("--profiles-dir", str(tmp_path))
+    dbt.write({"profiles.yml": None}).build()
+    assert sorted(path.stem for path in dbt.root.glob("[!.]*.duckdb")) == ["given", "home", "p"]
+    assert dbt.rows("from home.dev.m") == [(1,)]
+
+
+def test_secrets_reach_duckdb_and_nothing_else(dbt):
+    profile = """
+        p:
+          outputs:
+            dev:
+              path: p.duckdb
+              extensions: [json, {name: parquet}]
+              secrets: [{type: http, name: api, bearer_token: "{{ env_var('DBT_ENV_SECRET_T') }}"}]
+    """
+    model = "{{ config(materialized='table') }} select name from duckdb_secrets()"
+    env = {"DBT_ENV_SECRET_T": "hunter2hunter2"}
+    dbt.write({"profiles.yml": profile, "models/m.sql": model}).build(env=env)
+    assert "api" in dbt.run("query", "from m", env=env).out
+    files = [path for path in dbt.root.rglob("*") if path.is_file()]
+    assert not [path for path in files if b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("config", "named"),
+    [
+        ("materialized='scd'", 'the materialisation "scd"'),
+        ("materialized='incremental', incremental_strategy='microbatch'", '"microbatch"'),
+        ("materialized='incremental', merge_update_condition='a > 1'", "merge_update_condition"),
+        ("materialized='external', plugin='excel'", 'plugin "excel"'),
+        ("materialized='external', options={'nullstr': 'NA'}", "`nullstr`"),
+    ],
+)
+def test_what_would_change_a_result_is_refused_by_name(dbt, config, named):
+    dbt.write(ONE | {"models/odd.sql": f"{{{{ config({config}) }}}} select 1 as a"})
+    assert named in dbt.build(code=2).err
+    assert dbt.build("--exclude", "odd+").statuses == {"m": "built"}
+
+
+def test_what_would_change_no_result_is_passed_over(dbt):
+    properties = """
+        semantic_models: [{name: s, model: ref('m')}]
+        metrics: [{name: total}]
+        sources: [{name: sheet, meta: {plugin: gsheet}, tables: [{name: t}]}]
+        models: [{name: m, config: {grants: {select: [bi]}, indexes: [{columns: [n]}]}}]
+    """
+    unused = {
+        "macros/m.sql": "{% materialization scd, default %} {% endmaterialization %}",
+        "models/unread.sql": "{{ config(materialized='ephemeral') }} not SQL",
+        "tests/of_nothing.sql": "from {{ ref('disabled') }}",
+        "models/disabled.sql": "{{ config(enabled=false) }} {{ no_such_macro() }}",
+    }
+    assert dbt.write(ONE | unused | {"models/p.yml": properties}).build().ran == {"m": "built"}
+    dbt.write({"models/m.sql": "from {{ source('sheet', 't') }}"})
+    assert 'plugin "gsheet"' in dbt.build(code=2).err
+
+
+def test_a_model_enables_itself_and_a_macro_replaces_ref(dbt):
+    macro = "{% macro ref(name) %}(from {{ builtins.ref(name) }} limit 1){% endmacro %}"
+    dbt.write(
+        {
+            "dbt_project.yml": "name: p\nmodels: {p: {+enabled: false}}",
+            "seeds/s.csv": "n\n1\n2\n",
+            "macros/ref.sql": macro,
+            "models/m.sql": "{{ config(enabled=true) }} from {{ ref('s') }}",
+        }
+    ).build()
+    assert dbt.rows("from m") == [(1,)]
+
+
+def test_run_operation(dbt):
+    macro = """{% macro bump(by) %}
+        {% if by < 0 %}{{ exceptions.raise_compiler_error('not down') }}{% endif %}
+        {% do run_query('update ' ~ ref('s') ~ ' set n = n + ' ~ by) %}
+        {{ log('bumped', info=true) }}{{ print(run_query('from s')[0][0]) }}
+    {% endmacro %}"""
+    dbt.write({"seeds/s.csv": "n\n1\n", "macros/m.sql": macro}).build()
+    run = dbt.run("run-operation", "bump", "--args", "{by: 2}")
+    assert (run.out, run.err) == ("3\n", "bumped\n")
+    assert "not down" in dbt.run("run-operation", "bump", "--args", "{by: -1}", code=1).err
+    assert 'did you mean "bump"' in dbt.run("run-operation", "bumb", code=2).err
+    assert dbt.build().nodes["s"]["reason"] == "its table was altered"
+
+
+def test_show_and_the_analyses(dbt):
+    files = {"analyses/a.sql": "from {{ ref('m') }}; select 2", "models/m.sql": "from range(9)"}
+    dbt.write(files)
+    assert len(json.loads(dbt.run("show", "-s", "m", "--output", "json").out)) == 5
+    assert dbt.run("show", "--inline", "select {{ 1 + 1 }} as n", "--limit", "-1").out.split() == [
+        "n",
+        "-",
+        "2",
+    ]
+    assert dbt.run("compile", "-s", "a").out == 'from "p"."main"."m"; select 2\n'
+    assert dbt.build().statuses == {"m": "built"}
+
+
+def test_source_freshness(dbt):
+    sources = """
+        sources:
+          - name: f
+            loaded_at_field: loaded
+            meta: {external_location: "(select now() - interval {name} hour as loaded)"}
+            freshness: {warn_after: {count: 2, period: hour}, error_after: {count: 1, period: day}}
+            tables:
+              - {name: "1"}
+              - {name: "3"}
+              - {name: "25"}
+              - {name: "26", config: {freshness: {error_after: {count: 2, period: day}}}}
+              - {name: "99", freshness: null}
+    """
+    run = dbt.write({"models/s.yml": sources}).run("source", "freshness", "--json", code=1)
+    assert run.statuses == {"f.1": "passed", "f.3": "warned", "f.25": "failed", "f.26": "warned"}
+    dbt.run("source", "freshness", "-s", "source:f.3")
+
+
+def test_flags_that_scripts_pass(dbt):
+    files = {
+        "models/n.sql": "select 1 as n",
+        "tests/t.sql": "from {{ ref('m') }} except from {{ ref('n') }}",
+    }
+    dbt.write(ONE | files | {"seeds/s.csv": "n\n1\n"})
+    run = dbt.run(
+        "--no-use-colors", "build", "--json", "--no-partial-parse", "--resource-type", "model"
+    )
+    assert set(run.nodes) == {"m", "n"}
+    assert set(dbt.build("-s", "m", "--indirect-selection", "cautious").nodes) == {"m"}
+    assert set(dbt.build("-s", "m").nodes) == {"m", "t"}
+    assert dbt.run("list", "-s", "resource_type:seed").out == "s\n"
