@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: services demo test lint clean
+.PHONY: dbt services demo test lint clean
 
 demo: $(VENV)/installed
 	$(BIN)/duckflow build
@@ -15,6 +15,14 @@ services: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable ".[all]"
 	PYTHON=$(PYTHON) tests/install_services.sh
 
+dbt: .dbt-venv/installed
+
+# For the differential test and its benchmark. duckflow itself does not need it.
+.dbt-venv/installed:
+	$(PYTHON) -m venv .dbt-venv
+	.dbt-venv/bin/pip install --quiet "dbt-core~=1.11.0" "dbt-duckdb~=1.12.0" "duckdb~=2.0.1"
+	touch $@
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,7 +30,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf $(VENV) .services target out *.duckdb .*.duckdb.*
+	rm -rf $(VENV) .dbt-venv .services target out *.duckdb .*.duckdb.*
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -46,7 +46,10 @@ def generate(root: Path, subjects: int) -> None:
         for n in range(subjects)
         for name, sql in MODELS.items()
     }
-    tests = (f"- {{name: {m}, columns: [{{name: id, data_tests: [unique, not_null]}}]}}\n" for m in models)
+    tests = (
+        f"- {{name: {m}, columns: [{{name: id, data_tests: [unique, not_null]}}]}}\n"
+        for m in models
+    )
     files = {
         "dbt_project.yml": "name: bench\nprofile: bench\n",
         "profiles.yml": "bench: {target: dev, outputs: {dev: {type: duckdb, path: b.duckdb, threads: 2}}}",
@@ -62,7 +65,9 @@ def generate(root: Path, subjects: int) -> None:
 
 def timed_build(tool: str, root: Path) -> float:
     environment, start = {**os.environ, "DO_NOT_TRACK": "1"}, time.perf_counter()
-    subprocess.run([*TOOLS[tool], "build"], cwd=root, env=environment, check=True, capture_output=True)
+    subprocess.run(
+        [*TOOLS[tool], "build"], cwd=root, env=environment, check=True, capture_output=True
+    )
     return time.perf_counter() - start
 
 
@@ -85,7 +90,9 @@ def measure(tool: str, root: Path, subjects: int) -> tuple[dict[str, float], dic
 def main() -> None:
     if not (VENV / "bin/dbt").exists():
         sys.exit(__doc__)
-    print("| project | build | dbt-duckdb | duckflow | times faster |\n| --- | --- | --- | --- | --- |")
+    print(
+        "| project | build | dbt-duckdb | duckflow | times faster |\n| --- | --- | --- | --- | --- |"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for size, (subjects, repeats) in SIZES.items():
             runs = {

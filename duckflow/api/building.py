@@ -74,7 +74,7 @@ def build(call: Call, options: BuildOptions) -> Report:
 
 def request_for(project: LoadedProject, options: BuildOptions) -> Request:
     return Request(
-        frozenset(_selected(project.graph, options)),
+        frozenset(_selected(project.graph, options, project.is_dbt)),
         options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),
         full_refresh=options.full_refresh,
         rerun_tests=options.command == "test",
@@ -120,7 +120,7 @@ def _run_python(project: LoadedProject, *arguments: Any) -> AbstractContextManag
     return run_model(project, *arguments)
 
 
-def _selected(graph: Graph, options: BuildOptions) -> set[str]:
+def _selected(graph: Graph, options: BuildOptions, is_dbt: bool = False) -> set[str]:
     kinds = _KINDS[options.command]
     chosen = selectors.select(graph, options.select, options.exclude, options.indirect)
     if options.resource_types or options.excluded_types:
@@ -133,6 +133,9 @@ def _selected(graph: Graph, options: BuildOptions) -> set[str]:
         if (node := graph.nodes[key]).kind in kinds
         or ("model" in kinds and node.kind == "export" and node.config.get("external"))
     }
+    if is_dbt:  # There an ephemeral model that nothing reads is never run.
+        ephemeral = {k for k in chosen if graph.nodes[k].config.get("materialized") == "ephemeral"}
+        chosen -= {key for key in ephemeral if graph.downstream([key]) <= ephemeral}
     if len(chosen) == len(graph.nodes):
         return chosen
     # Sources and ephemeral models are part of whatever reads them.

@@ -170,6 +170,8 @@ def _constant_call(code: str) -> tuple[str, list[Any], dict[str, Any]] | None:
     try:
         call = ast.parse(code, mode="eval").body
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            if not all(keyword.arg for keyword in call.keywords):
+                return None
             keywords = {str(keyword.arg): value(keyword.value) for keyword in call.keywords}
             return call.func.id, [value(argument) for argument in call.args], keywords
     except (SyntaxError, ValueError, KeyError, TypeError):

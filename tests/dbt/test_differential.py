@@ -89,7 +89,10 @@ def assert_same(theirs, ours, results, report):
     }
     assert len(tests) > 10
     assert tests == {
-        name: (node["status"].replace("unchanged", "passed"), node["rows"])
+        name: (
+            node["status"].replace("unchanged", "passed"),
+            node["rows"] * (node["status"] == "warned"),
+        )
         for name, node in report.nodes.items()
         if node["kind"] == "test"
     }
