@@ -7,16 +7,15 @@ import os
 import random
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import duckdb
+from stopwatch import DUCKFLOW, heading, row, timed, write
 
 VENV = Path(os.environ.get("DUCKFLOW_DBT_VENV", Path(__file__).parents[1] / ".dbt-venv"))
-TOOLS = {"dbt": [str(VENV / "bin/dbt")], "duckflow": [sys.executable, "-m", "duckflow"]}
+TOOLS = {"dbt": VENV / "bin/dbt", "duckflow": DUCKFLOW}
 SIZES = {"6 models, 12 tests": (2, 3), "150 models, 300 tests": (50, 1)}  # Subjects, repeats.
 MACROS = """
 {% macro cents(amount) %}({{ amount }} * 100)::bigint{% endmacro %}
@@ -58,17 +57,11 @@ def generate(root: Path, subjects: int) -> None:
         "models/tests.yml": "models:\n" + "".join(tests),
         **{f"models/{name}.sql": sql for name, sql in models.items()},
     }
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+    write(root, files)
 
 
 def timed_build(tool: str, root: Path) -> float:
-    environment, start = {**os.environ, "DO_NOT_TRACK": "1"}, time.perf_counter()
-    subprocess.run(
-        [*TOOLS[tool], "build"], cwd=root, env=environment, check=True, capture_output=True
-    )
-    return time.perf_counter() - start
+    return timed(root, TOOLS[tool], "build").seconds
 
 
 def tables(root: Path) -> dict[str, object]:
@@ -90,9 +83,7 @@ def measure(tool: str, root: Path, subjects: int) -> tuple[dict[str, float], dic
 def main() -> None:
     if not (VENV / "bin/dbt").exists():
         sys.exit(__doc__)
-    print(
-        "| project | build | dbt-duckdb | duckflow | times faster |\n| --- | --- | --- | --- | --- |"
-    )
+    heading("project", "build", "dbt-duckdb", "duckflow", "times faster")
     with tempfile.TemporaryDirectory() as scratch:
         for size, (subjects, repeats) in SIZES.items():
             runs = {
@@ -102,7 +93,7 @@ def main() -> None:
             assert runs["dbt"][0][1] == runs["duckflow"][0][1], "the tables differ"
             for case in runs["dbt"][0][0]:
                 theirs, ours = (statistics.median(s[case] for s, _ in runs[tool]) for tool in TOOLS)
-                print(f"| {size} | {case} | {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.1f} |")
+                row(size, case, f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.1f}")
 
 
 if __name__ == "__main__":

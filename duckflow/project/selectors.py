@@ -176,6 +176,6 @@ def _one(graph: Graph, selector: str, follow: bool) -> set[str]:
     if up or at:
         read = (each for key in beside for each in graph.beside[key].inputs)
         keys |= graph.upstream(read, int(up_depth) - 1 if up_depth else None)
-    if down:
+    if down or at:
         beside |= {key for key, node in graph.beside.items() if not keys.isdisjoint(node.inputs)}
     return beside | (with_followers(graph, keys) if follow else keys)
