@@ -38,6 +38,8 @@ def problems(project, name="raw.t"):
         "import pandas; yield ROWS[0]; yield pandas.DataFrame(ROWS[1:])",
         "import polars; return polars.DataFrame(ROWS).lazy()",
         "import duckdb; return duckdb.sql(\"from (values (1, '007'), (2, 'b')) t(id, name)\")",
+        "import zipfile\n    with zipfile.ZipFile('x.zip', 'w') as z:"
+        " z.writestr(zipfile.ZipInfo('x.csv'), 'id,name\\n1,007\\n2,b')\n    return 'x.zip'",
         "(path := context.scratch / 'x.csv').write_text('id,name\\n1,007\\n2,b'); return path",
     ],
 )
