@@ -2,6 +2,7 @@
 
 import glob
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,7 @@ class Request:
     fail_fast: bool = False
     command: str = "build"
     warnings_fail: bool = False
+    started: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from duckflow.build import contents, upkeep
 from duckflow.build.context import Context, Staged
-from duckflow.build.late import run_of
+from duckflow.build.late import renderer_of, run_of
 from duckflow.core.errors import DataError, DuckflowError
 from duckflow.core.graph import Relation
 from duckflow.core.outcome import Outcome
@@ -54,7 +54,7 @@ def _run(context: Context, session: Session, hook: Hook, node: Relation | None, 
             return False
         sql = hook.sql
         if sql is None:
-            sql = context.wiring.renderer().text(hook.template, node, session, run)
+            sql = renderer_of(context).text(hook.template, node, session, run)
         session.script(sql)
     except DuckflowError as error:
         problems = error.located(hook.template.place)

@@ -1,20 +1,34 @@
 """Nodes whose SQL is only known once their inputs are built."""
 
+import threading
 from dataclasses import replace
 from typing import TypeVar
 
 from duckflow.build.context import Context
 from duckflow.core.graph import ModelNode, Node, TestNode
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Renderer, Session
 from duckflow.core.templates import Run
 from duckflow.core.trace import Trace
 
 N = TypeVar("N", bound=Node)
+_making = threading.Lock()
+
+
+def renderer_of(context: Context) -> Renderer:
+    """One for all threads, made when the first of them needs it."""
+    with _making:
+        return context.wiring.renderer()
 
 
 def run_of(context: Context, session: Session, node: Node | None = None) -> Run:
     request = context.request
-    run = Run(context.wiring.listener.said, request.command, request.selected, request.full_refresh)
+    run = Run(
+        context.wiring.listener.said,
+        request.command,
+        request.selected,
+        request.full_refresh,
+        request.started,
+    )
     if not isinstance(node, ModelNode) or node.materialized != "incremental":
         return run
     own = node.config.get("full_refresh")
@@ -26,7 +40,7 @@ def rendered(context: Context, session: Session, node: N) -> N:
     """The node with the SQL that its template gives now."""
     if not isinstance(node, ModelNode | TestNode) or node.query.template is None:
         return node
-    query = context.wiring.renderer().query(node, session, run_of(context, session, node))
+    query = renderer_of(context).query(node, session, run_of(context, session, node))
     if isinstance(node, TestNode):
         now: Node = replace(node, query=query, check=replace(node.check, bad_rows=query.sql))
     else:

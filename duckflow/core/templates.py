@@ -1,6 +1,7 @@
 """Templates that a build renders: hooks, and SQL that asks the database while it is written."""
 
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -51,6 +52,7 @@ class Run:
     command: str = "build"
     selected: frozenset[str] = frozenset()
     full_refresh: bool = False
+    started: float = field(default_factory=time.time)
     incremental: bool = False
     write: Callable[[str], None] | None = None  # For `print`, where stdout is free for it.
     outcomes: Mapping[str, Any] = field(default_factory=dict)  # By key, once the build has ended.

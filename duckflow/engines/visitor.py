@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-import duckdb
-
 from duckflow.core.errors import EngineError, LockError
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
@@ -17,6 +15,7 @@ from duckflow.core.templates import Answer
 from duckflow.core.trace import Trace
 from duckflow.engines import locks, state
 from duckflow.engines.connection import Cursor, attach_statement, connect
+from duckflow.parsing.statements import split
 
 _BATCH_ROWS = 8192
 
@@ -100,12 +99,8 @@ class Visitor(Cursor):
 
     def statements(self, sql: str) -> list[tuple[str, bool]]:
         """Each statement in `sql`, and whether it is a query that can stand in a FROM."""
-        ends = [at for at, kind in duckdb.tokenize(sql) if kind == duckdb.token_type.operator]
-        data = sql.encode()
-        cuts = [at for at in ends if data[at : at + 1] == b";"] if ";" in sql else []
-        texts = (data[a + 1 : b].decode() for a, b in zip([-1, *cuts], [*cuts, None], strict=True))
         found = []
-        for text in texts:
+        for text in [each.text for each in split(sql)] if ";" in sql else [sql]:
             with self.explaining(text):
                 parsed = self.connection.extract_statements(text)
             if parsed:

@@ -32,6 +32,20 @@ _OWN_MERGE = (
     "merge_clauses", "merge_update_condition", "merge_insert_condition", "merge_on_using_columns",
     "merge_update_set_expressions",
 )  # fmt: skip
+_CALLED_BY_DBT = {
+    "view": ("create_view_as",),
+    "table": ("create_table_as",),
+    "incremental": (
+        "create_table_as", "get_merge_sql", "get_delete_insert_merge_sql",
+        "get_incremental_default_sql", "get_incremental_append_sql", "get_incremental_merge_sql",
+        "get_incremental_delete_insert_sql",
+    ),
+    "snapshot": (
+        "snapshot_get_time", "snapshot_hash_arguments", "snapshot_merge_sql",
+        "snapshot_timestamp_strategy", "snapshot_check_strategy", "build_snapshot_table",
+    ),
+    "seed": ("create_csv_table", "load_csv_rows"),
+}  # fmt: skip
 _KEYS = {
     "model": (
         *_BUILT, "materialized", "unique_key", "incremental_strategy", "on_schema_change",
@@ -98,6 +112,8 @@ def refusal_of(draft: Draft, macros: Macros) -> str:
         needs = f'the materialisation "{kind}"'
     elif macros.named(f"materialization_{kind}", macros.root):
         needs = f'the project\'s own materialisation "{kind}"'
+    elif replaced := _replaced_macro(str(kind), macros):
+        needs = f"the project's own version of dbt's macro \"{replaced}\""
     elif kind == "incremental" and strategy not in _CHOICES["incremental_strategy"]:
         needs = f'the incremental strategy "{strategy}"'
     elif kind == "incremental" and (key := next(filter(config.get, _OWN_MERGE), None)):
@@ -105,3 +121,13 @@ def refusal_of(draft: Draft, macros: Macros) -> str:
     elif kind == "external" and (key := dbt_files.unsupported_option(config)):
         needs = f"the write option `{key}`"
     return needs and f"needs {needs}, which duckflow does not support"
+
+
+def _replaced_macro(kind: str, macros: Macros) -> str | None:
+    """Materialisations are not written in Jinja here, so such a macro would not be called."""
+    names = (
+        f"{prefix}{name}"
+        for name in _CALLED_BY_DBT.get(kind, ())
+        for prefix in ("", "duckdb__", "default__")
+    )
+    return next((name for name in names if macros.named(name, macros.root)), None)

@@ -1,9 +1,11 @@
 """All that loading reads from outside, noted so that a later run can tell what has changed."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 
@@ -69,6 +71,18 @@ class Inputs:
     def is_dbt(self) -> bool:
         return self.exists(PROJECT_FILES[0])
 
+    @cached_property
+    def _ignored(self) -> re.Pattern[str] | None:
+        """The names and paths in .dbtignore."""
+        lines = (
+            self.read(".dbtignore").splitlines()
+            if self.is_dbt and self.exists(".dbtignore")
+            else []
+        )
+        patterns = (line.strip().strip("/").removeprefix("**/") for line in lines)
+        either = "|".join(translate(each) for each in patterns if each and each[0] not in "#!")
+        return re.compile(f"(?:^|/)(?:{either})") if either else None
+
     def note_unknown(self, problems: Iterable[Problem]) -> None:
         """Keys and names that mean nothing here: dbt has many more, and passes over the rest."""
         if not self.is_dbt:
@@ -95,6 +109,8 @@ class Inputs:
             return
         for entry in sorted(os.scandir(self.root / folder), key=lambda entry: entry.name):
             if entry.name.startswith((".", "#", "~$", "__pycache__")):
+                continue
+            if self._ignored and self._ignored.search(f"{folder}/{entry.name}"):
                 continue
             if entry.is_dir():
                 yield from self.under(f"{folder}/{entry.name}", *suffixes)

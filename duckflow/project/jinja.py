@@ -25,6 +25,7 @@ from duckflow.templating.relations import RelationValue
 
 _UNDEFINED = re.compile(r"'(\w+)' is undefined")
 _LINE_IN_FILE = re.compile(r"(.*)#(\d+)")  # How a compiled block says where it begins.
+_USES = ("__getattr__", "__getitem__", "__call__")
 _current = threading.local()
 
 
@@ -44,6 +45,10 @@ def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
                 return False
             if is_special:
                 raise AttributeError(arguments[0])
+            scope: Scope = _current.scope
+            is_in_sql = scope.template.own or scope.template.place.file.endswith(".sql")
+            if scope.world.inputs.is_dbt and is_in_sql and name in _USES:
+                scope.live()  # As in dbt, it is only a fault if it still is one in the build.
             if _is_draft():
                 return stand_in(self)
             return getattr(base, name)(self, *arguments, **keywords)
@@ -51,7 +56,7 @@ def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
         return method
 
     stand_ins: dict[str, Callable[[Any], Any]] = {
-        **dict.fromkeys(("__getattr__", "__getitem__", "__call__"), lambda self: self),
+        **dict.fromkeys(_USES, lambda self: self),
         "__str__": lambda _: "",
         "__iter__": lambda _: iter(()),
         "__len__": lambda _: 0,

@@ -1,6 +1,7 @@
 """Render a template during a build, and note all that it read, so that it is run again in time."""
 
 import os
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -34,7 +35,7 @@ class LateRenderer:
     def __init__(self, project: LoadedProject, templates: Templates) -> None:
         self.project, self._templates = project, templates
         self.rendered: dict[str, Query] = {}  # By key.
-        self.invocation = manifest.new_invocation()
+        self.invocation_id = str(uuid.uuid4())
         graph = project.graph
         paths = {k: n for k, n in graph.nodes.items() if isinstance(n, SourceNode) and not n.fqn[0]}
         relations = (node for node in graph.nodes.values() if isinstance(node, Relation))
@@ -109,10 +110,6 @@ class Live:
     @property
     def graph(self) -> Mapping[str, Any]:
         return self.renderer.graph
-
-    @property
-    def invocation(self) -> Mapping[str, Any]:
-        return self.renderer.invocation
 
     def overrides(self, kind: str) -> Mapping[str, Any]:
         return ((self.unit_test or {}).get("overrides") or {}).get(kind) or {}

@@ -1,7 +1,7 @@
 """Nodes and runs, as dbt shows them to templates in `model`, `graph`, `flags` and `results`."""
 
 import os
-import uuid
+import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -84,10 +84,6 @@ def graph_of(project: LoadedProject) -> dict[str, dict[str, Any]]:
     return parts
 
 
-def new_invocation() -> dict[str, Any]:
-    return {"run_started_at": datetime.now(UTC), "invocation_id": str(uuid.uuid4())}
-
-
 def of_the_run(live: "Live | None") -> Mapping[str, Any]:
     """While loading, those of a run that has done nothing."""
     command, full_refresh = (live.run.command, live.run.full_refresh) if live else ("build", False)
@@ -100,7 +96,8 @@ def of_the_run(live: "Live | None") -> Mapping[str, Any]:
         if node.config.get("materialized") != "ephemeral"
     }
     return {
-        **(live.invocation if live else new_invocation()),
+        "run_started_at": datetime.fromtimestamp(live.run.started if live else time.time(), UTC),
+        "invocation_id": live.renderer.invocation_id if live else "",
         "flags": SimpleNamespace(WHICH=command, FULL_REFRESH=full_refresh, STORE_FAILURES=False),
         "invocation_args_dict": {"which": command, "full_refresh": full_refresh},
         "selected_resources": [unique_id(node) for node in selected],

@@ -111,7 +111,9 @@ def test_both_tools_build_the_same_from_nothing_and_after_new_orders(tmp_path):
 
     for selection, listing in zip(SELECTIONS, listings, strict=True):
         lines = ours.run("ls", "--output", "json", *selection.split()).out.splitlines()
-        nodes = (node for node in map(json.loads, lines) if node["kind"] != "export")
+        nodes = (
+            node for node in map(json.loads, lines) if node["kind"] not in ("export", "analysis")
+        )
         listed = {node["name"].rpartition(".")[2] for node in nodes if "/" not in node["name"]}
         versioned = (
             f"{n['name']}_v{n['version']}" if n.get("version") else n["name"] for n in listing

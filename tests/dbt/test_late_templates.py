@@ -76,6 +76,7 @@ def test_a_broken_model_fails_alone_and_names_its_line(dbt):
         {
             "models/good.sql": "select 1 as n",
             "models/typo.sql": "select 1,\n from from",
+            "models/unknown.sql": "select {{ no_macro() }}",
             "models/unset.sql": "\n\nselect {{ var('day') }}",
             "models/raises.sql": "{{ stop() if execute }} select 1",
             "macros/m.sql": "-- A\n{% macro stop() %}\n{{ exceptions.raise_compiler_error('no') }}{% endmacro %}",

@@ -52,6 +52,11 @@ def test_what_would_change_a_result_is_refused_by_name(dbt, config, named):
     assert dbt.build("--exclude", "odd+").statuses == {"m": "built"}
 
 
+def test_a_macro_that_replaces_a_part_of_a_materialisation_is_refused(dbt):
+    dbt.write(ONE | {"macros/m.sql": "{% macro duckdb__create_view_as(r, sql) %}{% endmacro %}"})
+    assert "duckdb__create_view_as" in dbt.build(code=2).err
+
+
 def test_what_would_change_no_result_is_passed_over(dbt):
     properties = """
         semantic_models: [{name: s, model: ref('m')}]
@@ -62,6 +67,9 @@ def test_what_would_change_no_result_is_passed_over(dbt):
     unused = {
         "macros/m.sql": "{% materialization scd, default %} {% endmaterialization %}",
         "models/unread.sql": "{{ config(materialized='ephemeral') }} not SQL",
+        ".dbtignore": "# Drafts\nscratch/\n*_old.sql",
+        "models/scratch/a.sql": "{{",
+        "models/m_old.sql": "{{",
         "tests/of_nothing.sql": "from {{ ref('disabled') }}",
         "models/disabled.sql": "{{ config(enabled=false) }} {{ no_such_macro() }}",
     }
