@@ -18,6 +18,8 @@ def _by_name(node: Node, value: str) -> bool:
     if node.kind == "export" or node.kind == "source":
         return fnmatchcase(node.name, value) or node.name == value
     steps = value.split(".")
+    if node.name == "_".join(node.fqn[-2:]) and value in (node.fqn[-2], ".".join(node.fqn[-2:])):
+        return True  # A version of a model.
     return fnmatchcase(node.name, value) or any(
         len(steps) <= len(path) and all(map(fnmatchcase, path, steps))
         for path in (node.fqn, node.fqn[1:])
