@@ -1,12 +1,13 @@
 """build, run, test, seed and snapshot; and ls and compile, which choose nodes the same way."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, chdir, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 from duckflow.api.projects import Call, inspecting, load, renderer
@@ -20,6 +21,8 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Engine
 from duckflow.core.secrets import redact
 from duckflow.core.templates import Run
+from duckflow.core.trace import digest
+from duckflow.disk.atomic import write_atomically
 from duckflow.disk.digests import Digests
 from duckflow.engines.duckdb_engine import DuckDBEngine
 from duckflow.exports.registry import open_export
@@ -66,10 +69,24 @@ def build(call: Call, options: BuildOptions) -> Report:
         for node in report.nodes
         if node.kind != "test" and node.status not in ("unchanged", "skipped")
     )
+    report = replace(report, seconds=perf_counter() - start)
     with suppress(OSError):  # The build itself has gone well.
+        _remember(project, report)
         nodes = filter(None, (project.graph.nodes.get(node.name) for node in ran))
         _write_compiled(project, nodes, lambda node: wiring.renderer().rendered.get(node.key))
-    return replace(report, seconds=perf_counter() - start)
+    return report
+
+
+def last_build_file(project: LoadedProject) -> Path:
+    return project.target_dir / f"last-build-{digest(project.target.name)[:8]}.json"
+
+
+def _remember(project: LoadedProject, report: Report) -> None:
+    """For the documentation site, so without the problems: they quote data."""
+    shown = ("name", "kind", "status", "reason", "rows", "started", "seconds")
+    nodes = [{key: getattr(node, key) for key in shown} for node in report.nodes]
+    text = json.dumps({"finished": time(), "seconds": report.seconds, "nodes": nodes})
+    write_atomically(last_build_file(project), redact(text).encode())
 
 
 def request_for(project: LoadedProject, options: BuildOptions) -> Request:

@@ -15,7 +15,7 @@ from duckflow.project import loader
 from duckflow.project.inputs import find_root, is_project
 
 if TYPE_CHECKING:
-    from duckflow.core.protocols import Scripts
+    from duckflow.engines.visitor import Visitor
     from duckflow.project.late import LateRenderer
     from duckflow.project.nodes import Kinds
 
@@ -82,7 +82,7 @@ def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
 
 
 @contextmanager
-def inspecting(project: LoadedProject, call: Call) -> Iterator["Scripts"]:
+def inspecting(project: LoadedProject, call: Call) -> Iterator["Visitor"]:
     """The database as it is, read-only."""
     from duckflow.engines.visitor import Visitor
 

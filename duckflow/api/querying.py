@@ -4,6 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
+from typing import Any
 
 from duckflow.adhoc.formats import FORMATS, formatted
 from duckflow.adhoc.resolving import Resolver
@@ -12,12 +13,12 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place, suggest
 from duckflow.core.graph import Relation, SourceNode
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Source
+from duckflow.core.protocols import Queries, Source
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.templates import Run, Template
 from duckflow.engines.visitor import Visitor
 
-__all__ = ["FORMATS", "Console"]
+__all__ = ["FORMATS", "Console", "text_rows"]
 
 
 class Console:
@@ -128,6 +129,16 @@ class Console:
 
         digests = Digests(project.target_dir / "cache" / "digests")
         return open_source(node, Surroundings(project, digests, self._call.listener))
+
+
+def text_rows(queries: Queries, select: str, limit: int) -> dict[str, Any]:
+    """A query's first rows for a page. As text, because JavaScript would round the numbers."""
+    columns = [
+        {"name": column.name, "type": column.sql_type, "is_number": column.is_number}
+        for column in queries.columns(select)
+    ]
+    rows = queries.rows(f"select columns(*)::varchar from {subquery(select)} limit {limit + 1}")
+    return {"columns": columns, "rows": rows[:limit], "truncated": len(rows) > limit}
 
 
 def _scratch(stack: ExitStack) -> Path:

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from dataclasses import replace
 
 from duckflow.build import hooks, upkeep
 from duckflow.build.context import Context, Request, Wiring
@@ -59,6 +60,7 @@ class _Run:
                 wiring.listener.finished(outcome)
         wiring.listener.planned(len(busy))
         self._open_other_databases(busy)
+        self._start = time.perf_counter()
         run_jobs(jobs, self._work, context.request.threads, self._interrupt)
         return self._outcomes
 
@@ -87,6 +89,7 @@ class _Run:
         causes = list(blocked.values()) if context.request.fail_fast else []
         cause = min(causes + [blocked[key] for key in job.waits_for if key in blocked], default="")
         outcomes: dict[str, Outcome] = {}
+        started = time.perf_counter() - self._start
         if not cause and isinstance(job.node, ExportNode):
             outcomes = {job.node.key: run_export(context, job)}
         elif not cause:
@@ -97,5 +100,6 @@ class _Run:
         for node in self._nodes_of(job):
             skipped = Outcome(node.name, node.kind, "skipped", f"{cause} failed", place=node.place)
             if node.key not in self._outcomes:
-                self._outcomes[node.key] = outcomes.get(node.key, skipped)
-                context.wiring.listener.finished(self._outcomes[node.key])
+                outcome = replace(outcomes.get(node.key, skipped), started=started)
+                self._outcomes[node.key], started = outcome, started + outcome.seconds
+                context.wiring.listener.finished(outcome)

@@ -33,6 +33,8 @@ _COMMANDS = {
     "diff": "insight",
     "lineage": "insight",
     "profile": "insight",
+    "docs": "site",
+    "serve": "site",
     "query": "querying",
     "shell": "shell",
     "debug": "debug",

@@ -11,7 +11,7 @@ import click
 
 from duckflow.core.errors import Problem, counted
 from duckflow.core.outcome import Listener, Outcome, Report
-from duckflow.core.secrets import redact
+from duckflow.core.secrets import redact, redacted
 from duckflow.core.tables import printable
 
 if TYPE_CHECKING:
@@ -33,16 +33,7 @@ def _logs() -> "Logs | None":
 
 
 def as_json(value: object) -> str:
-    """Secrets are masked first: JSON's escapes would disguise them."""
-
-    def masked(item: object) -> object:
-        if isinstance(item, dict):
-            return {key: masked(each) for key, each in item.items()}
-        if isinstance(item, list | tuple):
-            return list(map(masked, item))
-        return redact(item) if isinstance(item, str) else item
-
-    return json.dumps(masked(value))
+    return json.dumps(redacted(value))
 
 
 def say(text: str) -> None:

@@ -23,6 +23,7 @@ class Outcome:
     place: Place | None = None
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
+    started: float = 0.0  # In seconds after the build's first node.
 
     def to_dict(self) -> dict[str, Any]:
         return {

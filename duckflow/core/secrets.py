@@ -5,6 +5,7 @@ The registry is process-wide on purpose: a secret is no less secret in another p
 
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import unquote
 
 MASK = "*****"
@@ -56,3 +57,12 @@ def redact(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
+
+
+def redacted(value: Any) -> Any:
+    """Nested data, before it becomes JSON, whose escapes would disguise a secret."""
+    if isinstance(value, dict):
+        return {key: redacted(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(redacted, value))
+    return redact(value) if isinstance(value, str) else value

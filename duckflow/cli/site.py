@@ -1,0 +1,55 @@
+"""docs and serve."""
+
+import os
+import secrets
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from duckflow.api.projects import Call
+from duckflow.cli.options import in_project
+from duckflow.cli.talk import safe, say
+from duckflow.core.errors import missing_extra
+from duckflow.core.outcome import Listener
+from duckflow.disk.atomic import write_atomically
+
+
+@click.command()
+@click.argument("action", required=False, type=click.Choice(["generate"]), expose_value=False)
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE",
+              help="[default: target/docs.html]")  # fmt: skip
+@click.option(
+    "--rows", type=click.IntRange(0), default=0, help="Show this many rows of each table."
+)
+@in_project
+def docs(call: Call, output: Path | None, rows: int) -> None:
+    """Write the project's documentation as one HTML file that works offline."""
+    from duckflow.api.documenting import site
+
+    output = output or call.required_root() / "target" / "docs.html"
+    write_atomically(output, site(call, rows).encode())
+    click.echo(safe(os.path.relpath(output)))
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True,
+              help="0 takes any free one.")  # fmt: skip
+@in_project
+def serve(call: Call, port: int) -> None:
+    """Serve the documentation, a SQL console and a REST interface on 127.0.0.1."""
+    try:
+        import uvicorn
+
+        from duckflow.server.app import create_app
+    except ModuleNotFoundError:
+        raise missing_extra("`duckflow serve`", "serve") from None
+    call = replace(call, project_dir=call.required_root(), listener=Listener())
+    with socket.create_server(("127.0.0.1", port)) as listening:
+        token, port = secrets.token_urlsafe(24), listening.getsockname()[1]
+        app = create_app(call, token, port)
+        click.echo(f"http://127.0.0.1:{port}/?token={token}")
+        say("Open that address; Ctrl-C stops. The REST interface is described at /openapi.json.")
+        # An access log would hold the token.
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listening])

@@ -1,0 +1,1 @@
+"""`duckflow serve`: the documentation site, a SQL console and a REST interface."""

@@ -1,0 +1,57 @@
+"""What a request may say. None has a place for a script, a variable or a path to write to."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_ROWS = 100_000
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Build(Request):
+    select: list[str] = []
+    exclude: list[str] = []
+    full_refresh: bool = False
+
+
+class Query(Request):
+    sql: str = Field(description="One SELECT, without Jinja.")
+    limit: int = Field(1000, ge=1, le=MAX_ROWS, description="A CSV download has every row.")
+
+
+class File(Request):
+    path: str = Field(description="Inside the project.")
+    delimiter: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model_dump(include={*File.model_fields} - {"path"}, exclude_none=True)
+
+
+class Partition(File):
+    partition_size: int = Field(100_000, ge=1)
+
+
+class Transform(File):
+    format: Literal["csv", "json", "parquet", "dynamodb"] = "csv"
+    segment_size: int | None = Field(None, ge=1)
+    select: list[str] = []
+    drop: list[str] = []
+
+
+class Search(File):
+    pattern: str
+    columns: list[str] = []
+    ignore_case: bool = False
+    regex: bool = False
+    limit: int = Field(1000, ge=1, le=MAX_ROWS)
+
+
+class View(File):
+    rows: str = Field("1-20", description="A range, counted from 1.")
