@@ -17,6 +17,7 @@ PAGES = [
     "rebuilding",
     "commands",
     "looking-ahead",
+    "site",
 ]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
