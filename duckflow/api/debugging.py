@@ -34,7 +34,7 @@ def debug(call: Call) -> Iterator[Trial]:
     for entry in target.attach:
         yield _tried(entry["alias"], entry["type"], partial(_connect, project, entry))
     for url in _buckets(project):
-        yield _tried(url, str(stores.store_of(url)), partial(_reach, target, url))
+        yield _tried(url, stores.store_of(url) or "", partial(_reach, target, url))
 
 
 def _tried(name: str, kind: str, trial: Callable[[], str]) -> Trial:
@@ -73,18 +73,22 @@ def _open_file(project: LoadedProject, path: str) -> str:
 
 
 def _buckets(project: LoadedProject) -> list[str]:
-    """Those that the project names. A store with none is tried by listing its buckets."""
+    """Those that the project names, or as much of each as its entry's `scope` covers.
+
+    An entry that nothing uses is tried too: with no scope, by listing the store's buckets.
+    """
     target = project.target
-    entries = target.options.get("filesystems") or ()
-    paths = [target.external_root]
-    paths += [f"{each['fs']}://{stores.scope_of(each)}" for each in entries if "scope" in each]
+    paths = [target.external_root, *(entry.get("bucket", "") for entry in target.attach)]
     for node in project.graph.nodes.values():
         given = node.config.get("path", [])
         paths += [given] if isinstance(given, str) else given
-    urls = {"/".join(path.split("/")[:3]) for path in paths if stores.store_of(path)}
-    used = set(map(stores.store_of, urls))
-    idle = (f"{each['fs']}://" for each in entries)
-    return sorted(urls | {url for url in idle if stores.store_of(url) not in {*used, None}})
+    urls, idle = set(), list(target.options.get("filesystems") or ())
+    for path in filter(stores.store_of, paths):
+        entry = stores.options_for(path, target) or {}
+        scheme, _, bucket = path.split("/")[:3]
+        urls.add(f"{scheme}//{stores.scope_of(entry).rstrip('/') or bucket}")
+        idle = [each for each in idle if each is not entry]
+    return sorted(urls | {f"{each['fs']}://{stores.scope_of(each).rstrip('/')}" for each in idle})
 
 
 def _reach(target: Target, url: str) -> str:

@@ -183,7 +183,11 @@ class Alchemy(SqlDatabase):
         found = (
             self.required(wanted.table, self._tables(wanted.table.schema)) if wanted.table else []
         )
-        result = self.execute(self.selection(wanted, found), stream_results=True)
+        # Unwrapped where it can be: not every database takes WITH or ORDER BY in a subquery.
+        sql = self.selection(wanted, found) if found or wanted.cursor else wanted.query
+        result = self.execute(sql, stream_results=True)
+        if not result.returns_rows:
+            raise DataError("its `query` gives no rows")
         found = found or [self.field_of_result(*each[:2]) for each in result.cursor.description]
         keep(batches_of(result.partitions(FETCH_ROWS), found))
         self.close()  # Whatever a query has changed is rolled back.

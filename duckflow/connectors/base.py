@@ -166,6 +166,9 @@ class Connector:
         """The columns by which the system itself replaces rows."""
         return ()
 
+    def can_mark(self, table: Table) -> bool:
+        return self.is_transactional
+
     def mark(self, table: Table) -> Mark:
         return {}
 

@@ -107,6 +107,14 @@ class Postgres(AdbcDatabase):
         _refuse_long(column.name)
         return postgres_types.field_of(column.name, postgres_types.native_type(column))
 
+    def can_mark(self, table: Table) -> bool:
+        """A role may be allowed to fill a table, and to make none."""
+        is_denied = self.rows(
+            f"select 1 from pg_namespace where nspname = {self.text(table.schema or '')} "
+            "and not has_schema_privilege(oid, 'create')"
+        )
+        return not is_denied or self.describe(table._replace(name=MARKS)) is not None
+
     def begin(self, table: Table) -> None:
         self.run("begin isolation level read committed")
         self.run(f"select pg_advisory_xact_lock(hashtext({self.text(self.name_of(table))}))")

@@ -126,7 +126,8 @@ class SqlDatabase(Connector):
                 self.load(delivery, table)
         if is_staged and (self.rolls_back_ddl or not delivery.is_new):
             self.unstage(delivery)
-        self._store_mark(table, delivery.mark)
+        if delivery.mark:
+            self._store_mark(table, delivery.mark)
         self.commit()
         if not self.rolls_back_ddl and delivery.is_new:  # A mark counts only once its table exists.
             self.create_filled(delivery)
@@ -190,7 +191,7 @@ class SqlDatabase(Connector):
         if delivery.is_new and table.schema:
             self.create_schema(table.schema)
         marks = table._replace(name=MARKS)
-        if self.describe(marks) is None:
+        if delivery.mark and self.describe(marks) is None:
             name, mark = Column("name", "VARCHAR"), Column("mark", "VARCHAR")
             fields = [self.field_for(name, True, {}), self.field_for(mark, False, {})]
             self.create_marks(marks, fields)
@@ -206,7 +207,7 @@ class SqlDatabase(Connector):
             raise DataError(
                 f"another build wrote {delivery.table.name} meanwhile", hint="Try again."
             )
-        return now == delivery.mark
+        return bool(now) and now == delivery.mark
 
     def _reshape(self, delivery: Delivery) -> None:
         table = delivery.table

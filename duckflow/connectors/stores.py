@@ -79,7 +79,12 @@ class Store:
         return re.sub(r"^([^/@]+)@[^/]*", r"\1", url.partition("://")[2]).rstrip("/")
 
     def check(self, url: str) -> None:
-        self._attempt(url, lambda: self._system.ls(self._key(url)))
+        def look() -> None:
+            # A folder that is not there is only empty.
+            with suppress(*[FileNotFoundError] * ("/" in self._key(url))):
+                self._system.ls(self._key(url))
+
+        self._attempt(url, look)
 
     def find(self, url: str) -> Stored | None:
         def look() -> Stored | None:
@@ -90,10 +95,10 @@ class Store:
 
         return self._attempt(url, look)
 
-    def listing(self, url: str) -> dict[str, Stored]:
-        """The objects below a folder, by their paths within it."""
+    def listing(self, url: str, stem: str = "") -> dict[str, Stored]:
+        """The objects below a folder whose paths within it start with `stem`, by those paths."""
         prefix = self._key(url) + "/"
-        found = self._attempt(url, lambda: self._system.find(prefix, detail=True))
+        found = self._attempt(url, lambda: self._system.find(prefix, detail=True, prefix=stem))
         return {
             name.removeprefix(prefix): _stored(each)
             for name, each in found.items()

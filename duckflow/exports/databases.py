@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from duckflow.connectors.base import Connector, Delivery, Table, Wanted
+from duckflow.connectors.base import Connector, Delivery, Mark, Table, Wanted
 from duckflow.connectors.fields import Field, encoded, fitted
 from duckflow.connectors.registry import attachment, connector_class, open_connector
-from duckflow.connectors.sql import choose
+from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.graph import ExportNode
@@ -64,9 +64,9 @@ class DatabaseExport:
             table = connector.locate(self._parts)
             if connector.describe(table) is None:
                 return "its table was removed"
-            if not connector.is_transactional or "delivery" not in state:
+            if not state.get("delivery"):
                 return ""
-            if connector.mark(table).get("sent", {}).get(self._sender) != state["delivery"]:
+            if self._last_in(connector.mark(table)) != state["delivery"]:
                 return "its table was replaced"
             is_whole = "rows" not in state or connector.holds(table, state["rows"])
             return "" if is_whole else "its table was altered"
@@ -80,6 +80,10 @@ class DatabaseExport:
     @property
     def _sender(self) -> str:
         return str(self._settings.get("name") or self._node.inputs[0])
+
+    def _last_in(self, mark: Mark) -> str:
+        """The id of this export's latest delivery."""
+        return str(mark.get("sent", {}).get(self._sender, ""))
 
     def exists(self, session: Session) -> bool:
         connector = self._connector
@@ -117,8 +121,15 @@ class DatabaseExport:
         made = self._match_columns(delivery, theirs or [], key)
         delivery.key = [delivery.fields[columns.index(column)] for column in key]
         delivery.select = fitted(self._shipment.select, columns, delivery.fields, connector.alias)
-        sent = {**before.get("sent", {}), self._sender: os.urandom(8).hex()}
-        delivery.mark = {"owner": vars(self._owner), "made": made, "sent": sent}
+        if connector.attempt(lambda: connector.can_mark(table)):
+            sent = {**before.get("sent", {}), self._sender: os.urandom(8).hex()}
+            delivery.mark = {"owner": vars(self._owner), "made": made, "sent": sent}
+        elif connector.is_transactional and mode == "append":
+            raise DataError(
+                f"`append` keeps what it has sent in {MARKS}, which this role may not create",
+                hint=f"Have it made beside {table.name}, with all rights for the role: "
+                f"create table {MARKS} (name text primary key, mark text)",
+            )
         return delivery
 
     def _match_columns(
@@ -165,7 +176,7 @@ class DatabaseExport:
             )
 
     def _deliver(self, session: Session, delivery: Delivery) -> Receipt:
-        connector, name = self._connector, delivery.mark["sent"][self._sender]
+        connector, name = self._connector, self._last_in(delivery.mark)
         sends_changes = delivery.mode == "append" or (connector.is_stream and self._mode == "merge")
         replaces_by_key = delivery.mode == "merge" or connector.replaces_by_key
         if replaces_by_key and delivery.key:
@@ -197,8 +208,7 @@ class DatabaseExport:
     def _unchanged(self, delivery: Delivery, ledger: Ledger, whole: str) -> Receipt:
         if self._mode == "merge":
             self._note_sent(delivery.session, ledger, whole, whole)
-        last = delivery.before.get("sent", {}).get(self._sender)
-        return Receipt(0, "unchanged", state={"delivery": last})
+        return Receipt(0, "unchanged", state={"delivery": self._last_in(delivery.before)})
 
     def _note_sent(self, session: Session, ledger: Ledger, whole: str, outgoing: str) -> None:
         """A merge compares with the last rows alone, so a value that comes back is sent again."""
@@ -213,9 +223,9 @@ class DatabaseExport:
         if "key" in self._settings and not connector.is_stream:
             by = rows.named_columns(self._settings, "key", columns)
         ledger = Ledger(session, f"{self._sender} -> {self._label}", by)
-        last = delivery.before.get("sent", {}).get(self._sender)
+        last = self._last_in(delivery.before)
         if connector.is_transactional and last and not ledger.return_to(last):
-            if by is columns:
+            if by is columns and not ledger.has_same_names():
                 rows.refuse_other_columns(ledger.basis(), by, "Give the export a `key`.")
             self._recount(session, ledger, delivery.table, by, last)
         elif delivery.is_new or not ledger.basis() or (connector.is_transactional and not last):

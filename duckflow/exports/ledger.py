@@ -30,6 +30,11 @@ class Ledger:
             return []
         return self._session.columns(f"from {self._table}")[0].name.split("\n")
 
+    def has_same_names(self) -> bool:
+        """Whatever their types and order."""
+        names = {each.rpartition('" ')[0] + '"' for each in self.basis()}
+        return names == {identifier(column.name) for column in self._by}
+
     def start(self) -> None:
         name = identifier("\n".join(column.definition for column in self._by))
         columns = f"NULL::uuid as {name}, 0 as serial, '' as delivery"

@@ -97,6 +97,8 @@ class DatabaseSource:
         if before.get("last") is not None:
             wanted = Wanted(cursor=Column(*before["cursor"]), since=before["last"])
         fetched = self._fetch(session, scratch, wanted)
+        if history.rows and not session.rows(f"from ({fetched}) limit 1"):
+            return history.continued(history.rows, None, None, before)
         cursor = self._cursor(session.columns(fetched))
         name = identifier(cursor.name)
         if wanted.cursor:
@@ -121,7 +123,7 @@ class DatabaseSource:
     def _cursor(self, columns: Sequence[Column]) -> Column:
         [cursor] = _named(self._node.config["cursor"], columns, "cursor")
         is_text = cursor.type == "VARCHAR" and self._connector.orders_text_by_bytes
-        if not (cursor.is_number or cursor.has_date or is_text):
+        if not (cursor.is_number or cursor.has_date or is_text or cursor.type == '"NULL"'):
             raise DataError(f"`cursor` is a number, a date or a timestamp, not {cursor.sql_type}")
         return cursor
 

@@ -62,7 +62,7 @@ class History:
             return old
         if old.type.startswith("DECIMAL(38,") and column.type.startswith("DECIMAL(38,"):
             return max(old, column, key=lambda each: (each.digits or (0, 0))[1])
-        return widen(old, column) or column
+        return widen(old, column) or (old if old.type == "VARCHAR" else column)
 
     def _is_empty(self, select: str, column: Column) -> bool:
         filled = f"from {subquery(select)} where {identifier(column.name)} is not null limit 1"

@@ -35,7 +35,7 @@ def find_objects(store: Store, pattern: str, format: str | None) -> dict[InputFi
     base = "/".join(parts[:fixed])
     if fixed < 3:
         raise ProjectError(f'"{pattern}" has a pattern in the place of its bucket')
-    listing = store.listing(base)
+    listing = store.listing(base, re.split(r"[*?[]", "/".join(parts[fixed:]))[0])
     names = sorted(listing.keys() - _unpublished(store, base))
     if parts[fixed:]:
         wanted = _regex("/".join(parts[fixed:]))

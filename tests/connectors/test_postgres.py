@@ -199,3 +199,13 @@ def test_the_password_from_the_environment_is_stored_nowhere(db):
     run = db.project.build(env={"CRM_URL": db.entry["path"]})
     assert PASSWORD in db.entry["path"]
     assert_no_secret(db.project, run)
+
+
+def test_a_role_that_may_only_fill_the_table(db):
+    db.sql(f"create table {db.name} (id int, v text); create user {db.name} password '{PASSWORD}'")
+    db.sql(f"grant select, insert, delete on {db.name} to {db.name}")
+    db.attach({**db.entry, "path": db.entry["path"].replace("tester", db.name)})
+    db.export(pairs((1, "a")))
+    assert db.project.build().ran == {}
+    assert "may not create" in db.export(pairs((2, "b")), code=1, mode="append").err
+    assert db.rows() == [(1, "a")]

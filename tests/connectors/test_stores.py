@@ -68,6 +68,7 @@ def test_only_changed_objects_are_fetched(lake):
     assert project.rows("select distinct id, day from raw.t order by 1") == [(1, 1), (3, 2)]
     lake.put("in/day=2/b.csv", b"id\n3,4\n")
     assert f"{lake.url}/in/day=2/b.csv:2" in project.build(code=1).err
+    assert project.rows(f"select count(*) from '{lake.url}/in/day=1/a*.csv'") == [(100_000,)]
     assert "no object matches" in project.run("query", f"from '{lake.url}/no.csv'", code=1).err
 
 
@@ -199,6 +200,7 @@ def test_wrong_credentials_are_final_and_a_scope_picks_the_right_ones(lake):
     entries = [wrong, {"scope": lake.url, **lake.store.options}, anonymous]
     lake.project.write(profile(filesystems=[{"fs": "s3", **each} for each in entries])).build()
     assert lake.project.rows(f"from 's3://public/{lake.key}.csv'") == [(7,)]
+    assert f"ok     {lake.url} (s3)" in lake.project.run("debug", code=1).out
 
 
 @pytest.mark.parametrize("lake", ["azure"], indirect=True)
