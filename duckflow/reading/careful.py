@@ -67,15 +67,17 @@ def read_carefully(
     for styles, tables in _by_style(queries, group, fields).items():
         casts = [cast(f.value, f.source, f.target, s) for f, s in zip(fields, styles, strict=True)]
         judged, files = _judged(tables, fields, casts), tuple(table.file for table in tables)
+        brief = _judged(tables, fields, casts, with_record=False)  # It reads no other columns.
         if tables[0].scan.is_text or tables[0].scan.defect != "NULL":
             # Converting text is the costly step, so it is done once and kept.
             kept = scratch_twin(replace(files[0], folders=()), scratch).path
             queries.rows(f"copy ({judged}) to {literal(kept)} (format parquet)")
             judged = f"select * from read_parquet({file_list([kept])}, hive_partitioning=false)"
+            brief = judged
             files = tuple(replace(file, lasting=False) for file in files)
         good, all_good = {file.label: 0 for file in files}, True
         for index, read, bad in queries.rows(
-            f"select _file, count(*), count(_fault) from ({judged}) group by all order by 1"
+            f"select _file, count(*), count(_fault) from ({brief}) group by all order by 1"
         ):
             good[files[index].label] += read - bad
             if bad:
@@ -86,16 +88,21 @@ def read_carefully(
             f"v{index}::{column.sql_type} as {identifier(column.name)}"
             for index, column in enumerate(columns)
         )
-        select = f"select {', '.join(items)} from ({judged})"
+        select = f"select {', '.join(items)} from ({brief})"
         select += "" if all_good else " where _fault is null"
         yield Part(files, select, sum(good.values()), is_csv=False), good
 
 
-def _judged(tables: Sequence[RawTable], fields: Sequence[_Field], casts: Sequence[Cast]) -> str:
+def _judged(
+    tables: Sequence[RawTable],
+    fields: Sequence[_Field],
+    casts: Sequence[Cast],
+    with_record: bool = True,
+) -> str:
     """Each record's values as v0, v1, ..., and its `_fault`, which is NULL in a good one."""
     first = tables[0]
     members = (f"{literal(column.name)}, c{index}" for index, column in enumerate(first.columns))
-    record = "''" if first.locate else f"json_object({', '.join(members)})"
+    record = "''" if first.locate or not with_record else f"json_object({', '.join(members)})"
 
     def fault(index: int, text: str) -> str:
         return f"json_array({index}, {text}, {record}::varchar)::varchar"
