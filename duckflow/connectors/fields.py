@@ -88,17 +88,17 @@ def fitted(select: str, columns: Sequence[Column], fields: Sequence[Field], wher
         target = field.column
         if target.type == ANY_TYPE or (target.type == ANY_NUMBER and source.is_number):
             result = value
-        elif target.type == "JSON" and is_nested(source):
+        elif target.type in ("JSON", "VARCHAR") and is_nested(source):
             if "BLOB" in source.sql_type:  # JSON would get DuckDB's own escapes.
                 raise no_such_type(source, where)
-            result = f"to_json({value})"
+            result = f"to_json({value})::{target.type}"
         else:
             if target.type == ANY_NUMBER:
                 target = replace(target, type="DECIMAL(38,18)")
             converted = cast(value, source, target, _MACHINE_WRITTEN)
             result = converted.value
             refusals += [converted.refused] if converted.can_refuse else []
-        if target.type == "JSON" and source.type != "VARCHAR":
+        if result.startswith("to_json("):
             refusals.append(f"regexp_matches({outside_strings(result)}, '(?i)nan|inf')")
         refusals.append(fill(field.unfit, f"({result})"))
         if refused := either(*refusals):

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from duckflow.connectors.base import Connector, Delivery, Mark, Table, Wanted
+from duckflow.connectors.base import Connector, Delivery, Mark, Wanted
 from duckflow.connectors.fields import Field, encoded, fitted
 from duckflow.connectors.registry import attachment, connector_class, open_connector
 from duckflow.connectors.sql import MARKS, choose
@@ -227,7 +227,7 @@ class DatabaseExport:
         if connector.is_transactional and last and not ledger.return_to(last):
             if by is columns and not ledger.has_same_names():
                 rows.refuse_other_columns(ledger.basis(), by, "Give the export a `key`.")
-            self._recount(session, ledger, delivery.table, by, last)
+            self._recount(session, ledger, delivery, by, last)
         elif delivery.is_new or not ledger.basis() or (connector.is_transactional and not last):
             ledger.start()
         elif not connector.is_transactional:
@@ -241,16 +241,28 @@ class DatabaseExport:
         return ledger, count
 
     def _recount(
-        self, session: Session, ledger: Ledger, table: Table, by: Sequence[Column], last: str
+        self, session: Session, ledger: Ledger, delivery: Delivery, by: Sequence[Column], last: str
     ) -> None:
         """The warehouse is not the one that wrote the table, so its rows count as those sent."""
         from duckflow.connectors.reading import fetch_rows
 
         with TemporaryDirectory(prefix="duckflow-") as folder, session.transaction():
-            held = fetch_rows(self._connector, Wanted(table), session, Path(folder, "rows"))
-            items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in by)
+            held = fetch_rows(
+                self._connector, Wanted(delivery.table), session, Path(folder, "rows")
+            )
+            items = (f"{_as_sent(c, delivery.select)} as {identifier(c.name)}" for c in by)
             ledger.start()
-            ledger.add(f"select {', '.join(items)} from {subquery(held)}", last)
+            ledger.add(f"select {', '.join(items)} from {subquery(held)} as held", last)
+
+
+def _as_sent(column: Column, select: str) -> str:
+    """A value that the table holds. Databases respell JSON, so it takes the model's spelling."""
+    name = identifier(column.name)
+    held = f"held.{name}::{column.sql_type}"
+    if column.type != "JSON":
+        return held
+    is_same = f"json_normalize(own.{name}) = json_normalize({held})"
+    return f"coalesce((select min(own.{name}) from ({select}) as own where {is_same}), {held})"
 
 
 def _write(connector: Connector, delivery: Delivery) -> None:

@@ -34,8 +34,9 @@ def test_values_and_types_survive_the_round_trip(db):
     db.reader.write(sources(back={"table": db.table})).build()
     sent, back = db.project.types("m"), db.reader.types("raw.back")
     assert {name for name in values if back[name] != sent[name]} <= RETYPED[kind]
+    as_json = {"doc", "items", "parts"}
     items = ", ".join(
-        f"json({name})" if sent[name] == "JSON" else f"{name}::{sent[name]}::varchar"
+        f"json_normalize({name}::json)" if name in as_json else f"{name}::{sent[name]}::varchar"
         for name in sent
     )
     query = f"select {items} from {{}} order by id"
