@@ -180,17 +180,9 @@ class BigQuery(SqlDatabase):
             with suppress(exceptions.GoogleAPIError, OSError):  # It expires by itself.
                 self.client.delete_table(self._id(stage), not_found_ok=True, **_NO_RETRY)
 
-    def same_key(self, delivery: Delivery) -> str:
+    def same_or_null(self, old: str, new: str) -> str:
         """It joins on nothing but an equality."""
-        if not delivery.null_keys:
-            return super().same_key(delivery)
-        texts = (
-            "coalesce(to_json_string({}." + self.quote(f.name) + "), 'null')" for f in delivery.key
-        )
-        return " and ".join(
-            f"{text.replace('{}', 'old_rows', 1)} = {text.replace('{}', 'new_rows', 1)}"
-            for text in texts
-        )
+        return " = ".join(f"coalesce(to_json_string({each}), 'null')" for each in (old, new))
 
 
 def _schema_field(column: Column) -> Any:

@@ -218,9 +218,8 @@ class MySql(Alchemy):
         for _, _, message in self.rows("show warnings limit 1"):
             raise DataError(f"{self.alias} cannot hold a value unchanged: {message}")
 
-    def same_key(self, delivery: Delivery) -> str:
-        names = (self.quote(field.name) for field in delivery.key)
-        return " and ".join(f"old_rows.{name} <=> new_rows.{name}" for name in names)
+    def same_or_null(self, old: str, new: str) -> str:
+        return f"{old} <=> {new}"
 
     def update(self, table: str, new: str, names: Sequence[str], same_key: str) -> str:
         changes = ", ".join(f"old_rows.{name} = new_rows.{name}" for name in names)

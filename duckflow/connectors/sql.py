@@ -6,7 +6,7 @@ views, and readers see the old rows until they see the new. The same transaction
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from typing import Any, ClassVar
 
@@ -167,14 +167,8 @@ class SqlDatabase(Connector):
         """The table has no rows by now."""
         raise NotImplementedError
 
-    def same_key(self, delivery: Delivery) -> str:
-        """Plain equality wherever it will do: few databases can hash the other."""
-        pairs = [
-            (f"old_rows.{n}", f"new_rows.{n}") for n in (self.quote(f.name) for f in delivery.key)
-        ]
-        if delivery.null_keys:
-            return " and ".join(f"({a} = {b} or ({a} is null and {b} is null))" for a, b in pairs)
-        return " and ".join(f"{a} = {b}" for a, b in pairs)
+    def same_or_null(self, old: str, new: str) -> str:
+        return f"({old} = {new} or ({old} is null and {new} is null))"
 
     def update(self, table: str, new: str, names: Sequence[str], same_key: str) -> str:
         changes = ", ".join(f"{name} = new_rows.{name}" for name in names)
@@ -235,16 +229,28 @@ class SqlDatabase(Connector):
                 )
 
     def unstage(self, delivery: Delivery) -> None:
-        table, new = self.name_of(delivery.table), f"({self.staged_rows(delivery.fields)}) new_rows"
-        names = [self.quote(field.name) for field in delivery.fields]
-        insert = f"{self.insert_into(table, names)} select new_rows.* from {new}"
-        if delivery.mode == "merge" and not delivery.is_new:
-            same_key = self.same_key(delivery)
-            others = [self.quote(f.name) for f in delivery.fields if f not in delivery.key]
+        table, staged = self.name_of(delivery.table), self.staged_rows(delivery.fields)
+        insert = self.insert_into(table, [self.quote(field.name) for field in delivery.fields])
+        if delivery.mode != "merge" or delivery.is_new:
+            self.run(f"{insert} {staged}")
+            return
+        others = [self.quote(field.name) for field in delivery.fields if field not in delivery.key]
+        for which, same_key in self._matches(delivery):
+            new = f"({staged} where {which}) new_rows"
             if others:
                 self.run(self.update(table, new, others, same_key))
-            insert += f" {self.unmatched(table, same_key)}"
-        self.run(insert)
+            self.run(f"{insert} select new_rows.* from {new} {self.unmatched(table, same_key)}")
+
+    def _matches(self, delivery: Delivery) -> Iterator[tuple[str, str]]:
+        """Which staged rows, and how they find their old ones. Those with a NULL in their key go
+        by themselves, since few databases can hash anything but plain equality."""
+        key = [self.quote(field.name) for field in delivery.key]
+        has_null = " or ".join(f"{name} is null" for name in key)
+        yield f"not ({has_null})", " and ".join(f"old_rows.{n} = new_rows.{n}" for n in key)
+        if delivery.null_keys:
+            same = (self.same_or_null(f"old_rows.{name}", f"new_rows.{name}") for name in key)
+            old_has_null = " or ".join(f"old_rows.{name} is null" for name in key)
+            yield has_null, f"({old_has_null}) and {' and '.join(same)}"
 
     def unmatched(self, table: str, same_key: str) -> str:
         return f"where not exists (select 1 from {table} old_rows where {same_key})"

@@ -182,9 +182,8 @@ class Sqlite(AdbcDatabase):
         key = ", ".join(self.quote(field.name) for field in delivery.key)
         self.run(f"create index temp.{STAGE}_key on {STAGE} ({key})")
 
-    def same_key(self, delivery: Delivery) -> str:
-        names = (self.quote(field.name) for field in delivery.key)
-        return " and ".join(f"old_rows.{name} is new_rows.{name}" for name in names)
+    def same_or_null(self, old: str, new: str) -> str:
+        return f"{old} is {new}"
 
     def unmatched(self, table: str, same_key: str) -> str:
         """A join gets an automatic index; a subquery would scan the table for each row."""
