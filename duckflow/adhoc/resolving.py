@@ -76,7 +76,9 @@ class Resolver:
         if node.key not in self._known:
             trace = self.traces([node.key]).get(node.key)
             fresh = None
-            if isinstance(node, SourceNode) and (node.kind == "source" or not trace):
+            if node.kind == "source" and (location := node.config.get("external_location")):
+                fresh = self._view(self.resolve(f"from {location}"))
+            elif isinstance(node, SourceNode) and (node.kind == "source" or not trace):
                 fresh = self._afresh(node, trace)
             elif trace and trace.is_view and self._reads_files(node):
                 select = trace.state.get("select", trace.sql)

@@ -24,7 +24,8 @@ from duckflow.templating.macros import BUILT_IN, OWN_NAME, Macro, Macros
 from duckflow.templating.relations import RelationValue
 
 _UNDEFINED = re.compile(r"'(\w+)' is undefined")
-_LINE_IN_FILE = re.compile(r"(.*)#(\d+)")  # How a compiled block says where it begins.
+_LINE_IN_FILE = re.compile(r"(.*)#(\d+)")  # How a compiled macro says where it begins.
+_OWN_TEXT = "<template>"  # Not its place, so that equal texts are compiled once.
 _USES = ("__getattr__", "__getitem__", "__call__")
 _current = threading.local()
 
@@ -131,7 +132,7 @@ class Jinja:
         template = scope.template
         try:
             try:
-                return self._template(text, template.place, template.package).render()
+                return self._template(text, _OWN_TEXT, template.package).render()
             except helpers.Return as early:
                 [value] = early.args
                 return str(value) if isinstance(value, jinja2.Undefined) else value
@@ -145,13 +146,10 @@ class Jinja:
     def undefined(self, name: str) -> Any:
         return self._lenient.undefined(name=name)
 
-    def _template(self, text: str, place: Place, package: str) -> jinja2.Template:
+    def _template(self, text: str, label: str, package: str) -> jinja2.Template:
         """dbt lets a name be undefined, and packages rely on that."""
         is_own = not self._is_dbt and package in ("", self.macros.root)
-        environment, label = (
-            self._strict if is_own else self._lenient,
-            f"{place.file}#{place.line or 1}",
-        )
+        environment = self._strict if is_own else self._lenient
         code = self._memo.get(
             ("jinja", text, label, is_own, sys.version, jinja2.__version__),
             lambda: marshal.dumps(environment.compile(text, label, label)),
@@ -206,7 +204,9 @@ class Jinja:
     def _call(self, macro: Macro, /, *arguments: Any, **keywords: Any) -> Any:
         key = macro.package, macro.name
         if key not in self._compiled:
-            template = self._template(macro.text, macro.place, macro.package)
+            template = self._template(
+                macro.text, f"{macro.place.file}#{macro.place.line}", macro.package
+            )
             context = template.new_context()
             list(template.root_render_func(context))
             self._compiled[key] = context.vars[OWN_NAME]
@@ -220,8 +220,11 @@ class Jinja:
         frames = [(f.filename, f.lineno or 1) for f in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, jinja2.TemplateSyntaxError):
             frames.append((error.filename or "", error.lineno))
+        own = place
         for label, line in frames:
-            if start := _LINE_IN_FILE.fullmatch(label):
+            if label == _OWN_TEXT:
+                place = Place(own.file, (own.line or 1) + line - 1)
+            elif start := _LINE_IN_FILE.fullmatch(label):
                 place = Place(start[1], int(start[2]) + line - 1)
         if isinstance(error, DuckflowError):
             return (ProjectError if error.exit_code == 2 else DuckflowError)(error.located(place))

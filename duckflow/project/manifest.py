@@ -23,8 +23,13 @@ _TEST_STATUSES = {"failed": "fail", "warned": "warn", "skipped": "skipped"}
 
 
 def unique_id(node: Node) -> str:
-    is_version = node.kind == "model" and node.name == "_".join(node.fqn[-2:])
-    return ".".join((node.kind, node.fqn[0], *(node.fqn[-2:] if is_version else [node.name])))
+    return ".".join(
+        (node.kind, node.fqn[0], *(node.fqn[-2:] if _is_version(node) else [node.name]))
+    )
+
+
+def _is_version(node: Node) -> bool:
+    return node.kind == "model" and node.name == "_".join(node.fqn[-2:])
 
 
 def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
@@ -52,6 +57,8 @@ def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
             "enforced": False,
             **(config.get("contract") or {}),
         }
+        if _is_version(node):
+            found |= {"name": node.fqn[-2], "version": node.fqn[-1].removeprefix("v")}
         found["language"] = "python" if node.place.file.endswith(".py") else "sql"
     if node.place.file.endswith((".sql", ".py")):
         found["raw_code"] = (project.root / node.place.file).read_text("utf-8-sig").strip()

@@ -120,6 +120,8 @@ class DbtSeed:
             column: Column = queries.columns(f"select null::{sql_type}")[0]
         except EngineError as error:
             raise DataError(f"`column_types` of {name}: {error}") from None
+        if column.type == "VARCHAR":
+            return
         cast, written = f"try_cast(v as {sql_type})", "try_cast(v as double)"
         # What printing a float has added is no loss.
         rounds = (

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.graph import OWN_SCHEMA, SourceNode
+from duckflow.core.graph import SourceNode
 from duckflow.core.outcome import Listener
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
@@ -52,7 +52,7 @@ def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
         from duckflow.sources.dbt_seeds import DbtSeed
 
         return DbtSeed(node, surroundings)
-    is_quoted_path = node.ref.schema == OWN_SCHEMA and "path" in node.config
+    is_quoted_path = node.kind == "source" and len(node.fqn) < 3 and "path" in node.config
     if surroundings.project.is_dbt and is_quoted_path:
         from duckflow.sources.dbt_paths import DbtPath
 

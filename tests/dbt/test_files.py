@@ -1,7 +1,14 @@
 """Seeds, `external_location` and the `external` materialisation."""
 
+import csv
+import io
+from decimal import Decimal
+
 import duckdb
 import pytest
+from harness import Folder
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 EXTERNAL = "{{ config(materialized='external', %s) }} from {{ ref('s') }}"
 
@@ -49,6 +56,17 @@ def test_a_bad_seed_names_its_line_and_leaves_the_last_table(dbt, text, message)
     assert dbt.rows("from s") == [(7, 8)]
 
 
+@settings(max_examples=25)
+@given(st.lists(st.text('0019.-+e ,"\r\nx', min_size=1, max_size=24), min_size=1, max_size=3))
+def test_no_seed_value_is_altered(tmp_path_factory, values):
+    text = io.StringIO()
+    csv.writer(text).writerows([("n", "v"), *enumerate(values)])
+    project = Folder(tmp_path_factory.mktemp("seed"))
+    project.write({"dbt_project.yml": "name: p", "seeds/s.csv": text.getvalue().encode()}).build()
+    read = str if project.types("s")["v"] == "VARCHAR" else Decimal
+    assert [read(v) for _, v in project.texts("s")] == [read(each) for each in values]
+
+
 def test_a_declared_scale_rounds_and_says_so(dbt):
     settings = "name: p\nseeds: {+column_types: {a: 'numeric(4,1)'}}"
     run = dbt.write({"dbt_project.yml": settings, "seeds/s.csv": "a\n1.26\n"}).build()
@@ -61,6 +79,7 @@ def test_an_external_location_is_read_exactly_and_followed(dbt):
     model = "{{ config(materialized='table') }} from {{ source('f', 'a') }}"
     dbt.write({"models/s.yml": source, "models/m.sql": model, "a.csv": "id,v\n1,1.5\n"}).build()
     assert dbt.types("m") == {"id": "BIGINT", "v": "DOUBLE"}
+    assert dbt.types("f.a") == dbt.types("m")
     assert dbt.build().ran == {}
     dbt.write({"a.csv": "id,v\n1,'tis\n2,x\n3,dogs'\n"}).build()
     assert dbt.rows("from m") == [(1, "'tis"), (2, "x"), (3, "dogs'")]

@@ -1,6 +1,7 @@
 """Profiles, what is refused, and the commands that only dbt users call."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -150,3 +151,14 @@ def test_flags_that_scripts_pass(dbt):
     assert set(dbt.build("-s", "m", "--indirect-selection", "cautious").nodes) == {"m"}
     assert set(dbt.build("-s", "m").nodes) == {"m", "t"}
     assert dbt.run("list", "-s", "resource_type:seed").out == "s\n"
+
+
+def test_a_build_with_nothing_to_do_loads_no_heavy_module(dbt):
+    model = "select {{ run_query('select 1')[0][0] if execute }} as n"
+    dbt.write({"models/m.sql": model, "seeds/s.csv": "n\n1\n"})
+    time.sleep(0.05)  # A file that has only just changed is not trusted to be as it was.
+    dbt.build()
+    said = dbt.spawn("build", env={"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1]
+    imported = {line.rpartition(" ")[2] for line in said.splitlines()}
+    assert "2 unchanged" in said
+    assert imported & {"click", "duckdb", "jinja2", "yaml"} == {"click"}
