@@ -48,6 +48,10 @@ class Resolver:
             elif node and not self._is_temporary(mention):
                 ref = self._current(node)
                 replacements[mention] = ref.sql
+            elif (name := mention.file_name) and (
+                len(mention.parts) == 1 or (self.project.root / name).exists()
+            ):
+                replacements[mention] = self._unlisted("path", name).sql
         for mention in facts.files if Path.cwd() != self.project.root else ():
             if "://" not in mention.parts[0]:  # DuckDB would look in the working directory first.
                 replacements[mention] = literal(self.project.root / expanduser(mention.parts[0]))

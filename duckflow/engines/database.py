@@ -41,7 +41,7 @@ class Database:
         self.writable: set[str] = set()
         self.relations: dict[_Name, RelationKind] = {}
         self.schemas = {self.name_of(Ref(schema, "")) for schema in ("main", OWN_SCHEMA)}
-        self.changed = self.made_views = False
+        self.changed = self.made_views = self.rolled_back = False
         try:
             self._prepare(Cursor(self._connection))
         except BaseException:
@@ -152,6 +152,9 @@ class Database:
                     self._connection.close()
                     self._connection = self._reopen()
                 Cursor(self._connection).execute(f"{state.COMPACT}; checkpoint")
+            elif self.rolled_back:  # Give back the space of what was written in vain.
+                with suppress(duckdb.Error):
+                    self._connection.execute("checkpoint")
         finally:
             self._connection.close()
         if self._copy:
@@ -197,6 +200,7 @@ class DuckDBSession(Cursor):
         except BaseException:
             with suppress(duckdb.Error):
                 self.connection.execute("rollback")
+            database.rolled_back = True
             raise
         else:
             database.changed = True

@@ -21,6 +21,7 @@ PURE_TABLE_FUNCTIONS = frozenset(
 )
 _PART = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|(?:[\w$]|[^\0-\x7f])+)"""
 _NAME = re.compile(rf"(?:{_PART}\s*:\s*)?({_PART}(?:\s*\.\s*{_PART})*)")
+_FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson", ".gz", ".zst", ".xlsx")
 _TAKE_A_TABLE_NAME = ("query_table", "histogram", "histogram_values")
 
 
@@ -31,6 +32,12 @@ class Mention(NamedTuple):
     start: int
     end: int  # Equal to `start` where the text cannot be replaced, as inside query('...').
     aliased: bool = True
+
+    @property
+    def file_name(self) -> str | None:
+        """The file that DuckDB would read, with its guessing, if there were no such table."""
+        name = ".".join(self.parts)
+        return name if name.lower().endswith(_FILE_SUFFIXES) and self.end > self.start else None
 
 
 @dataclass

@@ -20,7 +20,6 @@ from duckflow.project.inputs import Inputs
 _ENDING = re.compile(r"(?:;(?:\s|--[^\n]*|/\*(?:[^*]|\*(?!/))*\*/)*+)++\Z")
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "temp")
 _SYSTEM_PREFIXES = ("duckdb_", "sqlite_", "pg_", "pragma_")
-_FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson", ".gz", ".zst", ".xlsx")
 QUARANTINE = "__quarantine"
 
 
@@ -69,7 +68,7 @@ class Linker:
                 keys.append(node.key)
                 if not _finds(mention.parts, ref, own, self.target.database):
                     replacements[mention] = ref.sql
-            elif len(mention.parts) == 1 and mention.parts[0].lower().endswith(_FILE_SUFFIXES):
+            elif len(mention.parts) == 1 and mention.file_name:
                 paths.append(mention)
             else:
                 untracked = f"it reads {'.'.join(mention.parts)}, a foreign table"

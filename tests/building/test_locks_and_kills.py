@@ -1,5 +1,6 @@
 """Real processes: other programs that hold the database, and builds that are stopped."""
 
+import os
 import random
 import signal
 import subprocess
@@ -144,7 +145,7 @@ def test_after_kills_at_random_moments_everything_is_whole(project):
 
     add_file(0)
     project.build()
-    rng, kills = random.Random(1), 12
+    rng, kills = random.Random(1), int(os.environ.get("DUCKFLOW_TEST_KILLS", 12))
     for number in range(1, kills + 1):
         add_file(number)
         with running(project.spawn("build")) as build:

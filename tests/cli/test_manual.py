@@ -18,6 +18,7 @@ PAGES = [
     "commands",
     "looking-ahead",
     "site",
+    "tutorial",
 ]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

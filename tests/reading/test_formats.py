@@ -244,6 +244,12 @@ def test_bad_cells_are_told_by_their_row(project):
     assert project.rows("select line from raw.t__quarantine") == [(4,), (5,)]
 
 
+@pytest.mark.parametrize("name", ['"t.csv"', "t.csv"])
+def test_a_file_named_like_a_table_is_not_left_to_duckdbs_guessing(project, name):
+    project.write({"t.csv": "id,name\n1,Ann\n2,Bob\n3,Smith, John\n"})
+    assert "t.csv:4" in project.run("query", f"from {name}", code=1).err
+
+
 def test_seeds_and_quoted_paths_use_the_same_reader(project):
     text = "Zips\n\nzip;price\n01067;1,50\n"
     project.write(
