@@ -6,7 +6,9 @@ types that must stay text have TEXT in their declared names, and reading trusts 
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ import pyarrow as pa
 
 from duckflow.connectors import fields
 from duckflow.connectors.adbc import AdbcDatabase
-from duckflow.connectors.base import Delivery, Keep, Table, Wanted
+from duckflow.connectors.base import Delivery, Keep, T, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
 from duckflow.connectors.sql import STAGE, choose, day_before
@@ -43,6 +45,8 @@ _ANY_AS_TEXT = (
     "else cast({} as text) end"
 )
 _SMALL = "{} between -9e15 and 9e15"  # Such an integer is exact as a REAL.
+# A reader and a writer of one file shut each other out, for longer than either would wait.
+_TURNS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class _Mixed(Exception):
@@ -64,6 +68,10 @@ class Sqlite(AdbcDatabase):
             raise DataError(f"{self.alias}: there is no file {self.path}")
         mode = "rwc" if self._may_create else "ro" if self.entry.get("read_only") else "rw"
         return adbc_driver_sqlite.connect(f"{self._file.absolute().as_uri()}?mode={mode}")
+
+    def attempt(self, action: Callable[[], T], patient: bool = True) -> T:
+        with _TURNS[os.path.realpath(self._file)]:
+            return super().attempt(action, patient)
 
     def set_up(self) -> None:
         self.rows("pragma busy_timeout = 5000")

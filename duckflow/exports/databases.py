@@ -17,6 +17,7 @@ from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.graph import ExportNode
+from duckflow.core.keys import named_columns, refuse_repeated_keys
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import identifier, name_parts, subquery
@@ -114,7 +115,7 @@ class DatabaseExport:
         if before:
             remedy = "Attach another database in this target, or drop the table."
             self._owner.claim(Owner(**before["owner"]), self._label, remedy)
-        key = rows.named_columns({"key": own_key} if own_key else self._settings, "key", columns)
+        key = named_columns({"key": own_key} if own_key else self._settings, "key", columns)
         mode: Any = "overwrite" if self._mode in ("error", "ignore") else self._mode
         delivery = Delivery(table, mode, [], session, "", self._settings, before=before)
         delivery.is_new = theirs is None
@@ -181,7 +182,7 @@ class DatabaseExport:
         replaces_by_key = delivery.mode == "merge" or connector.replaces_by_key
         if replaces_by_key and delivery.key:
             key = [field.column for field in delivery.key]
-            rows.refuse_repeated_keys(session, delivery.select, key)
+            refuse_repeated_keys(session, delivery.select, key)
             nulls = " or ".join(f"{identifier(column.name)} is null" for column in key)
             delivery.null_keys = bool(
                 session.rows(f"from ({delivery.select}) where {nulls} limit 1")
@@ -221,7 +222,7 @@ class DatabaseExport:
         connector, columns = self._connector, session.columns(delivery.select)
         by = columns
         if "key" in self._settings and not connector.is_stream:
-            by = rows.named_columns(self._settings, "key", columns)
+            by = named_columns(self._settings, "key", columns)
         ledger = Ledger(session, f"{self._sender} -> {self._label}", by)
         last = self._last_in(delivery.before)
         if connector.is_transactional and last and not ledger.return_to(last):

@@ -8,6 +8,7 @@ from typing import Any
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
 from duckflow.core.graph import ExportNode
+from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
@@ -65,7 +66,7 @@ class FileExport:
 
     def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
         columns, self._live = shipment.columns, self._site.live()
-        self._keys = rows.named_columns(self._settings, "partition_by", columns)
+        self._keys = named_columns(self._settings, "partition_by", columns)
         if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
             raise DataError("`partition_by` takes plain columns, and must leave one for the files")
         self._new.columns = [column.definition for column in columns]
@@ -114,17 +115,17 @@ class FileExport:
 
     def _merge(self, session: Session, shipment: Shipment) -> None:
         select, columns = shipment.select, shipment.columns
-        key = rows.named_columns(self._settings, "key", columns)
-        rows.refuse_repeated_keys(session, select, key)
+        key = named_columns(self._settings, "key", columns)
+        refuse_repeated_keys(session, select, key)
         if old := self._published_rows(columns):
             kept = f"select * from ({old}) as old anti join {subquery(select)} as new"
-            select = union_all([f"{kept} on {rows.same_key(key, 'old', 'new')}", select])
+            select = union_all([f"{kept} on {same_key(key, 'old', 'new')}", select])
         session.execute(f"create or replace temp table {_OUTGOING} as {subquery(select)}")
         self._replace(session, f"select * from {_OUTGOING}", columns, None)
 
     def _append(self, session: Session, shipment: Shipment) -> None:
         columns, live = shipment.columns, self._live
-        by = rows.named_columns(self._settings, "key", columns) or columns
+        by = named_columns(self._settings, "key", columns) or columns
         old = self._published_rows(columns)
         ledger = old and rows.ledger_of(old, by)  # What it wrote in another mode was sent too.
         if live and live.ledger_by == [column.name for column in by]:

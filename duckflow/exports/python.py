@@ -9,6 +9,7 @@ from typing import Any
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
+from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import identifier
@@ -96,7 +97,7 @@ class PythonExport:
         session.execute(f"drop table if exists {_OUTGOING}")
 
     def _append(self, session: Session, shipment: Shipment) -> None:
-        by = rows.named_columns(self._node.config, "key", shipment.columns) or shipment.columns
+        by = named_columns(self._node.config, "key", shipment.columns) or shipment.columns
         basis, ledger = "\n".join(column.definition for column in by), self._ledger.sql
         if not session.kind_of(self._ledger):  # Its one column is named for what makes its ids.
             session.create_table(self._ledger, f"select NULL::uuid as {identifier(basis)} limit 0")

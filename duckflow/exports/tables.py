@@ -12,6 +12,7 @@ from typing import Any
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
+from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import literal, name_parts, subquery
@@ -67,8 +68,8 @@ class TableExport:
         for ref in (self._ref, self._owners):
             session.create_schema(ref)
         if self._mode == "merge":
-            key = rows.named_columns(self._settings, "key", shipment.columns)
-            rows.refuse_repeated_keys(session, shipment.select, key)
+            key = named_columns(self._settings, "key", shipment.columns)
+            refuse_repeated_keys(session, shipment.select, key)
         self._shipment, self._sent_before = shipment, previous is not None
 
     def publish(self, session: Session) -> Receipt:
@@ -112,10 +113,10 @@ class TableExport:
         return session.create_table(self._ref, shipment.select)
 
     def _merge(self, session: Session, shipment: Shipment) -> int:
-        key = rows.named_columns(self._settings, "key", shipment.columns)
+        key = named_columns(self._settings, "key", shipment.columns)
         return session.execute(
             f"merge into {self._ref.sql} as old using {subquery(self._fitted(session, shipment))} "
-            f"as new on {rows.same_key(key, 'old', 'new')} "
+            f"as new on {same_key(key, 'old', 'new')} "
             "when matched then update by name when not matched then insert by name"
         )
 
@@ -125,7 +126,7 @@ class TableExport:
             session.create_table(self._ref, f"select * from {subquery(shipment.select)} limit 0")
         fitted = self._fitted(session, shipment)
         columns = session.columns(fitted)
-        by = rows.named_columns(self._settings, "key", columns) or columns
+        by = named_columns(self._settings, "key", columns) or columns
         # The ledger's one column is named for what its ids are made from.
         basis = digest([column.definition for column in by])
         known = session.kind_of(self._ledger) and session.columns(f"from {self._ledger.sql}")

@@ -1,6 +1,6 @@
 """A table or a query of another database. With a `cursor`, a build fetches only the newer rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,11 @@ from duckflow.connectors.base import Wanted
 from duckflow.connectors.reading import fetch_rows
 from duckflow.connectors.registry import open_connector
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, suggest
+from duckflow.core.errors import DataError
 from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
+from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.quoting import identifier, identifiers, literal, subquery, union_all
+from duckflow.core.quoting import identifier, literal, subquery, union_all
 from duckflow.core.trace import Trace, digest
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.options import ReadOptions
@@ -116,12 +117,12 @@ class DatabaseSource:
             return history.continued(history.rows, None, None, state)
         typed, bad = self._typed(session, fresh, scratch)
         old, new = history.aligned(typed)
-        if key := _named(config.get("key") or [], session.columns(new), "key"):
+        if key := named_columns(config, "key", session.columns(new)):
             old = _superseded(session, old, new, key)
         return history.continued(old, new, bad, state)
 
     def _cursor(self, columns: Sequence[Column]) -> Column:
-        [cursor] = _named(self._node.config["cursor"], columns, "cursor")
+        [cursor] = named_columns(self._node.config, "cursor", columns)
         is_text = cursor.type == "VARCHAR" and self._connector.orders_text_by_bytes
         if not (cursor.is_number or cursor.has_date or is_text or cursor.type == '"NULL"'):
             raise DataError(f"`cursor` is a number, a date or a timestamp, not {cursor.sql_type}")
@@ -155,25 +156,10 @@ def _without(session: Session, fetched: str, is_at_edge: str, edge: Ref) -> str:
 
 def _superseded(session: Session, old: str | None, new: str, key: Sequence[Column]) -> str | None:
     """The old rows that no new one replaces."""
-    names = identifiers(column.name for column in key)
-    for (value,) in session.rows(
-        f"select row({names})::varchar from {subquery(new)} group by {names} "
-        "having count(*) > 1 limit 1"
-    ):
-        raise DataError(f"several rows have the key {value}")
+    refuse_repeated_keys(session, new, key)
     if old is None:
         return None
-    same = " and ".join(
-        f"old.{name} is not distinct from new.{name}" for name in (identifier(c.name) for c in key)
-    )
-    left, right = f"select * from {subquery(old)} as old", f"{subquery(new)} as new on {same}"
+    left = f"select * from {subquery(old)} as old"
+    right = f"{subquery(new)} as new on {same_key(key, 'old', 'new')}"
     is_changed = session.rows(f"{left} semi join {right} limit 1")
     return f"{left} anti join {right}" if is_changed else old
-
-
-def _named(names: str | Iterable[str], columns: Sequence[Column], key: str) -> list[Column]:
-    by_name = {column.name.lower(): column for column in columns}
-    listed = [names] if isinstance(names, str) else list(map(str, names))
-    for name in (name for name in listed if name.lower() not in by_name):
-        raise DataError(f'`{key}` names "{name}", which is no column{suggest(name, by_name)}')
-    return [by_name[name.lower()] for name in listed]

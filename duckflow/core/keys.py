@@ -1,0 +1,35 @@
+"""The columns that identify a row."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, suggest
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import identifier, identifiers, subquery
+
+
+def named_columns(settings: Mapping[str, Any], key: str, columns: Sequence[Column]) -> list[Column]:
+    """The columns that a setting such as `key` or `partition_by` lists."""
+    names = settings.get(key) or []
+    by_name = {column.name.lower(): column for column in columns}
+    found = []
+    for name in [names] if isinstance(names, str) else map(str, names):
+        if name.lower() not in by_name:
+            raise DataError(f'`{key}` names "{name}", which is no column{suggest(name, by_name)}')
+        found.append(by_name[name.lower()])
+    return found
+
+
+def same_key(key: Sequence[Column], one: str, other: str) -> str:
+    names = (identifier(column.name) for column in key)
+    return " and ".join(f"{one}.{name} is not distinct from {other}.{name}" for name in names)
+
+
+def refuse_repeated_keys(queries: Queries, select: str, key: Sequence[Column]) -> None:
+    names = identifiers(column.name for column in key)
+    for (value,) in queries.rows(
+        f"select row({names})::varchar from {subquery(select)} "
+        f"group by {names} having count(*) > 1 limit 1"
+    ):
+        raise DataError(f"several rows have the key {value}, so a merge could keep any of them")
