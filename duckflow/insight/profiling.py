@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from duckflow.core.columns import Column
+from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.tables import text_table
@@ -11,7 +11,7 @@ from duckflow.core.tables import text_table
 _EXACT_VALUES = 20_000_000  # Past this many cells, distinct counts are estimates.
 _BUCKETS = 12
 _BARS = " ▁▂▃▄▅▆▇█"
-_WIDTH = 26
+_WIDTH = 19
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,13 @@ def profile(queries: Queries, select: str) -> Profile:
         i: each[4:6] for i, each in enumerate(facts) if each[4] is not None and each[4] < each[5]
     }
     if ranged:
-        items = (_histogram(columns[index], *ends) for index, ends in ranged.items())
+        sizes = {index: min(_BUCKETS, found[index].distinct) for index in ranged}
+        items = (_histogram(columns[i], sizes[i], *ends) for i, ends in ranged.items())
         for index, counts in zip(
             ranged, queries.rows(f"select {', '.join(items)} from {rows}")[0], strict=True
         ):
             found[index] = replace(
-                found[index], histogram=[counts.get(n, 0) for n in range(_BUCKETS)]
+                found[index], histogram=[counts.get(n, 0) for n in range(sizes[index])]
             )
     return Profile(count, exact, found)
 
@@ -86,10 +87,10 @@ def _facts(column: Column, exact: bool) -> str:
     return f"row(count({name}), {distinct}, min({name})::varchar, max({name})::varchar, {ends})"
 
 
-def _histogram(column: Column, least: float, most: float) -> str:
+def _histogram(column: Column, buckets: int, least: float, most: float) -> str:
     position = _position(column)
     share = f"(({position}) / 2 - {least / 2!r}::double) / {most / 2 - least / 2!r}::double"
-    bucket = f"least(floor({share} * {_BUCKETS}), {_BUCKETS - 1})::integer"
+    bucket = f"least(floor({share} * {buckets}), {buckets - 1})::integer"
     return f"histogram({bucket}) filter (({position}) is not null)"
 
 
@@ -106,7 +107,7 @@ def describe(found: Profile) -> Iterator[str]:
     names = ("column", "type", "nulls", "distinct", "least", "most", "values")
     rows = [
         (
-            c.name, short(c.type), f"{c.nulls:,} ({c.nulls / found.rows:.0%})" if c.nulls else "0",
+            c.name, short(c.type.replace(TIMESTAMPTZ, "TIMESTAMPTZ")), f"{c.nulls:,} ({c.nulls / found.rows:.0%})" if c.nulls else "0",
             f"{'~' * (not found.exact)}{c.distinct:,}", short(c.least), short(c.most), shape(c),
         )
         for c in found.columns
