@@ -22,6 +22,9 @@ npm install --silent --no-audit --no-fund --prefix "$services/node" azurite@3
 
 # An environment of their own: the BigQuery emulator runs on an older DuckDB.
 "${PYTHON:-python3}" -m venv "$services/python"
-"$services/python/bin/pip" install --quiet numpy "bqemulator==1.4.0" "duckdb==1.5.5" \
+# pip cannot resolve the emulator's beta dependencies; uv can.
+"$services/python/bin/pip" install --quiet uv
+"$services/python/bin/uv" pip install --quiet --python "$services/python" \
+    numpy "bqemulator==1.4.0" "duckdb==1.5.5" \
     "duckdb-extensions==1.5.5" "duckdb-extension-avro==1.5.5" "duckdb-extension-spatial==1.5.5" \
     "moto[server]>=5.2,<6" "gcp-storage-emulator==2026.7.19"

@@ -107,7 +107,8 @@ def describe(found: Profile) -> Iterator[str]:
     names = ("column", "type", "nulls", "distinct", "least", "most", "values")
     rows = [
         (
-            c.name, short(c.type.replace(TIMESTAMPTZ, "TIMESTAMPTZ")), f"{c.nulls:,} ({c.nulls / found.rows:.0%})" if c.nulls else "0",
+            c.name, short(c.type.replace(TIMESTAMPTZ, "TIMESTAMPTZ")),
+            f"{c.nulls:,} ({c.nulls / found.rows:.0%})" if c.nulls else "0",
             f"{'~' * (not found.exact)}{c.distinct:,}", short(c.least), short(c.most), shape(c),
         )
         for c in found.columns
