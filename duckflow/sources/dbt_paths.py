@@ -1,5 +1,6 @@
 """A file that a dbt project names in SQL: read exactly, in the types that DuckDB gives it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +36,9 @@ class DbtPath(FileSource):
         guessed.mkdir()
         try:
             if schema := _guess(queries, files):
-                reading = read(queries, files, self._options, schema, guessed)
+                has_header = not all(re.fullmatch(r"column\d+", each.name) for each in schema)
+                options = replace(self._options, header=has_header)
+                reading = read(queries, files, options, schema, guessed)
                 headers = reading.findings.headers.values()
                 if all(len(header) <= len(schema) for header in headers):
                     return reading

@@ -87,6 +87,11 @@ def test_an_external_location_is_read_exactly_and_followed(dbt):
     assert "a.csv:4" in dbt.build(code=1).err
 
 
+def test_a_file_in_which_duckdb_sees_no_header_has_its_names(dbt):
+    dbt.write({"a.csv": "1,2\n3,4\n", "models/m.sql": "select column1 from 'a.csv'"}).build()
+    assert dbt.rows("from m") == [(2,), (4,)]
+
+
 def test_a_source_over_a_seeds_table_waits_for_the_seed(dbt):
     dbt.write(
         {
