@@ -11,11 +11,12 @@ from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
-from duckflow.core.quoting import dotted, literal, subquery
+from duckflow.core.quoting import dotted, literal, name_parts, subquery
 from duckflow.core.trace import Trace
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 
 _numbers = itertools.count()
+_OF_A_TABLE = re.compile(r'(?i)\s*(describe|desc|summarize)\s+((?:[\w.]|"[^"]*")+)\s*')
 _INNER_QUERIES = (
     r"(?is)^\s*copy\s*(\(.*\))\s*to\b",
     r"(?is)^\s*(?:create|insert|explain)\b.*?((?:(?<=as)\s*\(|\b(?:select|from|with)\b).*)",
@@ -35,6 +36,9 @@ class Resolver:
     _known: dict[str, Ref] = field(default_factory=dict)
 
     def resolve(self, sql: str) -> str:
+        bare = _OF_A_TABLE.fullmatch(sql)
+        if bare and self.project.target.is_remote(tuple(name_parts(bare[2]))):
+            sql = f"{bare[1]} select * from {bare[2]}"  # DuckDB would look the name up itself.
         try:
             facts = read_sql(sql, self.queries.rows)
         except EngineError:  # Not a SELECT, or broken: running it will say.

@@ -79,6 +79,7 @@ def test_a_model_names_a_table_and_is_rebuilt_only_when_its_rows_change(db):
     db.project.write(exported("select accounts.id from db.public.Accounts"))
     db.project.build()
     assert db.project.build().statuses["m"] == "unchanged"
+    assert db.project.rows("describe db.public.accounts")[0][:2] == ("id", "INTEGER")
     db.sql("update accounts set id = 2")
     assert db.project.rows("from db.public.Accounts") == [(2,)]
     db.project.build()
