@@ -222,8 +222,10 @@ class DuckDBSession(Cursor):
     def script(self, sql: str) -> Answer:
         answer = Answer((), ())
         for statement in split(sql):
-            if statement.opening.startswith(("begin", "commit")):
-                continue  # The transactions are duckflow's.
+            if statement.opening.startswith(("rollback", "abort")):
+                raise EngineError("`rollback` is not supported: the transactions are duckflow's")
+            if statement.frames_a_transaction:
+                continue
             answer = self.answer(statement.text) if statement.only_reads else self._write(statement)
         return answer
 

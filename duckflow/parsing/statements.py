@@ -7,7 +7,7 @@ from typing import NamedTuple
 _READING = ("select", "from", "with", "values", "describe", "show", "summarize", "pivot", "(")
 # These change no row of any table, and write no file.
 _SETTING_UP = re.compile(
-    r"(set|reset|load|install|use|attach|analyze|vacuum|checkpoint|comment|begin|commit"
+    r"(set(?! variable)|reset|load|install|use|attach|analyze|vacuum|checkpoint|comment"
     r"|create (or replace )?(unique |temp |temporary )?(index|schema|macro|function|secret|type)"
     r"|drop index)\b"
 )
@@ -23,6 +23,10 @@ class Statement(NamedTuple):
             r"(?i)\b(insert|update|delete|merge)\b", self.text
         )
         return self.opening.startswith(_READING) and not writes
+
+    @property
+    def frames_a_transaction(self) -> bool:
+        return self.opening.split()[0] in ("begin", "start", "commit", "end")
 
     @property
     def changes_no_rows(self) -> bool:

@@ -79,6 +79,8 @@ class Assembly:
         drafts = [draft for draft in drafts if is_enabled(draft.config)]
         bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.is_relation}
         results = sorted(item for item in target.settings.items() if item[0].lower() not in _TUNING)
+        run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
+        results += [("on-run-start", text) for text in hooks.settings_in(run_hooks)]
         definition = {"the target or duckflow's version": digest(results, __version__)}
         # In dbt, a table's name in SQL never stands for a model that is built under another.
         linker = Linker(inputs, target, names_of(bare.values(), inputs.is_dbt), definition)
@@ -88,12 +90,11 @@ class Assembly:
         by_key: dict[str, Node] = {n.key: n for n in [*linker.quoted_paths.values(), *made]}
         beside = {f"{node.kind}:{node.name}": node for node in self._beside(drafts, linker)}
         graph = Graph(
-            ordered(by_key, inputs.problems),
+            ordered(by_key, inputs.problems, linker.inferred),
             beside,
             read_selectors(self.templates),
             target.database,
         )
-        run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
         may_make_tables = inputs.is_dbt or run_hooks or any(getattr(n, "hooks", ()) for n in made)
         return LoadedProject(
             inputs.root,

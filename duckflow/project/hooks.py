@@ -1,7 +1,8 @@
 """Read `pre_hook`, `post_hook`, `on-run-start` and `on-run-end`. build/hooks.py runs them."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -43,6 +44,12 @@ def run_hooks(packages: Packages, templates: Templates) -> Iterator[Hook]:
                     yield _hook(
                         entry, is_after, Template("", place, package.name or ""), templates
                     )[0]
+
+
+def settings_in(hooks: Iterable[Hook]) -> list[str]:
+    """The hooks at the start of a build that SET something, which can change any result."""
+    texts = (hook.sql or hook.template.text for hook in hooks if not hook.is_after)
+    return [text for text in texts if re.search(r"(?i)(^|;)\s*set\s", text)]
 
 
 def _hook(

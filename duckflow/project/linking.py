@@ -49,6 +49,8 @@ class Linker:
     quoted_paths: dict[str, SourceNode] = field(default_factory=dict)
     unknown: list[UnknownTable] = field(default_factory=list)
     adds_paths: bool = True  # False during a build, when it is too late for a new source.
+    # In a dbt project, each (input, node) that no `ref` states, and that dbt would not know of.
+    inferred: set[tuple[str, str]] = field(default_factory=set)
     by_key: Mapping[str, Relation] = field(default_factory=dict)
 
     def link(self, sql: str, origin: Origin, own: Relation | None = None) -> Linked:

@@ -66,6 +66,7 @@ def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> S
     maker, _ = linker.resolve(tuple(filter(None, (bare.ref.database, *bare.ref[:2]))))
     is_made = maker and maker.kind != "source" and draft.kind == "source"
     inputs = (maker.key,) if maker and is_made and not draft.config.get("external_location") else ()
+    linker.inferred |= {(key, bare.key) for key in inputs}
     return SourceNode(
         **{**vars(bare), "definition": definition, "config": draft.config, "inputs": inputs}
     )

@@ -1,15 +1,22 @@
 """Put nodes in an order in which each follows its inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from duckflow.core.errors import Problem
-from duckflow.core.graph import Node, TestNode
+from duckflow.core.graph import ModelNode, Node, TestNode
 
 
-def ordered(nodes: Mapping[str, Node], problems: list[Problem]) -> dict[str, Node]:
-    """A cycle is added to `problems`, and broken so that the others are found too."""
+def ordered(
+    nodes: Mapping[str, Node], problems: list[Problem], inferred: Collection[tuple[str, str]] = ()
+) -> dict[str, Node]:
+    """A cycle is added to `problems`, and broken so that the others are found too.
+
+    One with an `inferred` edge is meant: that node reads the table as the last build left it.
+    """
+    nodes = dict(nodes)
     before = {key: [each for each in node.inputs if each in nodes] for key, node in nodes.items()}
     # A test holds back the last of its models, and that had best be the one it is declared on.
     wishes = set()
@@ -26,10 +33,21 @@ def ordered(nodes: Mapping[str, Node], problems: list[Problem]) -> dict[str, Nod
         except CycleError as error:
             cycle = error.args[1]
             edges = list(pairwise(cycle))
-            first, then = next((edge for edge in edges if edge in wishes), edges[0])
+            first, then = min(edges, key=lambda edge: (edge not in wishes, edge not in inferred))
             before[then].remove(first)
-            if (first, then) not in wishes:
+            if (first, then) in inferred:
+                nodes[then] = _without_input(nodes[then], first)
+            elif (first, then) not in wishes:
                 message = f"these models read each other in a cycle: {' -> '.join(cycle)}"
                 problems.append(
                     Problem(message, nodes[then].place, "Remove one of those references.")
                 )
+
+
+def _without_input(node: Node, key: str) -> Node:
+    node = replace(node, inputs=tuple(each for each in node.inputs if each != key))
+    if isinstance(node, ModelNode):
+        return replace(
+            node, query=replace(node.query, untracked=f"it reads {key}, which follows it")
+        )
+    return node

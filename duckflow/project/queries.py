@@ -46,6 +46,8 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
             if not linker.inputs.is_dbt:  # As in dbt, it fails when it is built, and alone.
                 raise
     sql = sql or _late(draft, rendering, linker, own, templates)
+    if own and linker.inputs.is_dbt:
+        linker.inferred |= {(key, own.key) for key in {*sql.inputs} - {*named_nodes(rendering)}}
     keys = dict.fromkeys(sql.inputs + named_nodes(rendering))
     inputs = [key for key in keys if not own or key != own.key]
     return sql._replace(query=replace(sql.query, origins=origins), inputs=inputs)

@@ -105,6 +105,22 @@ def test_a_source_over_a_seeds_table_waits_for_the_seed(dbt):
     assert dbt.rows("from m") == [(22,)]
 
 
+def test_a_source_that_is_there_to_break_a_cycle_does(dbt):
+    with duckdb.connect(dbt / "p.duckdb") as db:
+        db.execute("create table last as select 0 as n")
+    source = "sources: [{name: before, schema: main, tables: [{name: last}]}]"
+    dbt.write(
+        {
+            "dbt_project.yml": "name: p\nmodels: {+materialized: table}",
+            "models/s.yml": source,
+            "models/first.sql": "select n + 1 as n from {{ source('before', 'last') }}",
+            "models/last.sql": "from {{ ref('first') }}",
+        }
+    ).build()
+    dbt.build()
+    assert dbt.rows("from main.last") == [(2,)]
+
+
 def test_an_external_models_file_waits_for_its_tests(dbt):
     model = EXTERNAL % "location='out/{{ this.name }}.csv'"
     test = "from {{ ref('m') }} where n < 0"

@@ -72,6 +72,19 @@ def test_a_table_that_a_run_hook_has_altered_is_built_again(project):
     assert project.rows("from m") == [(2,)]
 
 
+def test_a_setting_from_a_run_hook_reaches_the_models_when_it_changes(project):
+    model = TABLE + "select n from (values (1), (2)) as t(n) order by n limit 1"
+    for order, first in (("asc", 1), ("desc", 2)):
+        start = f"on-run-start: set global default_order = '{order}'"
+        project.write({"duckflow.yml": start, "models/m.sql": model}).build()
+        assert project.rows("from m") == [(first,)]
+
+
+def test_a_hook_cannot_roll_back_behind_the_builds_back(project):
+    run = project.write({"models/m.sql": hooked(post_hook="rollback")}).build(code=1)
+    assert "`rollback` is not supported" in run.err
+
+
 def test_a_run_hook_writes_to_an_attached_database(dbt):
     dbt.write(
         {
