@@ -146,6 +146,8 @@ class Context:
         is_unit_test = isinstance(node, TestNode) and node.unit
         keys = self.project.graph.nodes[node.inputs[0]].inputs if is_unit_test else node.inputs
         results = {key: self.results.get(key, "") for key in keys}
+        if isinstance(node, ModelNode):  # A table that another tool has built may have changed.
+            results = {key: result or str(self.request.started) for key, result in results.items()}
         if staged and staged.key in results:
             results[staged.key] = staged.result
         return results | dict(self.version(node).inputs)

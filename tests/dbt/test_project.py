@@ -4,6 +4,7 @@ import json
 import time
 from pathlib import Path
 
+import duckdb
 import pytest
 
 ONE = {"models/m.sql": "select 1 as n"}
@@ -90,6 +91,15 @@ def test_a_model_enables_itself_and_a_macro_replaces_ref(dbt):
         }
     ).build()
     assert dbt.rows("from m") == [(1,)]
+
+
+def test_a_model_follows_a_parent_that_only_another_tool_builds(dbt):
+    dbt.write(ONE | {"models/next.sql": "{{ config(materialized='table') }} from {{ ref('m') }}"})
+    for n in (5, 6):
+        with duckdb.connect(dbt / "p.duckdb") as db:
+            db.execute(f"create or replace table m as select {n} as n")
+        dbt.run("run", "-s", "next")
+        assert dbt.rows("from next") == [(n,)]
 
 
 def test_run_operation(dbt):
