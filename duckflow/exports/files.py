@@ -18,6 +18,8 @@ from duckflow.exports import partitions, rows
 from duckflow.exports.formats import FileFormat
 from duckflow.exports.owner import Owner
 from duckflow.exports.site import THE_FILE, Generation, Site
+from duckflow.reading.inputs import would_find
+from duckflow.reading.options import ReadOptions
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
 _OUTGOING = "temp._outgoing"
@@ -25,7 +27,7 @@ _OUTGOING = "temp._outgoing"
 
 class FileExport:
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        self._settings = node.config
+        self._node, self._project, self._settings = node, project, node.config
         self._mode = node.config.get("mode", "overwrite")
         self._format = FileFormat.parse(node.config)
         given = os.path.expanduser(node.config["path"])
@@ -69,6 +71,7 @@ class FileExport:
         self._keys = named_columns(self._settings, "partition_by", columns)
         if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
             raise DataError("`partition_by` takes plain columns, and must leave one for the files")
+        partitions.check_names(self._keys)
         self._new.columns = [column.definition for column in columns]
         self._new.shape = digest(vars(self._format), self._new.columns, self._keys)
         self._site.begin()
@@ -92,6 +95,7 @@ class FileExport:
         live, new = self._live, self._new
         if live and not self._site.staged.exists() and new.files.keys() == live.files.keys():
             return Receipt(0, "unchanged", self._notes, {"generation": live.id})
+        self._refuse_loop()
         if not self._format.is_single_file:
             self._site.staged.mkdir(exist_ok=True)
         self._site.publish(new, live)
@@ -101,6 +105,20 @@ class FileExport:
     def discard(self, session: Session) -> None:
         self._site.clear()
         session.execute(f"drop table if exists {_OUTGOING}")
+
+    def _refuse_loop(self) -> None:
+        """Rows that came back in through a source would multiply with every build."""
+        graph, root = self._project.graph, self._project.root
+        written = [self._site.path / name for name in self._new.files][:1]
+        for node in map(graph.nodes.__getitem__, sorted(graph.upstream(self._node.inputs))):
+            given = node.config.get("path", ()) if node.kind == "source" else ()
+            for pattern in [given] if isinstance(given, str) else given:
+                format = ReadOptions.parse(node.config).format
+                if any(would_find(root, pattern, format, path) for path in written):
+                    raise DataError(
+                        f'the next build would read {self._site.label} as part of "{pattern}"',
+                        hint="Export to another folder, or narrow the source's path.",
+                    )
 
     def _altered(self, live: Generation) -> set[str]:
         """The partitions whose files are not as they were written."""
@@ -198,7 +216,7 @@ class FileExport:
                 f"file_extension {literal(format.extension)}, return_files"
             )
             [(_, paths)] = session.rows(f"copy {query} to {literal(staged)} ({options})")
-            names = (Path(path).relative_to(staged) for path in paths)
+            names = (partitions.named_plainly(staged, path) for path in paths)
             files.update((n.as_posix(), [partitions.of_folders(n.parts[:-1])]) for n in names)
             return
         name = THE_FILE if format.is_single_file else f"part-{self._new.id}-0.{format.extension}"

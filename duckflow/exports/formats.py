@@ -40,6 +40,9 @@ class FileFormat:
         if given not in _FORMATS or (suffix in ("xlsx", "xls") and "format" not in settings):
             advice = suggest(given, _FORMATS) if "format" in settings else ""
             raise ProjectError(f"an export's `format` is parquet, csv, json or jsonl{advice}")
+        if suffix in ("bz2", "xz", "zip", "duckdb", "sqlite") and "format" not in settings:
+            hint = "Files are packed as .gz or .zst, and a database's table is exported by `table`."
+            raise ProjectError(f"an export cannot write a .{suffix} file", hint=hint)
         is_parquet = given == "parquet"
         compression = str(
             settings.get("compression") or packed or ("snappy" if is_parquet else "none")
@@ -74,13 +77,10 @@ class FileFormat:
         return f"{options}, compression {literal(self.compression)}"
 
     def writable(self, select: str, columns: Sequence[Column]) -> str:
-        """COPY would store a 128-bit integer, which any sum of integers is, as a double."""
-        changes = [
-            f"{identifier(column.name)}::{kept.sql_type} as {identifier(column.name)}"
-            for column in columns
-            if (kept := _storable(column)) != column
-        ]
-        if self.name != "parquet" or not changes:
+        """The rows, without what COPY would change or write so that others cannot read it."""
+        kept = _for_parquet if self.name == "parquet" else _for_json
+        changes = [f"{value} as {identifier(c.name)}" for c in columns if (value := kept(c))]
+        if self.name == "csv" or not changes:
             return select
         return f"select * replace ({', '.join(changes)}) from {subquery(select)}"
 
@@ -110,7 +110,28 @@ class FileFormat:
         return f"select {', '.join(items)} from {function}({file_list(paths)}, {options}, {hive})"
 
 
+def _for_parquet(column: Column) -> str | None:
+    name = identifier(column.name)
+    if column.type == "INTERVAL":  # Parquet's has 32 bits for the milliseconds.
+        refusal = f"{column.name}: Parquet cannot hold this interval; export epoch() of it: "
+        return (
+            f"case when microsecond({name}) % 1000 <> 0 or hour({name}) >= 1193 "
+            f"then error({literal(refusal)} || {name}) else {name} end"
+        )
+    stored = _storable(column)
+    return f"{name}::{stored.sql_type}" if stored != column else None
+
+
+def _for_json(column: Column) -> str | None:
+    """A bare NaN is not JSON."""
+    if column.type not in ("FLOAT", "DOUBLE"):
+        return None
+    name = identifier(column.name)
+    return f"case when isfinite({name}) then to_json({name}) else to_json({name}::varchar) end"
+
+
 def _storable(column: Column) -> Column:
+    """COPY would store a 128-bit integer, which any sum of integers is, as a double."""
     if column.type in ("HUGEINT", "UHUGEINT"):
         return replace(column, type="DECIMAL(38,0)")
     return replace(column, fields=tuple(map(_storable, column.fields)))

@@ -1,8 +1,10 @@
 """What each partition holds, and whether readers will get its key back."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from urllib.parse import unquote
 
 from duckflow.core.columns import INTEGER_DIGITS, Column
@@ -20,6 +22,13 @@ _RETYPED = re.compile(
     r"(?i)\s*([-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+|[-+]?(inf|infinity|nan))\s*"
     f"|{NULL_PARTITION}"
 )
+_SAME_AS_DATE_OR_BOOLEAN = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?|true|false")
+_DATE_OR_BOOLEAN = re.compile(
+    r"(?i)\s*(true|false|epoch|(\d{1,4}[-/]\d\d?[-/]\d{1,4}|\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4})"
+    r"([ T]\d\d?:\d.*)?)\s*"
+)
+# pyarrow and pandas pass over folders that start with _ or a dot, and find no rows at all.
+_UNFIT_NAME = re.compile(r"^[_.]|[=/\\%?\0-\x1f]")
 
 
 def partition_id(values: Iterable[str | None]) -> str:
@@ -29,6 +38,25 @@ def partition_id(values: Iterable[str | None]) -> str:
 def of_folders(folders: Iterable[str]) -> str:
     values = (folder.partition("=")[2] for folder in folders)
     return partition_id(None if each == NULL_PARTITION else unquote(each) for each in values)
+
+
+def check_names(keys: Iterable[Column]) -> None:
+    for key in keys:
+        if _UNFIT_NAME.search(key.name):
+            raise DataError(
+                f'other readers would not find partitions that are named for "{key.name}"',
+                hint="Rename the column: no _ or dot at its start, and none of = / \\ % ?",
+            )
+
+
+def named_plainly(top: Path, file: str) -> Path:
+    """Move a file out of `unit%20price=1`: DuckDB escapes a key's name, but reads it as it is."""
+    *folders, name = Path(file).relative_to(top).parts
+    pairs = (folder.partition("=") for folder in folders)
+    plain = Path(*(f"{unquote(key)}={value}" for key, _, value in pairs), name)
+    if top / plain != Path(file):
+        os.renames(file, top / plain)
+    return plain
 
 
 def sums(queries: Queries, select: str, columns: Sequence[Column], keys: Sequence[Column]) -> Sums:
@@ -73,7 +101,7 @@ def check_keys(
             elif not allow_ambiguous and _is_retyped(key, value):
                 raise DataError(
                     f'the partition key {key.name} has the value "{value}", '
-                    "which other readers would take for a number and change",
+                    "which other readers would take for a number, a date or the like, and change",
                     hint="Partition by an integer, a date or other text, "
                     "or set `ambiguous_keys: allow` on the export.",
                 )
@@ -83,4 +111,6 @@ def check_keys(
 def _is_retyped(key: Column, value: str) -> bool:
     if key.type in INTEGER_DIGITS:
         return not -(2**63) <= int(value) < 2**63
+    if key.type.startswith(("VARCHAR", "ENUM")) and _DATE_OR_BOOLEAN.fullmatch(value):
+        return not _SAME_AS_DATE_OR_BOOLEAN.fullmatch(value)
     return bool(_RETYPED.fullmatch(value)) and not _SAME_AS_INTEGER.fullmatch(value)

@@ -6,6 +6,9 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.quoting import identifier, subquery
 
+# They stand beside the model's columns, of which one may well be called `_id`.
+_ID, _SENT, _PLACE = '"duckflow id"', '"duckflow sent"', '"duckflow place"'
+
 
 def identity(columns: Sequence[Column]) -> str:
     """Stored for good, so it cannot be DuckDB's `hash`, which changes between versions."""
@@ -20,20 +23,19 @@ def unsent(select: str, by: Sequence[Column], ledger: str | None) -> str:
     """
     if ledger is None:
         return select
-    sent = f"select id as _id, count(*) as _sent from {subquery(ledger)} group by id"
+    sent = f"select id as {_ID}, count(*) as {_SENT} from {subquery(ledger)} group by id"
     return (
-        f"select * exclude (_id, _sent) from (select *, {identity(by)} as _id "
-        f"from {subquery(select)}) left join ({sent}) using (_id) "
-        "qualify row_number() over (partition by _id) > coalesce(_sent, 0)"
+        f"select * exclude ({_ID}, {_SENT}) from (select *, {identity(by)} as {_ID} "
+        f"from {subquery(select)}) left join ({sent}) using ({_ID}) "
+        f"qualify row_number() over (partition by {_ID}) > coalesce({_SENT}, 0)"
     )
 
 
 def unsent_in_order(select: str, by: Sequence[Column], ledger: str) -> str:
     """For readers to whom the order matters: finding the unsent rows loses it."""
-    numbered = f"select *, row_number() over () as _place from {subquery(select)}"
-    return (
-        f"select * exclude (_place) from {subquery(unsent(numbered, by, ledger))} order by _place"
-    )
+    numbered = f"select *, row_number() over () as {_PLACE} from {subquery(select)}"
+    found = subquery(unsent(numbered, by, ledger))
+    return f"select * exclude ({_PLACE}) from {found} order by {_PLACE}"
 
 
 def ledger_of(select: str, by: Sequence[Column]) -> str:

@@ -1,7 +1,9 @@
 """Make the graph's nodes from drafts whose names and settings are known."""
 
+import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from duckflow.core import secrets
@@ -201,6 +203,7 @@ def _export_node(settings: Section, model: Relation, linker: Linker, kinds: Kind
 def clashes(nodes: Collection[Relation | TestNode | ExportNode]) -> Iterator[Problem]:
     """Nodes that share a name, a table or a destination."""
     seen: dict[object, Place] = {}
+    folders: dict[object, Place] = {}  # Those that exports lie in.
     for node in nodes:
         claims: dict[object, str] = {node.key.lower(): f'the name "{node.name}"'}
         is_declared = node.kind == "source" and node.config.keys().isdisjoint(
@@ -209,9 +212,13 @@ def clashes(nodes: Collection[Relation | TestNode | ExportNode]) -> Iterator[Pro
         if isinstance(node, Relation) and not is_declared:
             claims[node.ref.sql.lower(), "table"] = f"the table {node.ref.label}"
         if isinstance(node, ExportNode) and "path" in node.config:
-            claims[node.config["path"].rstrip("/"), "path"] = f"the path {node.config['path']}"
+            path = PurePosixPath(posixpath.normpath(node.config["path"]))
+            claims[path] = f"the path {node.config['path']}"
+            folders.update(dict.fromkeys(path.parents, node.place))
         for claim, what in claims.items():
             if claim in seen:
                 yield Problem(f"{what} is also used at {seen[claim]}", node.place)
                 break
             seen[claim] = node.place
+    for folder in filter(seen.__contains__, folders):
+        yield Problem(f"this export lies inside the one at {seen[folder]}", folders[folder])

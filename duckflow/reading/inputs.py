@@ -3,6 +3,7 @@
 import glob
 import os
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -71,11 +72,12 @@ def find_files(root: Path, pattern: str, format: str | None = None) -> list[Inpu
     elif os.path.isdir(full):
         base, names = full, data_files(_matching(full, "**"), format)
     else:
-        parts = Path(os.path.expanduser(pattern)).parts
-        fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-        base = os.path.normpath(os.path.join(root, *parts[:fixed]))
-        matches = _matching(base, "/".join(parts[fixed:])) if parts[fixed:] else []
+        base, steps = _split(root, pattern)
+        matches = _matching(base, "/".join(steps)) if steps else []
         names = [name for name in matches if not is_hidden(name)]
+    if not names and os.path.isdir(full):
+        hint = "Name the files with a pattern, or set `format` on the source."
+        raise DataError(f'the folder "{pattern}" has no data files', hint=hint)
     if not names:
         raise DataError(f'no file matches "{pattern}"{_nearest(root, pattern)}')
     shown = base if os.path.isabs(pattern) else os.path.relpath(base, root)
@@ -84,6 +86,33 @@ def find_files(root: Path, pattern: str, format: str | None = None) -> list[Inpu
         InputFile(os.path.join(base, name), prefix + name, name, partition_folders(name))
         for name in sorted(names)
     ]
+
+
+def would_find(root: Path, pattern: str, format: str | None, file: Path) -> bool:
+    """Whether `find_files` would give this file, once it is written. Its path has no links."""
+    whole = root / os.path.expanduser(pattern)
+    base, steps = (str(whole), ()) if os.path.exists(whole) else _split(root, pattern)
+    if not file.is_relative_to(base := os.path.realpath(base)):
+        return False
+    name = file.relative_to(base)
+    if steps:
+        return not is_hidden(str(name)) and _fits(name.parts, steps)
+    return not name.parts or str(name) in data_files([str(name), *_matching(base, "**")], format)
+
+
+def _split(root: Path, pattern: str) -> tuple[str, tuple[str, ...]]:
+    """The folder in which a pattern starts, and its steps from there."""
+    parts = Path(os.path.expanduser(pattern)).parts
+    fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    return os.path.normpath(os.path.join(root, *parts[:fixed])), parts[fixed:]
+
+
+def _fits(parts: tuple[str, ...], steps: tuple[str, ...]) -> bool:
+    if steps[:1] == ("**",):
+        return any(_fits(parts[skipped:], steps[1:]) for skipped in range(len(parts) + 1))
+    if not (parts and steps):
+        return parts == steps
+    return fnmatch(parts[0], steps[0]) and _fits(parts[1:], steps[1:])
 
 
 def _matching(folder: str, pattern: str) -> list[str]:

@@ -130,7 +130,7 @@ def test_error_ignore_where_and_protect_from_empty(project):
     assert published(project) == ROWS[1:]
 
 
-@pytest.mark.parametrize("key", ["007", "1.50", "1e3"])
+@pytest.mark.parametrize("key", ["007", "1.50", "1e3", "2026-1-5", "01/02/2026", "TRUE"])
 def test_a_key_that_readers_would_retype_is_refused(project, key):
     assert (
         f'k has the value "{key}"' in export(project, [(1, key, "x")], partition_by="k", code=1).err

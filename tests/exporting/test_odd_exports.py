@@ -1,0 +1,83 @@
+import json
+
+import duckdb
+import pandas
+import polars
+import pyarrow.parquet as pq
+import pytest
+
+
+def export(project, sql, *exports, code=0):
+    properties = {"models": [{"name": "m", "exports": exports}]}
+    return project.write({"models/m.sql": sql, "models/p.yml": properties}).build(code=code)
+
+
+@pytest.mark.parametrize("name", ["Order Day", "année", "地域", "it's [1]"])
+def test_every_reader_finds_a_partition_column_by_its_name(project, name):
+    settings = {"path": "out/m", "partition_by": [name], "mode": "merge", "key": "id"}
+    export(project, f"""select 1 as id, 'a b' as "{name}" """, settings)
+    export(project, f"""select 2 as id, 'c/d' as "{name}" """, settings)
+    folder = project / "out/m"
+    for table in (
+        duckdb.sql(f"from '{folder}/*/*.parquet'").df(),
+        pq.read_table(folder).to_pydict(),
+        polars.read_parquet(folder),
+        pandas.read_parquet(folder),
+    ):
+        assert sorted(table[name]) == ["a b", "c/d"]
+
+
+@pytest.mark.parametrize("name", ["_loaded", ".k", "a=b", "a/b"])
+def test_a_partition_column_that_readers_would_miss_is_refused(project, name):
+    sql = f'select 1 as id, 2 as "{name}"'
+    assert name in export(project, sql, {"path": "out/m", "partition_by": name}, code=1).err
+
+
+@pytest.mark.parametrize("name", ["_id", "_sent"])
+def test_append_takes_columns_of_any_name(project, name):
+    for count in (1, 3):
+        sql = f"select 'x' || range as {name} from range({count})"
+        export(project, sql, {"path": "out/m", "mode": "append"})
+    assert project.records("from 'out/m' order by 1") == [{name: f"x{n}"} for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("source", "path", "code"),
+    [
+        ("data", "data/all.csv", 1),
+        ("data", "data/all", 1),
+        ("data/*.csv", "data/all.csv", 1),
+        ("**/*.csv", "out/all.csv", 1),
+        ("data/*.csv", "data/all.parquet", 0),
+        ("data/*.csv", "data/out/all.csv", 0),
+        ("data/1.csv", "data/all.csv", 0),
+    ],
+)
+def test_an_export_never_feeds_its_own_source(project, source, path, code):
+    project.write({"data/1.csv": "a\n1\n"})
+    for _ in range(2):
+        run = export(project, f"from '{source}'", {"path": path}, code=code)
+        assert ("the next build would read" in run.err) == bool(code)
+    assert project.rows("from m") == [(1,)]
+
+
+@pytest.mark.parametrize("other", ["./out/m", "out/m/", "out/m/part.csv", "out"])
+def test_exports_cannot_overlap(project, other):
+    run = export(project, "select 1 as a", {"path": "out/m"}, {"path": other}, code=2)
+    assert "also used at" in run.err or "lies inside" in run.err
+
+
+@pytest.mark.parametrize("interval", ["1 microsecond", "2000 hours"])
+def test_an_interval_is_not_cut_to_fit_parquet(project, interval):
+    export(project, "select interval '400 days 1.5 seconds' as i", {"path": "m.parquet"})
+    run = export(project, f"select interval '{interval}' as i", {"path": "m.parquet"}, code=1)
+    assert "Parquet cannot hold" in run.err
+    assert project.texts("'m.parquet'") == [("400 days 00:00:01.5",)]
+
+
+def test_json_stays_valid_with_nan(project):
+    for values in ("'nan', null", "'-inf', '0.1'"):
+        sql = f"select unnest([{values}])::double as x"
+        export(project, sql, {"path": "m.json", "mode": "append"})
+    found = [row["x"] for row in json.loads((project / "m.json").read_text())]
+    assert sorted(found, key=str) == ["-inf", 0.1, None, "nan"]
