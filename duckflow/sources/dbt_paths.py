@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.protocols import Queries, Selection, Session
-from duckflow.core.quoting import file_list
+from duckflow.core.quoting import file_list, identifier
 from duckflow.core.trace import Trace
 from duckflow.reading.inputs import InputFile, format_of
 from duckflow.sources.files import FileSource
@@ -29,39 +29,40 @@ class DbtPath(FileSource):
     def _read(
         self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
     ) -> "Reading":
-        """Where a value does not fit DuckDB's guess unchanged, the reader chooses the types."""
+        """DuckDB's type is taken only where the reader too finds more than text, and all fits."""
         from duckflow.reading.reader import read
 
-        guessed = scratch.with_name(f"{scratch.name}-guessed")
-        guessed.mkdir()
+        guess = _guess(queries, files)
+        has_header = not guess or not all(re.fullmatch(r"column\d+", each.name) for each in guess)
+        self._options = replace(self._options, header=has_header)
+        own = super()._read(queries, files, scratch, state)
+        if len(guess) != len(own.columns):
+            return own
+        schema = [
+            replace(theirs, type="VARCHAR", fields=())
+            if ours.type == "VARCHAR" and not _is_flag(queries, own.select, theirs, ours.name)
+            else theirs
+            for ours, theirs in zip(own.columns, guess, strict=True)
+        ]
+        if schema == list(own.columns):
+            return own
+        (retyped := scratch / "retyped").mkdir()
         try:
-            if schema := _guess(queries, files):
-                has_header = not all(re.fullmatch(r"column\d+", each.name) for each in schema)
-                options = replace(self._options, header=has_header)
-                reading = read(queries, files, options, schema, guessed)
-                headers = reading.findings.headers.values()
-                if all(len(header) <= len(schema) for header in headers):
-                    return reading
+            return read(queries, files, self._options, schema, retyped)
         except DataError:
-            pass
-        return super()._read(queries, files, scratch, state)
+            return own
 
 
 def _guess(queries: Queries, files: Sequence[InputFile]) -> list[Column]:
     format, paths = format_of(files[0].name), file_list(file.path for file in files)
-    if format in ("json", "jsonl"):
-        return queries.columns(f"from read_json({paths})")
-    if format not in ("csv", "tsv"):
+    function = {"json": "json", "jsonl": "json", "csv": "csv", "tsv": "csv"}.get(format or "")
+    try:
+        return queries.columns(f"from read_{function}({paths})") if function else []
+    except DataError:
         return []
-    columns = queries.columns(f"from read_csv({paths})")
-    if not any(column.has_date for column in columns):
-        return columns
-    first = file_list([files[0].path])[1:-1]
-    [patterns] = queries.rows(f"select DateFormat, TimestampFormat from sniff_csv({first})")
-    by_type = dict(zip(("DATE", "TIMESTAMP"), patterns, strict=True))
-    return [
-        replace(column, format=pattern)
-        if (pattern := by_type.get(column.type)) and not pattern.startswith("%Y-%m-%d")
-        else column
-        for column in columns
-    ]
+
+
+def _is_flag(queries: Queries, select: str, guess: Column, name: str) -> bool:
+    """Yes beside no is one. F or NO alone is as likely a sex or a country."""
+    truths = f"select count(distinct try_cast({identifier(name)} as boolean)) from ({select})"
+    return guess.type == "BOOLEAN" and queries.rows(truths) == [(2,)]
