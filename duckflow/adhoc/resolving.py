@@ -17,6 +17,7 @@ from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 
 _numbers = itertools.count()
 _OF_A_TABLE = re.compile(r'(?i)\s*(describe|desc|summarize)\s+((?:[\w.]|"[^"]*")+)\s*')
+_COPY_OF_A_TABLE = re.compile(r"""(?i)^(\s*copy\s+)((?:[\w.]|"[^"]*"|'[^']*')+)(\s+to\b)""")
 _INNER_QUERIES = (
     r"(?is)^\s*copy\s*(\(.*\))\s*to\b",
     r"(?is)^\s*(?:create|insert|explain)\b.*?((?:(?<=as)\s*\(|\b(?:select|from|with)\b).*)",
@@ -34,8 +35,10 @@ class Resolver:
     scratch: Callable[[], Path]  # A new, empty folder.
     views: list[str] = field(default_factory=list)  # The temporary views that it has made.
     _known: dict[str, Ref] = field(default_factory=dict)
+    _stale: set[str] = field(default_factory=set)  # Known by a temporary view, not as built.
 
     def resolve(self, sql: str) -> str:
+        sql = _COPY_OF_A_TABLE.sub(r"\1(from \2)\3", sql)
         bare = _OF_A_TABLE.fullmatch(sql)
         if bare and self.project.target.is_remote(tuple(name_parts(bare[2]))):
             sql = f"{bare[1]} select * from {bare[2]}"  # DuckDB would look the name up itself.
@@ -51,7 +54,9 @@ class Resolver:
                 replacements[mention] = self._unlisted("table", dotted(mention.parts)).sql
             elif node and not self._is_temporary(mention):
                 ref = self._current(node)
-                replacements[mention] = ref.sql
+                written = [part.lower() for part in mention.parts]
+                if ref.database or written != [ref.schema.lower(), ref.name.lower()]:
+                    replacements[mention] = ref.sql
             elif (name := mention.file_name) and (
                 len(mention.parts) == 1 or (self.project.root / name).exists()
             ):
@@ -81,25 +86,40 @@ class Resolver:
         return True
 
     def _current(self, node: Relation) -> Ref:
-        if node.key not in self._known:
-            trace = self.traces([node.key]).get(node.key)
-            fresh = None
-            if node.kind == "source" and (location := node.config.get("external_location")):
-                fresh = self._view(self.resolve(f"from {location}"))
-            elif isinstance(node, SourceNode) and (node.kind == "source" or not trace):
-                fresh = self._afresh(node, trace)
-            elif trace and trace.is_view and self._reads_files(node):
-                select = trace.state.get("select", trace.sql)
-                before = len(self.views)
-                rewritten = self.resolve(select)
-                is_stale = len(self.views) > before or any(view in rewritten for view in self.views)
-                fresh = self._view(rewritten) if is_stale else None
-            self._known[node.key] = fresh or (trace and trace.ref) or node.ref
+        """What a view reads is settled first. A chain of views can be too long for recursion."""
+        pending = [node]
+        traces: dict[str, Trace | None] = {}
+        while pending:
+            last = pending.pop()
+            if last.key in self._known:
+                continue
+            if last.key in traces:
+                self._known[last.key] = self._settled(last, traces[last.key])
+            else:
+                trace = traces[last.key] = self.traces([last.key]).get(last.key)
+                pending += [last, *(each for each in self._viewed(trace) if each.key not in traces)]
         return self._known[node.key]
 
-    def _reads_files(self, node: Relation) -> bool:
-        graph = self.project.graph
-        return any(graph.nodes[key].kind == "source" for key in graph.read_by([node.key]))
+    def _viewed(self, trace: Trace | None) -> list[Relation]:
+        """The nodes that a view named when it was built."""
+        nodes = map(self.project.graph.nodes.get, trace.inputs if trace and trace.is_view else ())
+        return [
+            node
+            for node in nodes
+            if isinstance(node, Relation) and not node.config.get("external_location")
+        ]
+
+    def _settled(self, node: Relation, trace: Trace | None) -> Ref:
+        fresh = None
+        if node.kind == "source" and (location := node.config.get("external_location")):
+            fresh = self._view(self.resolve(f"from {location}"))
+        elif isinstance(node, SourceNode) and (node.kind == "source" or not trace):
+            fresh = self._afresh(node, trace)
+        elif trace and any(each.key in self._stale for each in self._viewed(trace)):
+            fresh = self._view(self.resolve(trace.state.get("select", trace.sql)))
+        if fresh:
+            self._stale.add(node.key)
+        return fresh or (trace and trace.ref) or node.ref
 
     def _afresh(self, node: SourceNode, trace: Trace | None) -> Ref | None:
         """None where the built view is right. Only local files are looked at again."""

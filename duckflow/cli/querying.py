@@ -1,5 +1,6 @@
 """query."""
 
+import re
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -10,11 +11,14 @@ from duckflow.api.projects import Call
 from duckflow.api.querying import FORMATS, Console
 from duckflow.cli.options import in_project
 from duckflow.cli.outputs import replacing
+from duckflow.core.errors import ProjectError
 
 _BY_SUFFIX = {
     ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".md": "markdown",
     ".parquet": "parquet",
 }  # fmt: skip
+# CSV under these names would be misread.
+_NOT_WRITTEN = (".tsv", ".xlsx", ".xls", ".ods", ".gz", ".zst", ".bz2", ".zip", ".duckdb")
 
 
 @click.command()
@@ -34,11 +38,16 @@ def query(call: Call, sql: str, format: str | None, output: Path | None) -> None
     SQL may use Jinja. Give - to read it from standard input.
     """
     sql = sys.stdin.read() if sql == "-" else sql
+    if re.search("[\ud800-\udfff]", sql):  # How Python passes on bytes that it cannot decode.
+        raise ProjectError("the SQL is not UTF-8 text")
     with closing(Console(call)) as console:
         if output is None:
             sys.stdout.writelines(console.text(sql, format or "table"))
             sys.stdout.flush()
             return
+        if output.suffix.lower() in _NOT_WRITTEN and not format:
+            hint = f"Name a file that ends in one of {', '.join(_BY_SUFFIX)}, or give --format."
+            raise ProjectError(f"--output cannot write a {output.suffix} file", hint=hint)
         format = format or _BY_SUFFIX.get(output.suffix.lower(), "csv")
         with replacing(output) as draft:
             if format == "parquet":

@@ -42,6 +42,9 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
         config.setdefault("temp_directory", f"{temporary}/duckflow-{os.urandom(6).hex()}")
     else:
         config.setdefault("storage_compatibility_version", STORAGE_VERSION)
+    if "?" in path:  # DuckDB takes the rest for a URL's query, and puts its log somewhere else.
+        hint = "Rename the folder, or give the target another `path` in profiles.yml."
+        raise ProjectError(f'DuckDB cannot write a database with a "?" in {path}', hint=hint)
     connection = duckdb.connect(path, config=config)
     settings = {**_SETTINGS, "file_search_path": str(root), **target.settings}
     if target.options.get("filesystems"):  # For the views of sources with `cache: false`.

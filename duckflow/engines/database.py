@@ -3,11 +3,11 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import duckdb
 
@@ -32,6 +32,8 @@ class Database:
     def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
         self.target = target
         self._copy: locks.WorkingCopy | None = None
+        self._attached_copies: dict[str, locks.WorkingCopy] = {}  # By alias.
+        self._held, self._say = ExitStack(), say
         self._connection = self._open(root, say)
         self._reopen = partial(self._open, root, say)
         self._local = threading.local()
@@ -100,13 +102,14 @@ class Database:
             cursor = Cursor(self._connection.cursor())
             cursor.execute(f"detach database if exists {identifier(alias)}")
             Path(entry["path"]).parent.mkdir(parents=True, exist_ok=True)
-            for _ in locks.attempts():
+            for attempt in locks.attempts():
                 try:
                     cursor.execute(attach_statement(entry, read_only=False))
                 except EngineError as error:
                     if not (holder := locks.holder_in(str(error))):
                         raise
-                    continue
+                    if attempt < 3 or not self._attach_copy(cursor, entry, holder):
+                        continue
                 self.writable.add(entry["alias"])
                 self.unattached.pop(entry["alias"], None)
                 return self.read_catalog(cursor)
@@ -114,6 +117,20 @@ class Database:
         raise LockError(
             f"{holder} has {os.path.basename(entry['path'])} open", hint="Close it there."
         )
+
+    def _attach_copy(self, cursor: Cursor, entry: Mapping[str, Any], holder: str) -> bool:
+        """The lock keeps a second build from making a copy too, and losing this one's writes."""
+        path = Path(entry["path"])
+        with ExitStack() as held:
+            held.enter_context(locks.take_build_lock(path, self._say))
+            locks.finish_replacing(path)
+            if not (copy := locks.WorkingCopy.make(path)):
+                return False
+            self._say(f"{holder} is reading {path.name}; writing to a copy")
+            cursor.execute(attach_statement({**entry, "path": str(copy.path)}, read_only=False))
+            self._attached_copies[entry["alias"]] = copy
+            self._held.push(held.pop_all())
+        return True
 
     def read_catalog(self, cursor: Cursor) -> None:
         for database, schema, name, kind in cursor.rows(_RELATIONS):
@@ -146,6 +163,10 @@ class Database:
         try:
             for session in self._sessions:
                 session.connection.close()
+            for alias, copy in self._attached_copies.items():
+                name = identifier(alias)
+                Cursor(self._connection).execute(f"checkpoint {name}; detach database {name}")
+                copy.replace_original()
             if self.changed or self._copy:
                 if self.made_views and self.target.path != IN_MEMORY:
                     # A view's text is spelt differently once it has been stored and loaded.
@@ -157,6 +178,7 @@ class Database:
                     self._connection.execute("checkpoint")
         finally:
             self._connection.close()
+            self._held.close()
         if self._copy:
             self._copy.replace_original()
 

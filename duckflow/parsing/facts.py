@@ -32,6 +32,8 @@ class Mention(NamedTuple):
     start: int
     end: int  # Equal to `start` where the text cannot be replaced, as inside query('...').
     aliased: bool = True
+    # Where `raw.` stands in columns such as `raw.orders.id`. An alias leaves only `orders.id`.
+    prefixes: tuple[tuple[int, int], ...] = ()
 
     @property
     def file_name(self) -> str | None:
@@ -70,19 +72,36 @@ def read_sql(sql: str, rows: Any = None) -> Facts:
         return read_unserialisable(sql)
     if len(trees) != 1:
         raise EngineError(f"expected one SELECT, found {len(trees) or 'none'}", sql, 0)
-    facts = Facts()
+    facts, qualified = Facts(), []
     pending: list[tuple[Any, frozenset[str]]] = [(trees[0], frozenset())]
     while pending:
         item, ctes = pending.pop()
         if type(item) is dict:
             if "type" in item:
                 ctes = _visit(sql, item, ctes, facts, pending)
+            if item.get("type") == "COLUMN_REF" and len(item["column_names"]) > 2:
+                qualified.append(item)
             children: Iterable[Any] = (value for key, value in item.items() if key != "cte_map")
         else:
             children = item
         pending.extend((child, ctes) for child in children if type(child) in (dict, list))
     facts.tables.sort(key=lambda mention: mention.start)
+    if qualified:
+        facts.tables = [_with_prefixes(sql, mention, qualified) for mention in facts.tables]
     return facts
+
+
+def _with_prefixes(sql: str, mention: Mention, columns: list[Tree]) -> Mention:
+    parts = [part.lower() for part in mention.parts]
+    if mention.aliased or len(parts) == 1:
+        return mention
+    prefix = re.compile(rf"(?:{_PART}\s*\.\s*){{{len(parts) - 1}}}")
+    found = (
+        prefix.match(sql, span(sql, column)[0])
+        for column in columns
+        if [name.lower() for name in column["column_names"][:-1]][: len(parts)] == parts
+    )
+    return mention._replace(prefixes=tuple(each.span() for each in found if each))
 
 
 def _visit(
@@ -170,6 +189,8 @@ def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) ->
 def substitute(sql: str, replacements: Mapping[Mention, str]) -> str:
     """Put other SQL in the place of some names. Each keeps the alias that it had by default."""
     pieces, position = [], 0
+    prefixes = {Mention((), *place): "" for mention in replacements for place in mention.prefixes}
+    replacements = {**replacements, **prefixes}
     for mention in sorted(replacements, key=lambda mention: mention.start):
         if mention.start < position or mention.end == mention.start:
             continue  # The tree can hold one piece of text twice, as in CASE x WHEN.

@@ -3,6 +3,7 @@
 A group is what a trace keeps of files that one query reads: the query with a gap for their paths.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -52,11 +53,13 @@ def select(
         nulls = ", ".join(["NULL"] * groups[0]["width"])
         rows = f"({rows}) union all (select {nulls} from range({text_rows}) limit (select 0))"
     labels = [label for group in groups for label in group["files"]]
-    size = sum(stamps[label][0] for label in labels)
-    time = sum(stamps[label][1] // 1_000_000 for label in labels)
+    by_path = sorted(labels, key=lambda label: files[label].path)
+    seen = ",".join(f"{stamps[label][0]} {stamps[label][1] // 1_000_000}" for label in by_path)
+    checked = hashlib.md5(seen.encode(), usedforsecurity=False).hexdigest()
+    now = "string_agg(size || ' ' || epoch_us(last_modified) // 1000, ',' order by filename)"
     # Columns are read by position, so a file that was saved again must not be read at all.
     unchanged = (
-        f"select case when sum(size) = {size} and sum(epoch_us(last_modified) // 1000) = {time} "
+        f"select case when md5({now}) = {literal(checked)} "
         f"then true else error({literal(_CHANGED)}) end "
         f"from read_blob({file_list(files[label].path for label in labels)})"
     )

@@ -237,3 +237,17 @@ def test_a_large_file_is_read_in_place_and_never_misread(shop, monkeypatch):
 def test_a_database_of_a_newer_state_version_is_refused(shop):
     edit_database(shop, "update _duckflow.state set version = 999")
     assert "newer duckflow" in shop.build(code=2).err
+
+
+def test_large_files_that_trade_names_are_not_misread(project, monkeypatch):
+    monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
+    project.write({"d/a.csv": "x,y\n1,2\n", "d/b.csv": "y,x\n30,4\n", "models/m.sql": "from 'd'"})
+    project.build()
+    for old, new in ("at", "ba", "tb"):
+        (project / f"d/{old}.csv").rename(project / f"d/{new}.csv")
+    with (
+        duckdb.connect(project / "warehouse.duckdb", read_only=True) as db,
+        pytest.raises(duckdb.Error, match="has changed"),
+    ):
+        db.execute("from m").fetchall()
+    assert project.rows("select x, y from m order by x") == [(1, 2), (4, 30)]

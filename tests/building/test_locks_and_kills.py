@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX loc
 ENDLESS = TABLE + "select count(*) from range(1_000_000_000_000) t(n) where hash(n) % 2 = 0"
 HOLD = """
 import duckdb, sys
-db = duckdb.connect("warehouse.duckdb", read_only=sys.argv[1] == "read")
+db = duckdb.connect(sys.argv[2], read_only=sys.argv[1] == "read")
 print("open", flush=True)
 for line in sys.stdin:
     print(db.execute(line).fetchall(), flush=True)
@@ -42,10 +42,10 @@ def running(process):
 
 
 @contextmanager
-def holder(project, mode):
+def holder(project, mode, file="warehouse.duckdb"):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with running(
-        subprocess.Popen([sys.executable, "-c", HOLD, mode], cwd=project.root, **pipes)
+        subprocess.Popen([sys.executable, "-c", HOLD, mode, file], cwd=project.root, **pipes)
     ) as process:
         assert process.stdout.readline() == "open\n"
         yield process
@@ -155,3 +155,22 @@ def test_after_kills_at_random_moments_everything_is_whole(project):
         assert all(rows == distinct and rows % 100 == 0 for rows, distinct in counts())
     project.build()
     assert set(counts()) == {((kills + 1) * 100,) * 2}
+
+
+def test_a_reader_of_an_attached_database_does_not_stop_an_export(built):
+    def build(n, code=0):
+        config = "{{ config(exports=[{'table': 'mart.m', 'mode': 'append'}]) }}"
+        return built.write({"models/m.sql": f"{config} select {n} as n"}).build(code=code)
+
+    output = {"attach": [{"alias": "mart", "path": "mart.duckdb"}]}
+    built.write({"profiles.yml": {"shop": {"outputs": {"dev": output}}}})
+    build(1)
+    with holder(built, "read", "mart.duckdb") as reader:
+        assert "writing to a copy" in build(2).err
+        print("from m", file=reader.stdin)
+        assert reader.stdout.readline() == "[(1,)]\n"
+    assert built.build().ran == {}
+    with holder(built, "write", "mart.duckdb") as writer:
+        assert f"(PID {writer.pid}) has mart.duckdb open" in build(3, code=1).err
+    built.build()
+    assert built.rows("from mart.m order by n") == [(1,), (2,), (3,)]

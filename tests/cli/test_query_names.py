@@ -1,0 +1,48 @@
+import pytest
+
+SOURCE = {"sources": [{"name": "raw", "tables": [{"name": "t", "path": "d.csv"}]}]}
+
+
+@pytest.fixture
+def built(project):
+    view = "select raw.t.a from raw.t"
+    project.write({"d.csv": "a\n1\n", "models/s.yml": SOURCE, "models/v.sql": view}).build()
+    return project
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select raw.t.a from raw.t",
+        """select "RAW" . t.a from raw.t where 'é' <> '' and raw.t.a > 0""",
+        "select main.v.a from main.v",
+        "copy raw.t to 'copy.csv'; from 'copy.csv'",
+        "copy v to 'copy.csv' (header); from 'copy.csv'",
+    ],
+)
+def test_any_way_to_name_a_source_shows_its_file_as_it_is(built, sql):
+    assert built.rows(sql) == [(1,)]
+    assert built.write({"d.csv": "a\n2\n"}).rows(sql) == [(2,)]
+
+
+def test_a_query_at_the_end_of_a_long_chain_of_views(project):
+    views = {f"models/m{n}.sql": f"select a + 1 as a from m{n - 1}" for n in range(1, 350)}
+    project.write({"d.csv": "a\n1\n", "models/m0.sql": "from 'd.csv'", **views}).build()
+    assert project.rows("from m349") == [(350,)]
+    assert project.write({"d.csv": "a\n2\n"}).rows("from m349") == [(351,)]
+
+
+@pytest.mark.parametrize("name", ["v.xlsx", "v.csv.gz"])
+def test_output_is_not_csv_under_another_name(built, name):
+    assert "cannot write" in built.run("query", "from v", "-o", name, code=2).err
+    assert not (built / name).exists()
+
+
+def test_output_never_replaces_a_database(built):
+    run = built.run("query", "from v", "-f", "csv", "-o", "warehouse.duckdb", code=2)
+    assert "is a database" in run.err
+    assert built.rows("from v") == [(1,)]
+
+
+def test_sql_in_another_encoding(project):
+    assert "not UTF-8" in project.run("query", "select 'caf\udce9'", code=2).err
