@@ -114,8 +114,13 @@ class Line:
             lose_answer,
         )
 
+    def cut_an_answer(self, after):
+        """The first connection that has received so many bytes."""
+        self._longest_answer = after
+
     def mend(self):
         self.cut(times=0)
+        self._longest_answer = None
 
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
@@ -137,6 +142,9 @@ class Line:
             while (data := source.recv(1 << 16)) and (is_request or not doomed.is_set()):
                 sent += len(data)
                 self.received += 0 if is_request else len(data)
+                if not is_request and sent > (self._longest_answer or sent):
+                    self._longest_answer, self.cuts = None, self.cuts + 1
+                    break
                 is_due = self._marker in data if self._marker else sent > self._after
                 if is_request and is_due and self._left > 0:
                     self._left, self.cuts = self._left - 1, self.cuts + 1

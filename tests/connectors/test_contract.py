@@ -79,6 +79,14 @@ def test_merge_replaces_by_key_and_keeps_the_rest(db):
 
 
 @every
+def test_merge_and_append_leave_the_tables_other_columns_alone(db):
+    db.export("select 1 as id, 'a' as v, 'kept' as note")
+    db.export("select 'b' as v, 1 as id", mode="merge", key=["id"])
+    db.export("select 'c' as v, 2 as id", mode="append", key=["id"])
+    assert db.rows() == [(1, "b", "kept"), (2, "c", None)]
+
+
+@every
 def test_error_and_ignore_leave_a_table_alone_and_another_target_may_not_take_it(db):
     db.export(pairs((1, "a")), mode="error")
     assert "the destination exists" in db.export(pairs((2, "b")), code=1, mode="error").err
@@ -140,7 +148,7 @@ def test_a_query_and_a_cursor(db):
 
 
 @over_a_line
-def test_a_connection_cut_in_mid_write_loses_nothing(db, line):
+def test_a_connection_cut_in_mid_write_or_mid_read_loses_nothing(db, line):
     many = "select range::int as id, md5(range::varchar) as v from range(4000)"
     wire = line(db.port)
     db.through(wire)
@@ -152,6 +160,10 @@ def test_a_connection_cut_in_mid_write_loses_nothing(db, line):
     wire.cut(after=100_000, times=1)
     assert export_of(db.project.build()) == ("built", 4000)
     assert db.rows("count(*)") == [(4000,)]
+    wire.cuts = 0
+    wire.cut_an_answer(after=100_000)
+    assert db.project.rows(f"select count(*), count(distinct v) from {db.table}") == [(4000, 4000)]
+    assert wire.cuts == 1
     assert_no_secret(db.project, failed)
 
 

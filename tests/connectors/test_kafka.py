@@ -1,7 +1,9 @@
 """Against librdkafka's mock cluster, and a schema registry that accepts any schema."""
 
+import glob
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -151,3 +153,17 @@ def test_rows_that_could_not_be_sent_go_with_the_next_build(bus):
     bus.project.build()
     assert bus.rows("id, v") == [(1, "a")]
     assert "ok     db (kafka)" in bus.project.run("debug").out
+
+
+def test_a_build_killed_while_it_reads_neither_loses_nor_repeats(bus):
+    project = bus.project.write(sources(t={"table": bus.table}))
+    bus.send(b'{"n": -1}')
+    project.build()
+    bus.send(*(b'{"n": %d}' % n for n in range(20_000)))
+    build = project.spawn("build")
+    while build.poll() is None and not glob.glob(f"{project.root}/target/scratch/*/*/*/messages"):
+        time.sleep(0.002)
+    build.kill()
+    build.communicate()
+    project.build()
+    assert project.rows("select count(*), count(distinct n) from raw.t") == [(20_001, 20_001)]

@@ -57,7 +57,9 @@ def test_only_changed_objects_are_fetched(lake):
     project = lake.project.write(sources(t={"path": f"{lake.url}/in/**/*.csv"}))
     lake.put("in/day=1/a [1].csv", b"id\n" + b"1\n" * 100_000)
     lake.put("in/README.md", b"no data")
+    lake.line.cut_an_answer(after=100_000)
     project.build()
+    assert (lake.line.cuts, project.rows("select count(*) from raw.t")) == (1, [(100_000,)])
     lake.line.received = 0
     assert project.build().ran == {}
     lake.put("in/day=2/b.csv", b"id\n2\n")
