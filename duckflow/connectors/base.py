@@ -130,7 +130,12 @@ class Connector:
                 self.close()
                 raise
 
-        return retried(self.alias, afresh_after_failure, self.explain, patient)
+        def explain(error: Exception) -> Fault | None:
+            # Drivers raise these for an option or a value that they do not take.
+            is_refusal = isinstance(error, TypeError | ValueError | OverflowError)
+            return self.explain(error) or (Fault(str(error)) if is_refusal else None)
+
+        return retried(self.alias, afresh_after_failure, explain, patient)
 
     def explain(self, error: Exception) -> Fault | None:
         raise NotImplementedError

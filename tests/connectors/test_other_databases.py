@@ -196,3 +196,9 @@ def test_debug_goes_on_after_a_failure(project):
     assert "there is no typo.db" in out
     assert "ok     new (sqlite): not there yet" in out
     assert not list(project.root.glob("*.d*b"))
+
+
+@only("mysql")
+def test_an_option_that_the_driver_does_not_know(db):
+    db.attach({**db.entry, "options": {"timeoutt": 1}})
+    assert "timeoutt" in db.export(pairs((1, "a")), code=1).err
