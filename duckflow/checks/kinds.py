@@ -44,6 +44,8 @@ def accepted_values(
 
 
 def relationships(subject: Ref, column: str, where: str | None, *, to: str, field: str) -> Check:
+    if not isinstance(field, str):
+        raise ProjectError("`field` is the name of one column")
     # The alias keeps a misspelt `field` from being found in the subject instead.
     value = f"_parent.{field}" if field.isidentifier() or field.startswith('"') else field
     parents = f"select {value} from {to} as _parent where {value} is not null"

@@ -131,11 +131,13 @@ def _parse_column(entry: object) -> ColumnSchema:
     is_record = _TYPES.get(kind) == "STRUCT"
     fields = _parse_columns(entry.get("fields"), f'RECORD "{name}"') if is_record else ()
     if (pattern := entry.get("format")) is not None:
-        _check_format(name, kind, str(pattern))
+        _check_format(name, kind, pattern)
     return ColumnSchema(name, kind, mode.upper(), entry.get("description") or "", pattern, fields)
 
 
-def _check_format(name: str, kind: str, pattern: str) -> None:
+def _check_format(name: str, kind: str, pattern: object) -> None:
+    if not isinstance(pattern, str):
+        raise SchemaError(f'{name}: `format` is one pattern, such as "%d/%m/%Y"', "format")
     if kind not in ("DATE", "TIME", "DATETIME", "TIMESTAMP"):
         raise SchemaError(f"{name}: `format` is for dates and times, not {kind}", pattern)
     if "%Z" in pattern:

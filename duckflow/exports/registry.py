@@ -9,6 +9,7 @@ from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Export
 from duckflow.core.quoting import name_parts
+from duckflow.core.values import COLUMNS, FLAG, NAME, TEXT, mistyped
 
 # The key that says where the rows go, and the class that takes them there.
 KINDS = {
@@ -21,6 +22,10 @@ KEYS = (
     "compression", "ambiguous_keys", "external", "delimiter", "header",
     "batch_size", "params",
 )  # fmt: skip
+_VALUES = {
+    "name": NAME, "key": COLUMNS, "partition_by": COLUMNS, "where": TEXT, "delimiter": TEXT,
+    "header": FLAG, "protect_from_empty": FLAG,
+}  # fmt: skip
 MODES = ("overwrite", "append", "merge", "error", "ignore")
 
 
@@ -39,6 +44,8 @@ def _kind(settings: Mapping[str, Any], target: Target) -> Any:
 
 
 def check_settings(settings: Mapping[str, Any], target: Target) -> None:
+    for _, message in mistyped(settings, _VALUES):
+        raise ProjectError(message)
     mode = settings.get("mode", "overwrite")
     if mode not in MODES:
         advice = suggest(str(mode), MODES) or f"; use {', '.join(MODES)}"

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from duckflow.core.errors import Problem, suggest
+from duckflow.core.values import NAME, TEXT, mistyped
 from duckflow.project import dbt_files
 from duckflow.project.drafts import Draft
 from duckflow.templating.macros import Macros
@@ -62,6 +63,7 @@ _KEYS = {
     "source": (*_NAMING, "identifier", "external_location", "formatter"),
     "test": TEST_SETTINGS,
 }  # fmt: skip
+_KINDS = {"alias": NAME, "schema": NAME, "schema_file": TEXT}
 _CHOICES = {
     "materialized": ("view", "table", "ephemeral", "incremental", "snapshot", "external"),
     "incremental_strategy": ("append", "delete+insert", "merge", "default"),
@@ -85,6 +87,8 @@ def config_problems(draft: Draft, source_keys: Collection[str], is_dbt: bool) ->
         elif key in _CHOICES and value is not None and str(value).lower() not in _CHOICES[key]:
             advice = suggest(str(value), _CHOICES[key]) or f"; use {', '.join(_CHOICES[key])}"
             yield Problem(f'`{key}` cannot be "{value}"{advice}', draft.place_of(key))
+    for key, message in mistyped(config, _KINDS):
+        yield Problem(message, draft.place_of(key))
     if not str(config.get("limit") or 0).isdigit() and draft.kind == "test":
         yield Problem("`limit` is a number of rows", draft.place_of("limit"))
     if draft.kind == "snapshot" or config.get("materialized") == "snapshot":

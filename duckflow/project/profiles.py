@@ -8,6 +8,7 @@ from typing import Any
 from duckflow.core import secrets
 from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.project import IN_MEMORY, Target
+from duckflow.core.values import NAME, TEXT
 from duckflow.project.inputs import Inputs
 from duckflow.project.settings import Settings
 from duckflow.project.templates import Templates
@@ -36,15 +37,18 @@ def read_target(
     secrets.remember_within(document)  # Those of the other targets too.
     name, profile = _profile(document, settings, templates)
     inputs.note_unknown(profile.unknown_keys(("target", "outputs"), "a profile"))
+    profile.require({"target": TEXT})
     outputs = profile.section("outputs")
     wanted = wanted or (inputs.variable("DBT_TARGET") if inputs.is_dbt else None)
     wanted = wanted or templates.render_values(profile.get("target"), profile.place("target"))
     wanted = wanted or ("default" if "default" in outputs else next(iter(outputs), "dev"))
     if wanted not in outputs:
-        advice = suggest(wanted, outputs) or f"; the targets are {', '.join(outputs) or 'none'}"
+        names = list(map(str, outputs))
+        advice = suggest(wanted, names) or f"; the targets are {', '.join(names) or 'none'}"
         raise ProjectError(f'there is no target "{wanted}"{advice}', profile.place("outputs"))
     output = templates.render_values(outputs.section(wanted), outputs.place(wanted))
     secrets.remember_within(output)
+    output.require({"path": NAME, "schema": NAME, "external_root": TEXT})
     inputs.note_unknown(output.unknown_keys(_KEYS, "a target"))
     if inputs.is_dbt:
         output.setdefault("path", IN_MEMORY)
@@ -67,6 +71,7 @@ def read_target(
     for entry in output.items_under("attach"):
         if not isinstance(entry, Section) or "path" not in entry:
             raise ProjectError("each entry of `attach` needs a `path`", output.place("attach"))
+        entry.require({"alias": TEXT, "path": NAME})
         is_remote = str(entry.get("type") or "duckdb").lower() != "duckdb"
         if is_remote and not entry.get("alias") and re.search("[:=]", str(entry["path"])):
             raise ProjectError("a connection needs an `alias`", entry.place())

@@ -30,7 +30,8 @@ def read_schemas(inputs: Inputs, settings: Settings, drafts: list[Draft]) -> dic
     }
     unused, schemas = set(files.values()), {}
     for draft in drafts:
-        if file := draft.config.get("schema_file") or files.get(draft.name.lower()):
+        file = draft.config.get("schema_file") or files.get(draft.name.lower())
+        if isinstance(file, str):  # Anything else is reported with the other settings.
             unused.discard(os.path.normpath(file).replace(os.sep, "/"))
             with inputs.reporting(draft.place):
                 schemas[draft.name] = parse_schema(inputs.read(file), file, draft.name)

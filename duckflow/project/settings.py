@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckflow.core.errors import Place
+from duckflow.core.values import TEXT
 from duckflow.project.inputs import PROJECT_FILES, Inputs
 from duckflow.project.yaml_files import Section, read_yaml
 
@@ -37,6 +38,7 @@ class Settings:
         document = read_yaml(inputs, name) if name else Section.at(Place(PROJECT_FILES[1]), {})
         if name != PROJECT_FILES[0]:
             inputs.problems += document.unknown_keys(_KEYS, "the project's settings")
+        document.require({"name": TEXT, "profile": TEXT})
         return cls(document)
 
     @property

@@ -1,10 +1,11 @@
 """YAML whose mappings know their lines."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from duckflow.core.errors import Place, Problem, ProjectError, suggest
+from duckflow.core.values import Kind, mistyped
 from duckflow.project.inputs import Inputs
 
 # Aliases can make a small file stand for billions of values.
@@ -27,6 +28,10 @@ class Section(dict[str, Any]):
             for key in self
             if key not in known
         ]
+
+    def require(self, kinds: Mapping[str, Kind]) -> None:
+        if wrong := [Problem(message, self.place(key)) for key, message in mistyped(self, kinds)]:
+            raise ProjectError(wrong)
 
     def section(self, key: str) -> "Section":
         value = self.get(key)

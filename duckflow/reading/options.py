@@ -81,6 +81,8 @@ def _checked(key: str, value: Any) -> Any:
         raise wrong("use true or false")
     if key == "skip" and not (type(value) is int and value >= 0):
         raise wrong("it is a number of lines")
+    if key in ("sheet", "member") and type(value) not in ((str, int) if key == "sheet" else (str,)):
+        raise wrong("it is one name, in quotes")
     if key == "encoding":
         try:
             codecs.lookup(str(value))
@@ -89,7 +91,7 @@ def _checked(key: str, value: Any) -> Any:
     if key == "timezone":
         from zoneinfo import available_timezones
 
-        if value not in available_timezones():
+        if str(value) not in available_timezones():
             raise wrong(
                 f"use a name such as Europe/Berlin{suggest(str(value), available_timezones())}"
             )

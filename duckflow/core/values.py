@@ -1,0 +1,29 @@
+"""What kind of value a setting takes. YAML makes a number, a flag or a list of what looks so."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+
+class Kind(NamedTuple):
+    description: str
+    fits: Callable[[Any], bool]
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) or type(value) is int
+
+
+TEXT = Kind("text: put it in quotes", lambda value: isinstance(value, str))
+NAME = Kind("one name: put it in quotes", _is_name)
+FLAG = Kind("true or false", lambda value: isinstance(value, bool))
+COLUMNS = Kind(
+    "a column's name, or a list of them",
+    lambda v: all(map(_is_name, v)) if isinstance(v, list | tuple) else isinstance(v, str),
+)
+
+
+def mistyped(settings: Mapping[str, Any], kinds: Mapping[str, Kind]) -> Iterator[tuple[str, str]]:
+    """Each key whose value is of another kind, with a message that starts with that key."""
+    for key, kind in kinds.items():
+        if settings.get(key) is not None and not kind.fits(settings[key]):
+            yield key, f"`{key}` is {kind.description}"
