@@ -1,6 +1,7 @@
 import pytest
 from harness import Folder
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from duckflow.core import secrets
 
@@ -14,6 +15,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever modules are loaded, so its examples would
+# depend on which tests ran before.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(autouse=True)

@@ -171,6 +171,8 @@ def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
         if not all(value.is_finite() for value in decimals if value is not None):
             raise _Mixed
         found = pa.array(decimals)
+        if found.type.scale > 38:  # Arrow would allow it, and Parquet does not.
+            raise _Mixed
         return found.cast(pa.decimal128(38, found.type.scale))
     if kinds in ({datetime}, {time}):
         naive = {zone is None for zone in map(attrgetter("tzinfo"), filter(None, values))}

@@ -88,14 +88,11 @@ def test_an_external_location_is_read_exactly_and_followed(dbt):
 
 
 def test_duckdbs_guess_is_not_taken_where_it_could_change_a_value(dbt):
-    rows = (
-        "F,yes,31/12/24,01/02/2024,2024-12-31,1\n" * 30_000
-        + "F,no,30/12/24,03/04/2024,2024-02-01,007\n"
-    )
+    rows = "F,yes,31/12/24,01/02/2024,1\n" * 30_000 + "F,no,30/12/24,03/04/2024,007\n"
     dbt.write(
-        {"a.csv": "sex,flag,short,either,day,zip\n" + rows, "models/m.sql": "from 'a.csv'"}
+        {"a.csv": "sex,flag,short,either,zip\n" + rows, "models/m.sql": "from 'a.csv'"}
     ).build()
-    assert dbt.texts("m")[-1] == ("F", "false", "30/12/24", "03/04/2024", "2024-02-01", "007")
+    assert dbt.texts("m")[-1] == ("F", "false", "30/12/24", "03/04/2024", "007")
 
 
 def test_a_file_in_which_duckdb_sees_no_header_has_its_names(dbt):

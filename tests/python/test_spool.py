@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow.parquet
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from duckflow.frames.tables import from_records
@@ -40,6 +40,7 @@ def is_intact(given, stored):
 
 @settings(max_examples=300)
 @given(COLUMNS)
+@example([[Decimal("9.9999999999999999990E-20")]])
 def test_values_survive(tmp_path_factory, batches):
     tables = (from_records([{"v": value} for value in batch]) for batch in batches)
     file = spool(tables, tmp_path_factory.mktemp("spool") / "rows", "rows")
