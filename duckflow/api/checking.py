@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, closing
 from dataclasses import asdict, dataclass
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, cast
 
 from duckflow.api import building
-from duckflow.api.projects import Call, load, load_with_problems
+from duckflow.api.projects import Call, load, load_with_problems, renderer
 from duckflow.build.checking import Binder, Binding
 from duckflow.build.context import Context, Request
 from duckflow.build.forecast import Step, forecast
 from duckflow.core.errors import Problem
-from duckflow.core.graph import SourceNode
+from duckflow.core.graph import ModelNode, Query, SourceNode
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Engine
+from duckflow.core.protocols import Engine, Session
+from duckflow.core.templates import Run
 from duckflow.core.trace import Trace
 from duckflow.disk.digests import Digests
 from duckflow.engines.onlooker import PUBLISHED, Onlooker, StandIn
@@ -99,7 +101,13 @@ def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
                 return None
             return source.read_afresh(stand_in, Path(mkdtemp(dir=scratch)))
 
-        return Binder(project, stand_in, stand_in.published, PUBLISHED, read_source).bind(keys)
+        late = cache(partial(renderer, project, call))
+
+        def translate(node: ModelNode) -> Query:
+            return late().query(node, cast(Session, stand_in), Run(call.listener.said, "check"))
+
+        published = stand_in.published
+        return Binder(project, stand_in, published, PUBLISHED, read_source, translate).bind(keys)
 
 
 def plan(call: Call, options: building.BuildOptions) -> BuildPlan:

@@ -180,7 +180,7 @@ def previews(call: Call, report: Report, rows: int | None, explain: bool) -> Ite
             if (
                 not isinstance(node, Relation)
                 or outcome.kind == "test"
-                or outcome.status in ("failed", "skipped")
+                or outcome.status in ("failed", "warned", "skipped")
             ):
                 continue
             is_sql = isinstance(node, ModelNode) and node.python is None and not node.query.template

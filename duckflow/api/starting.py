@@ -15,6 +15,7 @@ from duckflow.core.outcome import Listener
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.quoting import identifier
 from duckflow.core.schema import ColumnSchema, TableSchema
+from duckflow.dataflow import job
 from duckflow.disk.digests import Digests
 from duckflow.engines.visitor import Visitor
 from duckflow.project import scaffold
@@ -35,10 +36,12 @@ def infer_schema(path: str, settings: Mapping[str, Any], listener: Listener) -> 
 def init(
     folder: Path, data: str | None, settings: Mapping[str, Any], listener: Listener
 ) -> list[str]:
-    """Start a project, around a file, a folder, a pattern or a URL if one is given. Its files."""
+    """Start a project, around a file, a folder, a URL or a dataflow job. Its files."""
     copy = None
     if data is None:
         files = scaffold.example()
+    elif job.is_job(data):
+        files = _converted(data, folder, listener)
     else:
         schema, key = _examine(data, settings, listener)
         path = data if "://" in data else os.path.relpath(data, folder).replace(os.sep, "/")
@@ -59,6 +62,17 @@ def init(
         else:
             shutil.copyfile(data or "", folder / name)
     return names
+
+
+def _converted(path: str, folder: Path, listener: Listener) -> dict[str, str]:
+    from duckflow.dataflow.conversion import convert
+
+    files, notes = convert(
+        Path(path), folder, lambda settings: infer_schema(path, settings, Listener()), schema_text
+    )
+    for note in notes:
+        listener.said(note)
+    return {**files, ".gitignore": scaffold.GITIGNORE}
 
 
 def files_at(

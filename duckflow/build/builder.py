@@ -41,6 +41,7 @@ class _Run:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._outcomes: dict[str, Outcome] = {}
+        self._tolerated: set[str] = set()  # Models with `on_error: warn` that have failed.
         self._blocked: dict[
             str, str
         ] = {}  # By job: what failed, so that its followers are skipped.
@@ -86,7 +87,8 @@ class _Run:
 
     def _work(self, job: Job) -> None:
         context, blocked = self._context, self._blocked
-        causes = list(blocked.values()) if context.request.fail_fast else []
+        stopping = blocked.copy().items() if context.request.fail_fast else ()
+        causes = [cause for _, cause in stopping if cause not in self._tolerated]
         cause = min(causes + [blocked[key] for key in job.waits_for if key in blocked], default="")
         outcomes: dict[str, Outcome] = {}
         started = time.perf_counter() - self._start
@@ -95,6 +97,13 @@ class _Run:
         elif not cause:
             outcomes = run_relation(context, job)
         failed = [outcome.name for outcome in outcomes.values() if outcome.status == "failed"]
+        own, may_fail = (
+            outcomes.get(job.node.key),
+            str(job.node.config.get("on_error")).lower() == "warn",
+        )
+        if may_fail and own and own.problems and failed == [own.name]:
+            self._tolerated.add(own.name)
+            outcomes[job.node.key] = replace(own, status="warned", reason="it could not be built")
         if cause := cause or (failed[-1] if failed else ""):
             blocked[job.node.key] = cause
         for node in self._nodes_of(job):

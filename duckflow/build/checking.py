@@ -1,7 +1,7 @@
 """Bind every model, test and export against empty tables, with DuckDB's own binder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from duckflow.build import contracts
 from duckflow.build.blame import problems_of
@@ -9,7 +9,16 @@ from duckflow.build.snapshots import first_versions
 from duckflow.casting.guarded import guarded
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, DuckflowError, Problem, suggest
-from duckflow.core.graph import ExportNode, ModelNode, Node, Ref, Relation, SourceNode, TestNode
+from duckflow.core.graph import (
+    ExportNode,
+    ModelNode,
+    Node,
+    Query,
+    Ref,
+    Relation,
+    SourceNode,
+    TestNode,
+)
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
@@ -33,6 +42,7 @@ class Binder:
     published_as: str
     # The query for a source's rows, if its files are at hand and may have changed since its trace.
     read_source: Callable[[SourceNode, Trace | None], str | None]
+    translate: Callable[[ModelNode], Query]  # For a model in another dialect.
     binding: Binding = field(default_factory=Binding)
     _schemas: set[str] = field(default_factory=set)
 
@@ -76,7 +86,8 @@ class Binder:
             return f"the columns of {unknown[0]} are not known"
         if node.refusal or (isinstance(node, ModelNode) and node.python is not None):
             return "it is not SQL that can be bound"
-        if node.query.template or (isinstance(node, TestNode) and node.unit):
+        is_late = node.query.template and not node.query.needs_types
+        if is_late or (isinstance(node, TestNode) and node.unit):
             return "its SQL is only known during a build"
         return ""
 
@@ -94,6 +105,8 @@ class Binder:
         return ""
 
     def _model(self, node: ModelNode) -> str:
+        if node.query.needs_types:
+            node = replace(node, query=self.translate(node))
         select = node.query.sql
         if not node.query.viewable and "pivot" in select.lower():
             try:

@@ -28,7 +28,10 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
     "folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path)
 )
 @click.option(
-    "--from", "data", metavar="FILE", help="Start around this file, folder, pattern or URL."
+    "--from",
+    "data",
+    metavar="FILE",
+    help="Start around this file, folder, pattern, URL or dataflow job.",
 )
 @_reading
 @click.pass_obj

@@ -90,6 +90,7 @@ class Query:
     # Digests of the variables that went into it, to say why it changed.
     origins: Mapping[str, str] = field(default_factory=dict)
     template: Template | None = None  # Where only a build can render it; `sql` is then a draft.
+    needs_types: bool = False  # Its inputs' types are all that its template waits for.
 
 
 @dataclass(frozen=True, kw_only=True)

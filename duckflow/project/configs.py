@@ -52,11 +52,12 @@ _KEYS = {
         *_BUILT, "materialized", "unique_key", "incremental_strategy", "on_schema_change",
         "full_refresh", "merge_update_columns", "merge_exclude_columns", "incremental_predicates",
         "predicates", "contract", "constraints", "location", "format", "delimiter", "options",
+        "dialect", "ansi", "on_error",
     ),
     "snapshot": (
         *_BUILT, "materialized", "target_schema", "unique_key", "strategy", "updated_at",
         "check_cols", "hard_deletes", "invalidate_hard_deletes", "dbt_valid_to_current",
-        "snapshot_meta_column_names",
+        "snapshot_meta_column_names", "dialect", "ansi", "on_error",
     ),
     "seed": (*_BUILT, "column_types", "quote_columns"),
     "analysis": (),
@@ -71,6 +72,9 @@ _CHOICES = {
     "strategy": ("timestamp", "check"),
     "hard_deletes": ("ignore", "invalidate", "new_record"),
     "severity": ("error", "warn"),
+    "on_error": ("fail", "warn"),
+    "dialect": ("duckdb", "spark"),
+    "ansi": ("true", "false"),
 }
 
 
@@ -79,7 +83,9 @@ def config_problems(draft: Draft, source_keys: Collection[str], is_dbt: bool) ->
     reading = source_keys if draft.kind in ("source", "seed") else ()
     known = (*DESCRIPTIVE, *_KEYS[draft.kind], *reading, *draft.own_settings)
     for key, value in config.items():
-        if is_dbt and (key not in known or key in ("materialized", "incremental_strategy")):
+        if is_dbt and (
+            key not in known or key in ("materialized", "incremental_strategy", "on_error")
+        ):
             continue  # What would change a result is in `refusal_of`.
         if key not in known:
             message = f'unknown setting "{key}" for a {draft.kind}{suggest(key, known)}'

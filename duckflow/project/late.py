@@ -25,7 +25,7 @@ from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import literal
 from duckflow.core.templates import Answer, Run, Template
 from duckflow.parsing.statements import split
-from duckflow.project import dbt_files, manifest
+from duckflow.project import dbt_files, dialects, manifest
 from duckflow.project.linking import Linked, Linker, Origin, unknown_refs, without_semicolon
 from duckflow.project.scope import Rendering
 from duckflow.project.templates import Templates
@@ -72,6 +72,7 @@ class LateRenderer:
                     hint=f"Add this line to the file: -- depends_on: {{{{ {asked} }}}}",
                 )
         own = node if isinstance(node, Relation) else None
+        sql = dialects.in_duckdb(sql, node.config, live.columns)
         sql = dbt_files.as_read_back(without_semicolon(sql), node.config)
         query = live.note(self.linker.link(sql, Origin(template.place, template.text), own))
         self.rendered[node.key] = replace(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _FROM_CONFIG = (
     "group", "freshness", "loaded_at_field", "constraints", "type", "maturity", "owner", "url",
 )  # fmt: skip
-_STATUSES = {"failed": "error", "skipped": "skipped"}
+_STATUSES = {"failed": "error", "warned": "warn", "skipped": "skipped"}
 _TEST_STATUSES = {"failed": "fail", "warned": "warn", "skipped": "skipped"}
 
 

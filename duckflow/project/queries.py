@@ -8,7 +8,7 @@ from duckflow.core import secrets
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import LATE, Query, Relation
 from duckflow.core.trace import digest
-from duckflow.project import dbt_files
+from duckflow.project import dbt_files, dialects
 from duckflow.project.drafts import Draft
 from duckflow.project.linking import Linked, Linker, Origin, unknown_refs, without_semicolon
 from duckflow.project.scope import Rendering
@@ -39,7 +39,7 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
         if kind in ("var", "env") and not rendering.has_secret:
             origins[f"{'the environment ' * (kind == 'env')}variable {name[0]}"] = digest(answer)
     sql = None
-    if not rendering.is_late:
+    if not rendering.is_late and not dialects.is_spark(draft.config):
         try:
             sql = _final(draft, rendering, linker, own)
         except ProjectError:
@@ -77,13 +77,18 @@ def _late(
     """The draft need not be valid SQL. Where it is, it shows the tables that it names directly."""
     files = (text for (kind, *_), text in rendering.answers.items() if kind == "external" and text)
     read, noted = [], len(linker.unknown)
-    for text in (rendering.sql, *(f"from {each}" for each in files)):
+    texts, is_spark = [rendering.sql], dialects.is_spark(draft.config)
+    if is_spark:
+        texts = dialects.table_reads(rendering, Origin(draft.place, draft.text))
+    for text in (*texts, *(f"from {each}" for each in files)):
         try:
             linked: Linked = linker.link(text, Origin(draft.place), own)
         except ProjectError:
             continue
         read += linked.inputs
-    del linker.unknown[noted:]
+    needs_types = is_spark and not rendering.is_late
+    if not needs_types:
+        del linker.unknown[noted:]
     world = templates.world
     variables = world.package_variables.get(draft.package, world.variables)
     seen = (templates.macros_digest, variables, world.target, list(rendering.answers.values()))
@@ -93,4 +98,9 @@ def _late(
             seen, draft.config, own and (own.description, own.columns, own.column_properties)
         ),
     }
-    return Sql(Query(rendering.sql, template=draft.template), read, None, definition)
+    return Sql(
+        Query(rendering.sql, template=draft.template, needs_types=needs_types),
+        read,
+        None,
+        definition,
+    )

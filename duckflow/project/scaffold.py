@@ -7,7 +7,7 @@ from typing import Any
 
 from duckflow.core.schema import ColumnSchema, TableSchema
 
-_GITIGNORE = "target/\nout/\n*.duckdb\n*.duckdb.wal\n.*.duckdb.*\n"
+GITIGNORE = "target/\nout/\n*.duckdb\n*.duckdb.wal\n.*.duckdb.*\n"
 _ORDERS = """\
 order_id,day,country,amount
 1,2026-01-05,DE,19.90
@@ -73,5 +73,5 @@ def around(source: Mapping[str, Any], schema: TableSchema, key: str | None) -> d
         f"schemas/raw.{name}.json": schema_text(replace(schema, name=f"raw.{name}")),
         f"models/{name}.sql": "{{ config(materialized='table') }}\n\n" + select,
         f"models/{name}.yml": properties,
-        ".gitignore": _GITIGNORE,
+        ".gitignore": GITIGNORE,
     }

@@ -11,6 +11,7 @@ from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import identifier, identifiers, literal, subquery, union_all
 from duckflow.core.templates import Run
 from duckflow.parsing.facts import read_sql, substitute
+from duckflow.project import dialects
 from duckflow.project.late import LateRenderer, Live
 from duckflow.project.linking import Origin
 
@@ -44,7 +45,11 @@ def _over_fixtures(test: TestNode, live: Live) -> str:
     linker, template = live.renderer.linker, test.query.template
     assert template
     assert live.unit_test
-    sql = linker.link(live.renderer.render(template, live)[0], Origin(template.place)).query.sql
+    assert live.node
+    sql = dialects.in_duckdb(
+        live.renderer.render(template, live)[0], live.node.config, live.columns
+    )
+    sql = linker.link(sql, Origin(template.place)).query.sql
     nodes, given = live.project.graph.nodes, live.unit_test["given"]
     fixtures = {}
     for key, fixture in given.items():

@@ -1,0 +1,1 @@
+"""Turn a job of ksree/dataflow into the files of a project."""

@@ -1,0 +1,36 @@
+"""Models that are written in Spark SQL. They are translated once their inputs' types are known."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import EngineError, ProjectError
+from duckflow.core.quoting import identifier
+from duckflow.project.linking import Origin
+from duckflow.project.scope import Rendering
+
+
+def is_spark(config: Mapping[str, Any]) -> bool:
+    return str(config.get("dialect")).lower() == "spark"
+
+
+def table_reads(rendering: Rendering, origin: Origin) -> list[str]:
+    """A query in DuckDB's dialect for each table that the model names."""
+    from duckflow.spark.syntax import tables_in
+
+    names = []
+    for sql in filter(None, (rendering.sql, rendering.incremental_sql)):
+        try:
+            names += [[part.name for part in table.parts] for table in tables_in(sql)]
+        except EngineError as error:
+            if not rendering.is_late:
+                raise ProjectError(error.located(origin.place_at(sql, error.offset or 0))) from None
+    return [f"from {'.'.join(map(identifier, parts))}" for parts in names]
+
+
+def in_duckdb(sql: str, config: Mapping[str, Any], columns: Callable[[str], list[Column]]) -> str:
+    if not is_spark(config):
+        return sql
+    from duckflow.spark.queries import translate
+
+    return translate(sql, columns, ansi=str(config.get("ansi")).lower() != "false")

@@ -1,0 +1,1 @@
+"""Spark SQL, translated to DuckDB's so that it gives the rows that Spark gives."""

@@ -1,0 +1,168 @@
+"""A translated expression with its type, and Spark's rules for casts between types."""
+
+import re
+from typing import NamedTuple
+
+from duckflow.core.columns import TIMESTAMPTZ
+from duckflow.core.errors import ProjectError
+from duckflow.core.quoting import literal
+
+TEXT, NULL = "VARCHAR", '"NULL"'
+INTEGERS = {"TINYINT": 3, "SMALLINT": 5, "INTEGER": 10, "BIGINT": 20}  # With their digits.
+FLOATS = ("FLOAT", "DOUBLE")
+TIMES = ("DATE", "TIMESTAMP", TIMESTAMPTZ)
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_DAY = r"\d{4}-\d\d?-\d\d?"
+
+
+class Value(NamedTuple):
+    sql: str
+    type: str
+    constant: str | int | None = None  # Of a literal string or whole number.
+
+    def __str__(self) -> str:
+        return self.sql
+
+
+def refusal(what: str, hint: str = "") -> ProjectError:
+    hint = hint or "Write it another way, or write this model in DuckDB's dialect."
+    return ProjectError(f"`dialect: spark` cannot give Spark's result for {what}", hint=hint)
+
+
+def is_decimal(kind: str) -> bool:
+    return re.fullmatch(r"DECIMAL\(\d+,\d+\)", kind) is not None
+
+
+def is_number(kind: str) -> bool:
+    return kind in INTEGERS or kind in FLOATS or is_decimal(kind)
+
+
+def digits(kind: str) -> tuple[int, int]:
+    """The precision and the scale of a decimal or an integer."""
+    if kind in INTEGERS:
+        return INTEGERS[kind], 0
+    precision, scale = re.findall(r"\d+", kind)
+    return int(precision), int(scale)
+
+
+def failure(message: str, value: object) -> str:
+    return f"error({literal(message + ': ')} || {value})"
+
+
+def cast(value: Value, kind: str, ansi: bool) -> Value:
+    """A value that does not fit is an error with `ansi`, and NULL without."""
+    old, convert = value.type, "cast" if ansi else "try_cast"
+    if old == kind:
+        return value
+    if old == TEXT:
+        sql = _from_text(value, kind, ansi)
+    elif kind == TEXT and old != NULL:
+        sql = _to_text(value)
+    elif is_number(old) and kind in INTEGERS:  # Without ANSI Spark wraps around; this fails.
+        sql = f"cast({value if old in INTEGERS else f'trunc({value})'} as {kind})"
+    elif is_number(old) and is_decimal(kind):  # Spark rounds the digits that a double prints as.
+        sql = f"{convert}({value}{'::double::varchar' * (old in FLOATS)} as {kind})"
+    elif is_decimal(old) and kind in FLOATS:  # Only text is rounded to the nearest double.
+        sql = f"cast({value}::varchar as {kind})"
+    elif (
+        old == NULL
+        or all(is_number(each) or each == "BOOLEAN" for each in (old, kind))
+        or (old in TIMES and kind in TIMES)
+    ):
+        sql = f"cast({value} as {kind})"
+    else:
+        raise refusal(f"a cast from {old} to {kind}")
+    return Value(sql, kind)
+
+
+def _to_text(value: Value) -> str:
+    kind, text = value.type, f"cast({value} as varchar)"
+    if kind == "DOUBLE":
+        refused = failure("dialect: spark cannot print this DOUBLE as Spark does", text)
+        is_plain = f"{value} = 0 or abs({value}) >= 1e-3 and abs({value}) < 1e7"
+        return f"(case when {is_plain} then {text} when {value} is not null then {refused} end)"
+    if kind == TIMESTAMPTZ:
+        return f"cast({value}::timestamp as varchar)"
+    if kind in INTEGERS or is_decimal(kind) or kind in ("BOOLEAN", *TIMES):
+        return rf"regexp_replace({text}, '^(-?)\.', '\10.')" if is_decimal(kind) else text
+    raise refusal(f"a cast from {kind} to STRING")
+
+
+def _from_text(value: Value, kind: str, ansi: bool) -> str:
+    text = rf"regexp_replace({value}, '^\s+|\s+$', '', 'g')"
+
+    def matching(pattern: str) -> str:
+        return f"nullif(regexp_extract({text}, {literal(f'^{pattern}$')}, 1), '')"
+
+    if kind in INTEGERS:
+        read = matching(r"([+-]?\d+)" + ("" if ansi else r"(?:\.\d*)?"))
+        if not ansi:
+            read = rf"(case when regexp_full_match({text}, '[+-]?\.\d*') then '0' else {read} end)"
+    elif kind in FLOATS:
+        special = matching("((?i:[+-]?inf|[+-]?infinity|nan))")
+        read = f"coalesce({matching(f'({_NUMBER})[dDfF]?')}, {special})"
+    elif is_decimal(kind):
+        read = matching(f"({_NUMBER})")
+    elif kind == "BOOLEAN":
+        read = matching("((?i:t|true|y|yes|1|f|false|n|no|0))")
+    elif kind in TIMES:
+        short = matching(r"(\d{4}(?:-\d\d?)?)")
+        first_day = rf"regexp_extract({short} || '-1-1', '^\d+-\d+-\d+')"
+        read = f"coalesce({matching(f'({_DAY})(?:[ T].*)?')}, {first_day})"
+        if kind != "DATE":
+            zone = r"(?:Z|[+-]\d\d:\d\d)?" * (kind == TIMESTAMPTZ)
+            clock = rf"(?:[01]?\d|2[0-3]):\d\d?(?::\d\d?(?:\.\d+)?{zone})?"
+            whole = matching(f"({_DAY}(?:[ T]{clock})?)")
+            refused = failure("dialect: spark cannot read this time as Spark does", value)
+            rest = rf"case when regexp_matches({text}, '^({_DAY}[ T]|T?\d+:)') then {refused} end"
+            read = f"coalesce({whole}, {first_day}, {rest})"
+    else:
+        raise refusal(f"a cast from STRING to {kind}")
+    return or_failure(f"try_cast({read} as {kind})", value, f"not a {kind}", ansi)
+
+
+def or_failure(sql: str, given: Value, message: str, fails: bool) -> str:
+    """With `fails`, it is an error if `sql` makes NULL of a value."""
+    refused = f"case when {given} is not null then {failure(message, given)} end"
+    return f"coalesce({sql}, {refused})" if fails else sql
+
+
+def wider(left: str, right: str, ansi: bool) -> str:
+    """The type that holds both, as for the branches of a CASE."""
+    kinds = {left, right} - {NULL}
+    if len(kinds) < 2:
+        return kinds.pop() if kinds else NULL
+    if TEXT in kinds:
+        [other] = kinds - {TEXT}
+        if ansi and (is_number(other) or other in ("BOOLEAN", *TIMES)):
+            return "BIGINT" if other in INTEGERS else "DOUBLE" if is_number(other) else other
+        if is_number(other) or other in TIMES:
+            return TEXT
+    elif kinds <= set(TIMES):
+        return max(kinds, key=TIMES.index)
+    elif kinds <= set(INTEGERS):
+        return max(kinds, key=INTEGERS.__getitem__)
+    elif all(map(is_number, kinds)):
+        if kinds & set(FLOATS):
+            is_float = not ansi and "FLOAT" in kinds and kinds & set(INTEGERS)
+            return "FLOAT" if is_float else "DOUBLE"
+        whole = max(precision - scale for precision, scale in map(digits, kinds))
+        scale = min(max(scale for _, scale in map(digits, kinds)), 38 - whole)
+        return f"DECIMAL({whole + scale},{scale})"
+    raise refusal(f"a mix of {left} and {right}", "Cast one of them.")
+
+
+def unified(values: list[Value], ansi: bool) -> list[Value]:
+    kind = NULL
+    for value in sorted(values, key=lambda value: value.type != TEXT):
+        kind = wider(kind, value.type, ansi)
+    return [cast(value, kind, ansi) for value in values]
+
+
+def comparable(left: Value, right: Value, ansi: bool) -> list[Value]:
+    kinds = {left.type, right.type} - {NULL}
+    if not ansi and TEXT in kinds and len(kinds) == 2:
+        [other] = kinds - {TEXT}
+        kind = "DOUBLE" if is_decimal(other) else other
+        return [cast(left, kind, ansi), cast(right, kind, ansi)]
+    return unified([left, right], ansi)
