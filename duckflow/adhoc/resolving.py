@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os.path import expanduser
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 _numbers = itertools.count()
 _OF_A_TABLE = re.compile(r'(?i)\s*(describe|desc|summarize)\s+((?:[\w.]|"[^"]*")+)\s*')
 _COPY_OF_A_TABLE = re.compile(r"""(?i)^(\s*copy\s+)((?:[\w.]|"[^"]*"|'[^']*')+)(\s+to\b)""")
+_DEFINITION = re.compile(r"(?i)\s*create\s+(or\s+replace\s+)?(temp\w*\s+)?(view|macro|function)\b")
 _INNER_QUERIES = (
     r"(?is)^\s*copy\s*(\(.*\))\s*to\b",
     r"(?is)^\s*(?:create|insert|explain)\b.*?((?:(?<=as)\s*\(|\b(?:select|from|with)\b).*)",
@@ -36,8 +37,14 @@ class Resolver:
     views: list[str] = field(default_factory=list)  # The temporary views that it has made.
     _known: dict[str, Ref] = field(default_factory=dict)
     _stale: set[str] = field(default_factory=set)  # Known by a temporary view, not as built.
+    _lasts: bool = False  # The statement defines something that later ones will read.
 
     def resolve(self, sql: str) -> str:
+        if _DEFINITION.match(sql):
+            return replace(self, views=[], _known={}, _stale=set(), _lasts=True)._resolved(sql)
+        return self._resolved(sql)
+
+    def _resolved(self, sql: str) -> str:
         sql = _COPY_OF_A_TABLE.sub(r"\1(from \2)\3", sql)
         bare = _OF_A_TABLE.fullmatch(sql)
         if bare and self.project.target.is_remote(tuple(name_parts(bare[2]))):
@@ -138,7 +145,8 @@ class Resolver:
 
     def _view(self, select: str) -> Ref:
         ref = Ref("main", f"_duckflow_{next(_numbers)}", "temp")
-        self.queries.rows(f"create temp view {ref.sql} as {subquery(select)}")
+        kind = "table" if self._lasts else "view"
+        self.queries.rows(f"create temp {kind} {ref.sql} as {subquery(select)}")
         self.views.append(ref.sql)
         return ref
 

@@ -168,4 +168,6 @@ def _members(value: str, source: Column, target: Column, style: Style, depth: in
             casts[field.name] = cast(member, found, field, style, depth + 1)
     members = ", ".join(f"{identifier(name)} := {each.value}" for name, each in casts.items())
     refusals = [each.refused for each in casts.values() if each.can_refuse]
+    if source.type == READ_JSON:  # Only one of the two values would be kept.
+        refusals.append(json_values.repeats(f"json_keys({value})"))
     return Cast(f"struct_pack({members})", any_of(refusals))

@@ -47,6 +47,11 @@ def text(value: str) -> str:
     )
 
 
+def repeats(keys: str) -> str:
+    """Whether a list of keys has one twice. Names of columns and fields know no letter case."""
+    return f"list_unique(list_transform({keys}, lambda _key: lower(trim(_key)))) < len({keys})"
+
+
 def member(value: str, name: str) -> str:
     """The member of an object, whatever its letter case."""
     keys = f"list_transform(json_keys({value}), lambda _key: lower(trim(_key)))"

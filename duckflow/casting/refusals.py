@@ -29,6 +29,8 @@ def _cause(column: Column, text: str, timezone: str | None) -> str:
         return "it would have to be rounded" if places > column.digits[1] else "it is too large"
     if column.is_number and re.fullmatch(r"[-+]?[\d.,]+", text) and "," in text:
         return "the source's `decimal` says which mark is the decimal one"
+    if column.fields and text.startswith(("{", "[")):
+        return "a part of it does not fit, or it has a key twice, in any letter case"
     if column.type == "BLOB":
         return "bytes are written in base64"
     if column.has_date or column.type == "TIME":

@@ -10,7 +10,7 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.graph import Ref
 from duckflow.core.quoting import identifier
 
-_HASHED_AS_IS = {"BOOLEAN", "FLOAT", "DOUBLE", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ, "BLOB"}
+_HASHED_AS_IS = {"BOOLEAN", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ, "BLOB"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ def row_hash(columns: Sequence[Column], *more: str) -> str:
         name = identifier(column.name)
         if column.digits and sum(column.digits) > 18 and "BIGINT" not in column.type:
             values += [name, f"{name}::double"]  # As 128 bits, 0 and -1 hash alike.
+        elif column.type in ("FLOAT", "DOUBLE"):
+            values += [name, f"signbit({name})"]  # So do 0.0 and -0.0, which are written apart.
         elif column.digits or column.type in _HASHED_AS_IS:
             values.append(name)
         else:  # Text keeps [] from NULL and a day from a month; a collation would ignore case.

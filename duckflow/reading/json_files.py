@@ -28,7 +28,6 @@ from duckflow.reading.unpacking import scratch_twin
 _KEYS = "json_keys(_scan.json)"
 _DEFECT = """case when _scan.json is null then 'is not valid JSON'
     when not prefix(_scan.json, '{') then 'is not a JSON object' end"""
-_REPEATS = "list_unique(list_transform({0}, lambda key: lower(trim(key)))) < len({0})"
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
@@ -70,7 +69,7 @@ def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Ite
     shapes = f"select _file, c0, min(_row) as first from ({records}) group by all"
     places = (
         "select _file, unnest(c0) as key, [first, generate_subscripts(c0, 1)] as place, "
-        f"{_REPEATS.format('c0')} as repeats from ({shapes})"
+        f"{json_values.repeats('c0')} as repeats from ({shapes})"
     )
     try:
         found = queries.rows(
@@ -86,7 +85,7 @@ def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Ite
         keys[index].setdefault(fold(key), []).append(key)
     scan = group[0].scan
     if any(repeats for _, _, repeats in found):  # Only then is each record asked.
-        twice = f"case when {_REPEATS.format(_KEYS)} then 'has a key twice' end"
+        twice = f"case when {json_values.repeats(_KEYS)} then 'has a key twice' end"
         scan = replace(scan, defect=f"coalesce({_DEFECT}, {twice})")
     for index, table in enumerate(group):
         if len(keys[index]) > MAX_COLUMNS:

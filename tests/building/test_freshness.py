@@ -151,6 +151,7 @@ def test_files_in_duckdbs_own_functions_are_inputs(project):
         ("0::hugeint", "-1::hugeint"), ("[]::int[]", "null::int[]"), ("interval 1 day", "interval 1 month"),
         ("interval 30 days", "interval 1 month"), ("1.00", "10.0"), ("'a' collate nocase", "'A' collate nocase"),
         ("{'a': [1, 2], 'b': [3]}", "{'a': [1], 'b': [2, 3]}"), ("null::int", "null::bigint"),
+        ("round(-0.001::double, 2)", "0::double"),
     ],
 )  # fmt: skip
 def test_values_that_duckdb_hashes_alike_are_told_apart(project, one, other):

@@ -197,3 +197,14 @@ def test_a_models_schema_types_it_and_refuses_what_does_not_fit(project, config,
     assert words in project.write({"models/m.sql": config + sql}).build(code=1).err
     assert project.texts("m") == [("7", "2.50")]
     assert project.types("m") == {"id": "BIGINT", "price": "DECIMAL(8,2)"}
+
+
+def test_a_quoted_column_may_look_like_an_expression(project):
+    related = {"relationships": {"to": "m", "field": '"Order No."'}}
+    column = {"name": "Order No.", "quote": True, "data_tests": ["unique", related]}
+    properties = {"models": [{"name": "m", "columns": [column]}]}
+    project.write(
+        {"models/m.sql": 'select 1 as "Order No." from range(2)', "models/m.yml": properties}
+    )
+    found = {name.split("_")[0]: status for name, status in project.build(code=1).statuses.items()}
+    assert (found["unique"], found["relationships"]) == ("failed", "passed")

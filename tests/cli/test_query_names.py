@@ -46,3 +46,8 @@ def test_output_never_replaces_a_database(built):
 
 def test_sql_in_another_encoding(project):
     assert "not UTF-8" in project.run("query", "select 'caf\udce9'", code=2).err
+
+
+def test_a_view_of_a_file_lasts_for_the_shells_session(project):
+    typed = "create temp view x as from 'd.csv';\n.format csv\nfrom x;\n"
+    assert project.write({"d.csv": "a\n1\n\n007\n"}).run("shell", input=typed).out == "a\n1\n007\n"

@@ -162,3 +162,8 @@ def test_secrets_reach_no_output_and_no_file(project):
         p for p in project.root.rglob("*") if p.is_file() and secret.encode() in p.read_bytes()
     ] == []
     assert project.rows(f"select h = md5('{secret}') from v") == [(True,)]
+
+
+def test_a_folder_in_which_duckdb_cannot_keep_a_database(project):
+    project.write({"why?/models/m.sql": "select 1"})
+    assert 'with a "?"' in project.build(cwd="why?", code=2).err

@@ -177,6 +177,14 @@ def test_nested_json_is_inferred_and_strings_stay_strings(project):
     ]
 
 
+def test_a_nested_key_that_is_there_twice_loses_no_value(project):
+    text = '{"a": [{"p": 0}]}\n{"a": [{"p": 1, "p": 2}]}\n'
+    assert read(project, {"t.jsonl": text}, on_bad_rows="quarantine") == [("[{'p': 0}]",)]
+    [(line, reason)] = project.rows("select line, reason from raw.t__quarantine")
+    assert line == 2
+    assert "a key twice" in reason
+
+
 def test_nested_values_are_held_to_the_schema(project):
     fields = [{"name": "n", "type": "INTEGER", "mode": "REQUIRED"}]
     schema = {"items": {"type": "RECORD", "mode": "REPEATED", "fields": fields}}
