@@ -1,6 +1,7 @@
 """diff, profile, and the previews of a build: looking at data."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, closing, contextmanager
 from dataclasses import replace
@@ -18,11 +19,13 @@ from duckflow.core.outcome import Listener, Report
 from duckflow.core.project import IN_MEMORY, LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal
+from duckflow.core.templates import Hook
 from duckflow.engines.duckdb_engine import DuckDBEngine
 from duckflow.engines.onlooker import PUBLISHED
 from duckflow.insight import profiling
 from duckflow.insight.comparing import Difference, compare
 from duckflow.insight.lineage import locate
+from duckflow.parsing.statements import split
 
 
 def diff_files(call: Call, old: str, new: str, key: Sequence[str]) -> Difference:
@@ -110,12 +113,19 @@ def _built_aside(project: LoadedProject, call: Call, node: Relation) -> Iterator
         building.request_for(project, building.BuildOptions()), selected=frozenset(needed)
     )
     pending = frozenset(steps_of(project, call, request))
-    # A hook could write anywhere, so only those that define functions are run.
     nodes = {
-        key: replace(each, hooks=())
+        key: replace(each, hooks=tuple(_own_changes(each)))
         for key, each in graph.nodes.items()
         if key in needed and isinstance(each, Relation)
     }
+    for key in pending:
+        if isinstance(each := graph.nodes[key], Relation) and any(
+            h.sql is None for h in each.hooks
+        ):
+            raise DataError(
+                f"{key} has a hook that only a real build can render",
+                hint="Build it in another target, and use --against.",
+            )
     hooks = tuple(hook for hook in project.hooks if hook.defines_functions)
     assert project.target.path != IN_MEMORY  # Nothing is published there.
     project.target_dir.mkdir(exist_ok=True)
@@ -138,6 +148,18 @@ def _built_aside(project: LoadedProject, call: Call, node: Relation) -> Iterator
         if not report.ok:
             raise DataError(problem for each in report.nodes for problem in each.problems)
         yield aside
+
+
+def _own_changes(node: Relation) -> Iterator[Hook]:
+    """Its hooks, less the statements that could write anywhere but to its own table."""
+    table = rf'(\S+\.)?"?{re.escape(node.ref.name)}"?(?!\w)'
+    changes = re.compile(
+        rf"(?i)\b(update|delete\s+from|(insert|merge)\s+into|alter\s+table)\s+{table}"
+    )
+    for hook in node.hooks:
+        own = [each.text for each in split(hook.sql or "") if changes.search(each.text)]
+        if own:
+            yield replace(hook, sql=";\n".join(f"{text}\n" for text in own))
 
 
 def _show_published(session: Session, pending: Sequence[Relation]) -> None:

@@ -82,7 +82,10 @@ class Binder:
     def _obstacle(self, node: Node) -> str:
         if not isinstance(node, ModelNode | TestNode | ExportNode):
             return "it could not be loaded"
-        if unknown := [key for key in node.inputs if key not in self.binding.columns]:
+        # SQL names an `external_location` itself, not its source.
+        nodes = self.project.graph.nodes
+        read = (key for key in node.inputs if not nodes[key].config.get("external_location"))
+        if unknown := [key for key in read if key not in self.binding.columns]:
             return f"the columns of {unknown[0]} are not known"
         if node.refusal or (isinstance(node, ModelNode) and node.python is not None):
             return "it is not SQL that can be bound"
@@ -95,6 +98,8 @@ class Binder:
         trace = self.published.get(node.key)
         if node.schema:
             self._create(node, _nulls(node.schema.to_columns()))
+        elif node.config.get("external_location"):
+            return ""
         elif select := self.read_source(node, trace):
             self._create(node, select)
         elif not self._create_as_published(node, (trace and trace.ref) or node.ref):

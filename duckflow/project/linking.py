@@ -17,7 +17,10 @@ from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 from duckflow.parsing.tree import list_functions
 from duckflow.project.inputs import Inputs
 
-_ENDING = re.compile(r"(?:;(?:\s|--[^\n]*|/\*(?:[^*]|\*(?!/))*\*/)*+)++\Z")
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+_QUOTED = r"""\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
+# The first group is what stays: a semicolon in there ends nothing.
+_ENDING = re.compile(rf"({_QUOTED}|{_COMMENT})|(?:;(?:\s|{_COMMENT})*+)++\Z", re.DOTALL)
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "temp")
 _SYSTEM_PREFIXES = ("duckdb_", "sqlite_", "pg_", "pragma_")
 QUARANTINE = "__quarantine"
@@ -201,7 +204,7 @@ def unknown_refs(
 
 
 def without_semicolon(sql: str) -> str:
-    return _ENDING.sub("", sql).rstrip() if ";" in sql else sql.rstrip()
+    return _ENDING.sub(r"\1", sql).rstrip() if ";" in sql else sql.rstrip()
 
 
 def _finds(parts: tuple[str, ...], ref: Ref, own: Relation | None, database: str) -> bool:

@@ -1,5 +1,6 @@
 """Delimited files that need care: DuckDB reads a tidied copy, with nothing left to guess."""
 
+import codecs
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -68,6 +69,7 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
     skipped, multiline = layout.lines_above, False
     with open(file.path, "rb") as stream, open(twin.path, "wb") as out:
         stream.seek(start)
+        out.write(codecs.BOM_UTF8)  # DuckDB drops one, and the first value may begin with another.
         for block in grammar.blocks(stream, file.label):
             require_utf8(block, file.label, line)
             is_regular = bool(regular.fullmatch(block))

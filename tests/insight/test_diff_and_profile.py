@@ -68,6 +68,14 @@ def test_an_incremental_model_is_added_to(project):
     assert project.rows("from m") == [(1,)]
 
 
+def test_hooks_change_the_pending_table_and_nothing_else(project):
+    hooks = ["update {{ this }} set n = n + 1", "copy {{ this }} to 'copied.csv'"]
+    model = f"{{{{ config(materialized='table', post_hook={hooks}) }}}} select 1 as n"
+    project.write({"models/m.sql": model}).build()
+    assert "No differences" in project.write({"copied.csv": None}).run("diff", "m").out
+    assert not (project / "copied.csv").exists()
+
+
 def test_two_targets(project):
     profile = "p: {outputs: {dev: {path: dev/db.duckdb}, prod: {path: prod/db.duckdb}}}"
     project.write(

@@ -12,6 +12,8 @@ HARD_SQL = [
     "from warehouse.main.a",
     "from x: a",
     "select 'é', * from a; -- done",
+    "from a where k <> 'x; -- y'",
+    "from a /* it's */ where k <> $$;--$$; /* ; */",
     "with a as (from a) from a",
     "with z as (select 1 as n), Z2 as (from Z) from a, z2",
     "from (with a as (select 1) from a), a as outer_a",

@@ -73,6 +73,10 @@ def test_quoted_line_breaks_are_kept_as_they_are(project):
     assert read(project, text) == [("1", "x\r\ny"), ("2", 'p\nq "r", s')]
 
 
+def test_a_value_may_begin_with_the_bom(project):
+    assert read(project, 'v,n\n\ufeff",1\n\nx,2\n') == [('\ufeff"', "1"), ("x", "2")]
+
+
 def test_one_column_skips_blank_lines(project):
     assert read(project, "zip\n10115\n\n01067\n\n") == [("10115",), ("01067",)]
 
