@@ -24,6 +24,8 @@ def json_value(value: str, column: Column) -> str:
         text = f"regexp_replace({value}::varchar, '^(-?)[.]', '\\10.')"
     elif column.is_number:  # JSON has no NaN.
         text = f"case when isfinite({value}) then {value}::varchar else '\"' || {value} || '\"' end"
+    elif column.type == "JSON":  # So it would a long number here. Line breaks are only padding.
+        text = f"replace(replace({value}::varchar, chr(10), ' '), chr(13), ' ')"
     else:
         text = f"to_json({value})::varchar"
     return f"coalesce({text}, 'null')"

@@ -1,6 +1,7 @@
 """How rows are written to a file by COPY, and read back from it."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,7 @@ _FORMATS = {
     "ndjson": "jsonl",
 }
 _TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
+_QUOTED_OR_128_BITS = re.compile(r"""("[^"]*"|'[^']*')|\bU?HUGEINT\b""")  # In a MAP too.
 _PARQUET_COMPRESSIONS = ("snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed", "none")
 
 
@@ -132,6 +134,5 @@ def _for_json(column: Column) -> str | None:
 
 def _storable(column: Column) -> Column:
     """COPY would store a 128-bit integer, which any sum of integers is, as a double."""
-    if column.type in ("HUGEINT", "UHUGEINT"):
-        return replace(column, type="DECIMAL(38,0)")
-    return replace(column, fields=tuple(map(_storable, column.fields)))
+    stored = _QUOTED_OR_128_BITS.sub(lambda found: found[1] or "DECIMAL(38,0)", column.type)
+    return replace(column, type=stored, fields=tuple(map(_storable, column.fields)))

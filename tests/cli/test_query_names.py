@@ -51,3 +51,8 @@ def test_sql_in_another_encoding(project):
 def test_a_view_of_a_file_lasts_for_the_shells_session(project):
     typed = "create temp view x as from 'd.csv';\n.format csv\nfrom x;\n"
     assert project.write({"d.csv": "a\n1\n\n007\n"}).run("shell", input=typed).out == "a\n1\n007\n"
+
+
+def test_a_json_value_is_printed_with_all_its_digits_on_one_line(project):
+    run = project.run("query", "select '[0.12345678901234567890123,\n1]'::json as j", "-f", "jsonl")
+    assert run.out == '{"j":[0.12345678901234567890123, 1]}\n'

@@ -81,3 +81,9 @@ def test_json_stays_valid_with_nan(project):
         export(project, sql, {"path": "m.json", "mode": "append"})
     found = [row["x"] for row in json.loads((project / "m.json").read_text())]
     assert sorted(found, key=str) == ["-inf", 0.1, None, "nan"]
+
+
+def test_sums_in_a_map_or_an_array_stay_whole(project):
+    sql = "select map {'a': n} as m, [n]::hugeint[1] as a from (select sum(9007199254740993) as n)"
+    export(project, sql, {"path": "m.parquet"})
+    assert project.texts("'m.parquet'") == [("{a=9007199254740993}", "[9007199254740993]")]
