@@ -89,6 +89,12 @@ class Expressions:
                 return self._case(node)
             case exp.Extract() if node.name.lower() != "second":  # That one has a fraction.
                 return functions.call(node.name.lower(), [value(node.expression)], ansi)
+            case exp.Substring():
+                parts = filter(None, map(node.args.get, ("this", "start", "length")))
+                return functions.call("substring", list(map(value, parts)), ansi)
+            case exp.Trim() if not node.expression:
+                side = {"LEADING": "l", "TRAILING": "r"}.get(node.args.get("position") or "", "")
+                return functions.call(f"{side}trim", [value(node.this)], ansi)
             case exp.Bracket(expressions=[index]):
                 return functions.element(value(node.this), value(index), ansi)
             case exp.Anonymous() if node.name.lower() not in functions.AGGREGATES:

@@ -80,6 +80,7 @@ _RANKS |= {"percent_rank": "DOUBLE", "cume_dist": "DOUBLE"}
 _PICKS = ("min", "max", "lag", "lead", "first_value", "last_value")
 AGGREGATES = {"count", "count_if", "sum", "avg", "mean", "stddev", "variance", *_STATISTICS}
 AGGREGATES |= {*_RANKS, *_PICKS}
+_USUAL_PATTERN = Value("'yyyy-MM-dd HH:mm:ss'", TEXT, "yyyy-MM-dd HH:mm:ss")
 _UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _UNIT_NAMES = {"yyyy": "year", "yy": "year", "mm": "month", "mon": "month", "dd": "day"}
 
@@ -104,6 +105,13 @@ def call(name: str, args: list[Value], ansi: bool) -> Value:
             return Value(f"(case when {same} then NULL else {left} end)", left.type)
         case ("if", [condition, yes, no]):
             return choice([condition], [yes, no], ansi)
+        case ("nvl2", [value, yes, no]):
+            return choice([call("isnotnull", [value], ansi)], [yes, no], ansi)
+        case ("sha2", [value, Value(constant=256)]) if value.type == TEXT:
+            return Value(f"sha256({value})", TEXT)
+        case ("from_unixtime", [value, *patterns]) if len(patterns) < 2:
+            time = Value(f"to_timestamp({cast(value, 'BIGINT', ansi)})", TIMESTAMPTZ)
+            return call("date_format", [time, *(patterns or [_USUAL_PATTERN])], ansi)
         case ("isnull" | "isnotnull", [value]):
             return Value(f"({value} is {'not ' * (name != 'isnull')}null)", "BOOLEAN")
         case ("concat", [_, *_]):
@@ -125,8 +133,7 @@ def call(name: str, args: list[Value], ansi: bool) -> Value:
             time = times.parsed(value, pattern, ansi) if value.type == TEXT else value
             return call(name, [time], ansi)
         case ("unix_timestamp", [value, *patterns]) if len(patterns) < 2:
-            usual = Value("'yyyy-MM-dd HH:mm:ss'", TEXT, "yyyy-MM-dd HH:mm:ss")
-            time = call("to_timestamp", [value, *(patterns or [usual])], ansi)
+            time = call("to_timestamp", [value, *(patterns or [_USUAL_PATTERN])], ansi)
             return Value(f"floor(epoch({time}))::bigint", "BIGINT")
         case ("date_trunc", [Value(constant=str(unit)), value]) if _unit(unit) in _UNITS:
             time = cast(value, TIMESTAMPTZ, ansi)

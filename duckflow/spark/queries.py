@@ -25,8 +25,7 @@ def translate(sql: str, columns: Callable[[str], list[Column]], ansi: bool) -> s
     """`columns` describes a query in DuckDB's dialect."""
     query = parse(sql)
     for item in query.selects:
-        named = item.this if isinstance(item, exp.Cast) else item
-        if not isinstance(named, exp.Alias | exp.Column | exp.Star):
+        if not _name_of(item):
             raise refusal(f"the name of the column `{item.sql('spark')}`", "Name it with AS.")
     return _Scope(cache(columns), ansi).query(query)
 
@@ -179,7 +178,7 @@ class _Scope:
             _only(item.this, set())
             return item.sql("duckdb", comments=False)
         value = plain.value(item.unalias())
-        name = item.alias or (item.name if isinstance(item, exp.Column | exp.Cast) else "")
+        name = _name_of(item)
         return f"{value} as {identifier(name)}" if name else value.sql
 
     def _star(self, node: exp.Select, tables: str) -> str:
@@ -226,6 +225,21 @@ class _Scope:
                 return Value(f"{sql}::{seen}", seen) if seen else Value(sql, kind)
         others = {key: value for key, value in aliases.items() if key != name}
         return self._expressions(tables, others).value(aliases[name])
+
+
+def _name_of(item: exp.Expr) -> str:
+    """What Spark calls a column of the result, or "" where that is not known."""
+    match item:
+        case exp.Alias() | exp.Column() | exp.Star():
+            return item.alias_or_name
+        case exp.Cast(this=exp.Column() as column):
+            return column.name
+        case exp.Anonymous(expressions=[exp.Star()]) if item.name.lower() == "count":
+            return "count(1)"
+        case exp.Anonymous(expressions=[exp.Column() | exp.Literal(is_int=True) as only]):
+            is_plain = item.name.lower() in ("count", "sum", "avg", "min", "max")
+            return f"{item.name.lower()}({only.name})" * is_plain
+    return ""
 
 
 def _grouping(group: exp.Group) -> str:

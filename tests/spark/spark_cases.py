@@ -48,6 +48,7 @@ coalesce(price, 0); if(n > 0, price, 1); coalesce(day, ts); case when n > 0 then
 round(x * 1000000, 1); round(price / 7, 3); round(num); floor(-price); abs(price); ceil(x); round(0.5); round(2.5e0); -price; -x
 sum(price) over (); count(n) over (order by n); max(s) over (order by id range between 1 preceding and 1 following); min(n) over (order by id rows between current row and unbounded following); lag(price, 2) over (order by id desc)
 date_trunc('week', day); trunc(day, 'MM'); add_months(day, -3); ts + interval '1' day; to_date('2024-01-02T03', "yyyy-MM-dd'T'HH"); cast('2024-01-02 03:04:05.1234567' as timestamp); unix_timestamp('2024-01-02 03:04:05'); year('2020-05-06'); timestamp '2024-01-01 10:00:00'; date_format(day, 'd MMMM yy')
+substring(s from 2 for 3); trim(leading from s); nvl2(n, 1, 0.5); sha2(s, 256); from_unixtime(n * 86400); from_unixtime(num, 'HH:mm:ss')
 """
 _QUERIES = """
 select count(*) a, count(distinct n > 0) b, sum(n) c, sum(price) d, avg(price) e, avg(n) f, sum(num) g, min(s) h, max(day) i, count_if(n > 99) j, sum(n) filter (where n > 0) k, round(stddev(n), 6) l, round(var_pop(n), 6) m from t
@@ -80,6 +81,7 @@ select id from t where price > (select avg(price) from t k) or n = (select min(n
 select 1 as a, n from t intersect select id, n from t
 select id from t union all select id from u intersect select 5
 select null as a union all select null union all select s from t
+select COUNT(*), Sum(t.PRICE), avg(num), max(s), count(n) from t
 select T.ID, N from T where Id = 1
 select sum(n) a, avg(price) b, count(*) c from t where false
 select id from t except select id from u

@@ -44,7 +44,8 @@ def test_a_model_gives_the_types_and_rows_that_spark_gave(built, index):
         ("select s rlike 'a(?=b)' as m from t", "regular expression"),
         ("select id from t tablesample (50 percent)", "TABLESAMPLE"),
         ("select id from t distribute by id", "DISTRIBUTE BY"),
-        ("select count(*) from t", "Name it with AS"),
+        ("select n + 1 from t", "Name it with AS"),
+        ("select trim(both 'x' from s) as s from t", "TRIM("),
         ("select nosuch from t", "nosuch"),
     ],
 )
