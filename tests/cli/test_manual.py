@@ -19,6 +19,8 @@ PAGES = [
     "looking-ahead",
     "site",
     "tutorial",
+    "spark",
+    "dataflow",
 ]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
