@@ -144,5 +144,7 @@ def _check_format(name: str, kind: str, pattern: object) -> None:
         raise SchemaError(f"{name}: zone names such as BST have several meanings; use %z", pattern)
     if "%z" in pattern and kind != "TIMESTAMP":
         raise SchemaError(f"{name}: a {kind} would drop the offset; use TIMESTAMP", pattern)
+    if kind != "TIME" and not re.search(r"%-?[YyGcx]", pattern):
+        raise SchemaError(f"{name}: a {kind} needs a year in its `format`", pattern)
     if "%n" in pattern:
         raise SchemaError(f"{name}: times hold microseconds, so %n would round; use %f", pattern)

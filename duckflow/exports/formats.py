@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from duckflow.core.columns import Column
-from duckflow.core.errors import ProjectError, suggest
+from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 
 _FORMATS = {
@@ -120,6 +120,9 @@ def _for_parquet(column: Column) -> str | None:
             f"case when microsecond({name}) % 1000 <> 0 or hour({name}) >= 1193 "
             f"then error({literal(refusal)} || {name}) else {name} end"
         )
+    if re.search(r"[ (]INTERVAL[,)\[]|^INTERVAL\[", column.sql_type):
+        hint = "Export epoch() of it, or cast the column to text."
+        raise DataError(f"{column.name}: Parquet could cut an interval inside it", hint=hint)
     stored = _storable(column)
     return f"{name}::{stored.sql_type}" if stored != column else None
 

@@ -164,7 +164,8 @@ class DeclaredTests:
             is_plain &= self._subject(parent) is parent.ref
             arguments["to"] = self._subject(parent).sql
             inputs.append(parent.key)
-        is_name = not re.search(r"""["(.|:'+]|\s(is|and|or)\s""", column, re.IGNORECASE)
+        without_unit = re.sub(r"(?<=\w) \([^\s(),]+\)$", "", column)  # As in `Price (EUR)`.
+        is_name = not re.search(r"""["(.|:'+]|\s(is|and|or)\s""", without_unit, re.IGNORECASE)
         is_quoted = re.fullmatch(r'"[^"]*"', column)
         value = identifier(column) if is_name else column if is_quoted else f"({column})"
         where = draft.config.get("where")

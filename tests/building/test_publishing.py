@@ -112,10 +112,10 @@ def test_an_export_waits_for_tests_that_were_left_out(project):
     ],
 )
 def test_the_built_in_tests(project, test, bad_rows):
-    columns = [{"name": "the value", "data_tests": [test]}]
+    columns = [{"name": "the value (EUR)", "data_tests": [test]}]
     project.write(
         {
-            "models/m.sql": """from (values (0, 'x'), (1, 'x'), (2, 'it''s'), (3, null)) t(n, "the value")""",
+            "models/m.sql": """from (values (0, 'x'), (1, 'x'), (2, 'it''s'), (3, null)) t(n, "the value (EUR)")""",
             "models/known.sql": "from (values ('x'), (null)) t(k)",
             "models/p.yml": {"models": [{"name": "m", "columns": columns}]},
         }

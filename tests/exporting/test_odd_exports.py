@@ -87,3 +87,8 @@ def test_sums_in_a_map_or_an_array_stay_whole(project):
     sql = "select map {'a': n} as m, [n]::hugeint[1] as a from (select sum(9007199254740993) as n)"
     export(project, sql, {"path": "m.parquet"})
     assert project.texts("'m.parquet'") == [("{a=9007199254740993}", "[9007199254740993]")]
+
+
+def test_an_interval_inside_a_list_is_not_cut_either(project):
+    run = export(project, "select [interval '1 microsecond'] as i", {"path": "m.parquet"}, code=1)
+    assert "could cut an interval" in run.err

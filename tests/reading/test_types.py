@@ -191,3 +191,8 @@ def test_an_inferred_schema_reads_the_file_as_it_was_inferred(project):
     }
     project.write({"schemas/raw.t.json": schema}).build()
     assert (project.texts("raw.t"), project.types("raw.t")) == inferred
+
+
+def test_a_format_without_a_year_is_not_read_as_1900(project):
+    lay_out(project, "d\n31/12\n", {"d": {"type": "DATE", "format": "%d/%m"}})
+    assert "needs a year" in project.build(code=2).err
