@@ -58,12 +58,17 @@ class Alchemy(SqlDatabase):
         self._stage = Table(None, STAGE)
         try:
             url = sa.make_url(self.path)
+            if "@" in (url.host or ""):  # The end of a password, which errors would then show.
+                raise ValueError
             if self.default_driver and "+" not in url.drivername:
                 url = url.set(drivername=self.default_driver)
             with needing(f"the driver of {self.alias} ({url.drivername})", self._extra):
                 self.engine = self.create_engine(url)
         except (sa.exc.ArgumentError, ValueError):
-            hint = "Write DIALECT://USER:PASSWORD@HOST/DATABASE, and install the dialect's package."
+            hint = (
+                "Write DIALECT://USER:PASSWORD@HOST/DATABASE, with @ in a password as %40, "
+                "and install the dialect's package."
+            )
             message = f"{self.alias}: its `path` is no URL that SQLAlchemy knows"
             raise ProjectError(message, hint=hint) from None
 

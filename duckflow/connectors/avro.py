@@ -133,7 +133,9 @@ def explain(error: Exception) -> Fault | None:
         message = f"the schema registry answered {reply.status_code}: {reply.text[:300]}"
         return Fault(message, reply.status_code in PASSING_STATUSES)
     if isinstance(error, httpx.HTTPError | httpx.InvalidURL):
-        is_lost = isinstance(error, httpx.NetworkError | httpx.TimeoutException)
+        is_lost = isinstance(
+            error, httpx.NetworkError | httpx.TimeoutException | httpx.RemoteProtocolError
+        )
         return Fault(f"the schema registry cannot be reached: {error}", is_lost)
     return None
 

@@ -31,7 +31,10 @@ _NATIVE = {
 }  # fmt: skip
 _OWN_TYPES = {native: own for own, native in _NATIVE.items()}
 _LEGACY_NAMES = {"BOOLEAN": "BOOL", "INTEGER": "INT64", "FLOAT": "FLOAT64", "RECORD": "STRUCT"}
-_PASSING_REASONS = {"backendError", "internalError", "rateLimitExceeded", "jobRateLimitExceeded"}
+_PASSING_REASONS = {
+    "backendError", "badGateway", "internalError", "rateLimitExceeded",
+    "jobBackendError", "jobInternalError", "jobRateLimitExceeded",
+}  # fmt: skip
 _REQUEST_SECONDS = 120
 _NO_RETRY: Any = {"retry": None, "timeout": _REQUEST_SECONDS}  # `attempt` does that, and ends.
 _TRIMMED = r"regexp_replace({}::varchar, '\.0*$|(\.\d*[1-9])0+$', '\1')"
@@ -65,6 +68,8 @@ class BigQuery(SqlDatabase):
             is_passing = error.code in PASSING_STATUSES or bool(reasons & _PASSING_REASONS)
             message = re.sub(r"^\w+ http\S+ ", "", error.message).partition("\n\n")[0]
             return Fault(message, is_passing or "due to concurrent update" in message)
+        if isinstance(error, auth_exceptions.TransportError):  # The login was not reached.
+            return Fault(str(error), True)
         if isinstance(error, auth_exceptions.GoogleAuthError | FileNotFoundError):
             return Fault(
                 str(error), hint="Give it `options: {keyfile: ...}`, or log in with gcloud."

@@ -27,7 +27,9 @@ _STALLS = 10  # Answers in a row in which no item was taken.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _PASSING_CODES = (
     "ProvisionedThroughputExceededException", "ThrottlingException", "RequestLimitExceeded",
+    "LimitExceededException", "ReplicatedWriteConflictException",
 )  # fmt: skip
+_LOST_ANSWERS = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.ChecksumError)
 _KEY_TYPES = {"S": "VARCHAR", "N": fields.ANY_NUMBER, "B": "BLOB"}
 _NO_NUMBER = "not isfinite({}) or abs({}) >= 1e126 or ({} <> 0 and abs({}) < 1e-130)"
 
@@ -55,8 +57,7 @@ class DynamoDB(Connector):
             code = error.response.get("Error", {}).get("Code")
             return Fault(str(error), code in _PASSING_CODES or status in PASSING_STATUSES)
         if isinstance(error, exceptions.BotoCoreError):
-            is_lost = isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
-            return Fault(str(error), is_lost)
+            return Fault(str(error), isinstance(error, _LOST_ANSWERS))
         return None
 
     def check(self) -> str:

@@ -24,6 +24,10 @@ class PassingFault(Exception):
     """Raised by a connector itself, to be tried again."""
 
 
+class FinalFault(Exception):
+    """Raised by a connector itself, with the `Fault` to report."""
+
+
 def pauses() -> Iterator[float]:
     """Spread a little, so that builds which failed together do not return together."""
     return (pause * random.uniform(0.75, 1.25) for pause in PAUSES)
@@ -43,6 +47,8 @@ def retried(
             return action()
         except DuckflowError:
             raise
+        except FinalFault as error:
+            fault = error.args[0]
         except Exception as error:
             fault = Fault(str(error), True) if isinstance(error, PassingFault) else explain(error)
             if fault is None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from duckflow.connectors.faults import CONNECT_SECONDS, Fault
+from duckflow.connectors.faults import CONNECT_SECONDS, Fault, FinalFault
 from duckflow.core.columns import TIMESTAMPTZ
 
 NATIVE_TYPES = {
@@ -18,8 +18,9 @@ NATIVE_TYPES = {
 OWN_TYPES = {native: own for own, native in NATIVE_TYPES.items()} | {
     "character varying": "VARCHAR", "character": "VARCHAR", "bpchar": "VARCHAR", "jsonb": "JSON",
 }  # fmt: skip
-# Connection faults, deadlocks and the like, too many connections, a lock timeout, a restart.
-_PASSING_STATES = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03")
+# Connection faults, deadlocks and the like, too many connections, a lock timeout, a restart, a
+# session that was idle for too long.
+_PASSING_STATES = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05")
 _PASSING_WORDS = re.compile(
     r"(?i)connection refused|server closed the connection|timeout expired|timed out|reset by peer"
     r"|no connection to the server|could not (send|receive) data|broken pipe|too many clients"
@@ -27,10 +28,18 @@ _PASSING_WORDS = re.compile(
     r"|temporary failure|connection not open|connection slots"
 )
 _MALFORMED = re.compile(r'invalid (URI|connection option|percent|integer value)|missing "="|in URI')
+# It ends a password at the first @ or /, and would show the rest as the name of a host.
+_STRAY_AT = re.compile(r"\w+://[^@/]*[@/][^?]*@")
+_NO_CONNECTION_STRING = Fault(
+    "its `path` is not a connection string",
+    hint="Write postgresql://USER:PASSWORD@HOST/DATABASE, with / as %2F and @ as %40 in each part.",
+)
 
 
 def connection_string(path: str, options: Mapping[str, Any]) -> str:
     """A URL or libpq's `key=value` pairs, with the entry's `options` added."""
+    if _STRAY_AT.match(path):
+        raise FinalFault(_NO_CONNECTION_STRING)
     defaults = {"connect_timeout": CONNECT_SECONDS, "application_name": "duckflow"}
     more = {key: value for key, value in defaults.items() if key not in path} | dict(options)
     if "://" in path:
@@ -42,8 +51,7 @@ def connection_string(path: str, options: Mapping[str, Any]) -> str:
 
 def fault(message: str, state: str | None) -> Fault:
     if _MALFORMED.search(message):  # Its own message would quote a piece of it.
-        hint = "Write postgresql://USER:PASSWORD@HOST/DATABASE, with signs such as / as %2F."
-        return Fault("its `path` is not a connection string", hint=hint)
+        return _NO_CONNECTION_STRING
     is_passing = state.startswith(_PASSING_STATES) if state else _PASSING_WORDS.search(message)
     return Fault(message, bool(is_passing))
 

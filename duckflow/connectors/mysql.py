@@ -18,8 +18,11 @@ from duckflow.core.errors import DataError
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.trace import digest
 
-# Too many connections, a shutdown, a lock timeout, a deadlock; no server, or a lost one.
-_PASSING_CODES = (1040, 1053, 1205, 1213, 2002, 2003, 2006, 2013, 2055)
+# Too many connections, a shutdown, a lock timeout, a deadlock; network faults; no server, or a lost
+# one. SQLAlchemy knows the other ways to lose it.
+_PASSING_CODES = (
+    1040, 1203, 1053, 1205, 1213, 1158, 1159, 1160, 1161, 2002, 2003, 2006, 2013, 2055,
+)  # fmt: skip
 _RESULT_TYPES = {7: TIMESTAMPTZ, 11: "TIME", 245: "JSON"}  # By the protocol's numbers.
 _AS_TEXT = "cast({} as char)"
 _TEXT_COLUMNS = ("VARCHAR", "JSON")
@@ -115,7 +118,16 @@ class MySql(Alchemy):
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
         self.commit()
         self.run("start transaction read only")
-        return super().read(wanted, keep)
+        connection = self.connection
+        driver = connection.connection.dbapi_connection
+        try:
+            return super().read(wanted, keep)
+        except BaseException:
+            # Or PyMySQL reads the rest when the result is collected, and prints why it cannot.
+            if unread := getattr(driver, "_result", None):
+                unread.unbuffered_active = False
+            connection.invalidate()
+            raise
 
     @property
     def _exact_text(self) -> str:
@@ -175,9 +187,7 @@ class MySql(Alchemy):
         else:
             self._insert(delivery)
         if key := ", ".join(self.quote(field.name) for field in delivery.key):
-            repeats = f"select {key} from {self.stage_name} group by {key} having count(*) > 1"
-            for value in self.rows(f"{repeats} limit 1"):
-                raise DataError(f"several rows have the key {value} by the table's collation")
+            self.refuse_repeats(key, self.stage_name)
 
     def _load_file(self, delivery: Delivery) -> None:
         cells, targets, settings = [], [], []

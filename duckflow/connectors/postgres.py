@@ -22,8 +22,32 @@ _SETTINGS = {
     "TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "client_encoding": "UTF8",
     "standard_conforming_strings": "on", "client_min_messages": "error", "extra_float_digits": "3",
 }  # fmt: skip
-# A domain counts as the type that it is built on.
-_TYPE = "case t.typtype when 'd' then format_type(t.typbasetype, t.typtypmod) else {} end"
+# A type with its sizes. A domain counts as the type that it is built on, in an array too.
+_TYPE = """(
+with recursive chain(type, sizes, brackets, depth) as (
+    select {}::oid, {}::int, '', 0
+    union all
+    select coalesce(item.oid, t.typbasetype), t.typtypmod,
+        case when item.oid is null then brackets else '[]' end, depth + 1
+    from chain join pg_type t on t.oid = chain.type
+    left join pg_type item on item.typarray = t.oid and item.typtype = 'd'
+    where t.typtype = 'd' or item.oid is not null
+) select format_type(type, nullif(sizes, -1)) || brackets from chain order by depth desc limit 1)"""
+# A DELETE reaches a table's partitions, the tables that inherit from it, and those under a view.
+_CASCADES = """
+with recursive below(parent, child) as (
+    select inhparent, inhrelid from pg_inherits
+    union all
+    select ev_class, refobjid from pg_rewrite r join pg_depend on objid = r.oid
+    where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass
+    and ev_type = '1'
+), reached(id) as (select {0}::oid union select child from below join reached on parent = id)
+select conrelid::regclass::text from pg_constraint where confdeltype in ('c', 'n', 'd')
+and confrelid in (table reached) and conrelid not in (table reached)
+union
+select inhrelid::regclass::text from pg_inherits join pg_class c on c.oid = inhrelid
+where inhparent in (table reached) and not relispartition
+order by 1"""
 
 
 class Postgres(AdbcDatabase):
@@ -72,8 +96,8 @@ class Postgres(AdbcDatabase):
 
     def describe(self, table: Table) -> list[Field] | None:
         found = self.rows(
-            f"select attname::text, {_TYPE.format('format_type(atttypid, atttypmod)')} "
-            "from pg_attribute join pg_type t on t.oid = atttypid "
+            f"select attname::text, {_TYPE.format('atttypid', 'atttypmod')} "
+            "from pg_attribute "
             f"where attrelid = {self._oid(table)} and attnum > 0 and not attisdropped "
             "order by attnum"
         )
@@ -81,11 +105,9 @@ class Postgres(AdbcDatabase):
 
     def _describe_query(self, origin: str) -> list[Field]:
         names = self.table_of(f"select * from {origin} limit 0").column_names
-        kind = _TYPE.format("format_type(t.oid, null)")
-        items = (
-            f"(select {kind} from pg_type t where t.oid = pg_typeof(_none.{self.quote(name)}))"
-            for name in names
-        )
+        if not names:
+            raise DataError("its `query` gives no columns")
+        items = (_TYPE.format(f"pg_typeof(_none.{self.quote(name)})", -1) for name in names)
         [types] = self.rows(
             f"select {', '.join(items)} from (select 1) as _one "
             f"left join (select * from {origin} limit 0) as _none on true"
@@ -123,6 +145,9 @@ class Postgres(AdbcDatabase):
         super().stage(delivery)
         if delivery.mode == "merge":
             self.run(f"analyze {self.stage_name}")
+        if delivery.mode == "merge" and any(field.staged_as for field in delivery.key):
+            key = ", ".join(self.quote(field.name) for field in delivery.key)  # Such as citext.
+            self.refuse_repeats(key, f"({self.staged_rows(delivery.key)}) new_rows")
 
     def insert_into(self, table: str, names: Sequence[str]) -> str:
         return super().insert_into(table, names) + " overriding system value"  # As COPY does.
@@ -136,10 +161,7 @@ class Postgres(AdbcDatabase):
         self.run(f"alter table {self.name_of(table)} alter {column} using null")
 
     def cascades(self, table: Table) -> Sequence[str]:
-        found = self.rows(
-            "select conrelid::regclass::text from pg_constraint where conrelid <> confrelid "
-            f"and confrelid = {self._oid(table)} and confdeltype in ('c', 'n', 'd')"
-        )
+        found = self.rows(_CASCADES.format(self._oid(table)))
         return [name for (name,) in found]
 
     def holds(self, table: Table, rows: int) -> bool:

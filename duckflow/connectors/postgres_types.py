@@ -16,6 +16,17 @@ _FIRST, _LAST = "4713-01-01", "294000-01-01"
 _FETCH_MOMENT = (
     f"case {{}} when 'infinity' then '{_LAST}' when '-infinity' then '{_FIRST} BC' else {{}} end"
 )
+# The driver would wrap a later timestamp round to one before Christ. A failed cast shows its text.
+_FETCH_TIMESTAMP = (
+    f"case when {{}} >= '{_LAST}' and isfinite({{}}) then {{}} + "
+    f"('too late to be read: ' || {{}})::interval else {_FETCH_MOMENT} end"
+)
+# The values that these types would round or cut, without a word.
+_UNFIT_TEXT = {
+    "money": r"regexp_matches({}, '\.\d\d+[1-9]')",
+    "name": "strlen({}) > 63",
+    '"char"': "strlen({}) > 1",
+}
 _DECODE_MOMENT = (
     f"case when {{}} = '{_LAST}' then 'infinity' when {{}} = '{_FIRST} (BC)' then '-infinity' "
     "else {} end"
@@ -58,12 +69,13 @@ def field_of(name: str, native: str) -> Field:
         rounds = f"{{}} <> round({{}}, {scale or 0})" if size else ""
         return replace(as_text, column=column, unfit=rounds)
     if bare not in OWN_TYPES:
-        return as_text
+        return replace(as_text, unfit=fields.either(HAS_NUL, _UNFIT_TEXT.get(bare, "")))
     column = Column(name, OWN_TYPES[bare])
     too_fine = fields.finer_than(6 if size is None else size, column.type)
     if column.has_date:
         unfit = fields.either(NOT_FINITE, too_fine)
-        return Field(column, native, unfit, decode=_DECODE_MOMENT, fetch=_FETCH_MOMENT)
+        fetch = _FETCH_MOMENT if bare == "date" else _FETCH_TIMESTAMP
+        return Field(column, native, unfit, decode=_DECODE_MOMENT, fetch=fetch)
     if bare == "uuid":
         return Field(
             column, native, encode="unhex(replace({}::varchar, '-', ''))", fetch="{}::text"

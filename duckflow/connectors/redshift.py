@@ -25,7 +25,7 @@ _NATIVE = {
     own: native
     for own, native in libpq.NATIVE_TYPES.items()
     if own not in ("UUID", "JSON", "INTERVAL")
-} | {"BLOB": "binary varying(1024000)"}
+} | {"BLOB": "binary varying(16777216)"}
 _OWN_TYPES = {**libpq.OWN_TYPES, "binary varying": "BLOB"}
 
 

@@ -48,7 +48,7 @@ class SqlDatabase(Connector):
         """If it is missing."""
 
     def cascades(self, table: Table) -> Sequence[str]:
-        """The tables whose foreign keys would follow a DELETE from this one."""
+        """The other tables that a DELETE from this one would change."""
         return ()
 
     def quote(self, name: str) -> str:
@@ -139,6 +139,12 @@ class SqlDatabase(Connector):
         self.run(f"create temporary table {self.stage_name} ({self.staging(delivery.fields)})")
         self.load(delivery, None)
 
+    def refuse_repeats(self, key: str, rows: str) -> None:
+        """Keys that differ in the model may be the same there, as 'a' and 'A' often are."""
+        repeats = f"select {key} from {rows} group by {key} having count(*) > 1"
+        for value in self.rows(f"{repeats} limit 1"):
+            raise DataError(f"several rows have the key {value} by the table's collation")
+
     @property
     def stage_name(self) -> str:
         return STAGE
@@ -179,7 +185,7 @@ class SqlDatabase(Connector):
         if delivery.mode == "overwrite" and (others := self.cascades(table)):
             raise DataError(
                 f"overwriting {table.name} would also change {', '.join(others)}, "
-                "through a foreign key that follows deletions",
+                "through inheritance or a foreign key that follows deletions",
                 hint="Use `mode: merge`.",
             )
         if delivery.is_new and table.schema:

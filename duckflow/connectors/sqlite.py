@@ -189,6 +189,13 @@ class Sqlite(AdbcDatabase):
         super().stage(delivery)
         key = ", ".join(self.quote(field.name) for field in delivery.key)
         self.run(f"create index temp.{STAGE}_key on {STAGE} ({key})")
+        table = delivery.table
+        if self.rows(
+            f"select 1 from sqlite_master where {self._is(table)} and sql like '%collate%'"
+        ):
+            # A union takes the collations of its first part.
+            none = f"select {key} from {self.name_of(table)} where 0"
+            self.refuse_repeats(key, f"({none} union all select {key} from {STAGE})")
 
     def same_or_null(self, old: str, new: str) -> str:
         return f"{old} is {new}"

@@ -1,5 +1,6 @@
 """SQL Server and Azure SQL: the generic path, in their dialect."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,12 +14,14 @@ from duckflow.connectors.faults import CONNECT_SECONDS
 from duckflow.connectors.fields import NOT_FINITE, Field
 from duckflow.core.columns import TIMESTAMPTZ, Column
 
-# A deadlock; Azure's transient faults; FreeTDS's timeout, and its failed or lost connection.
+# Locks and deadlocks; Azure's transient faults; FreeTDS's timeout, and its failed or lost line.
 _PASSING_CODES = (
-    1205, 4221, 10928, 10929, 40197, 40501, 40613, 49918, 49919, 49920,
+    1204, 1205, 1222,
+    4060, 4221, 10928, 10929, 40143, 40197, 40501, 40540, 40613, 49918, 49919, 49920,
     20003, 20004, 20006, 20009, 20017, 20047,
 )  # fmt: skip
 _PASSING_STATES = ("08001", "08S01", "40001", "HYT00")  # As ODBC reports them.
+_ODBC_NUMBER = re.compile(r"\((\d+)\)(?= \(SQL|;|$)")
 _EXACT_TEXT = "Latin1_General_100_BIN2"  # By default it takes 'a' and 'A' for the same key.
 
 
@@ -38,7 +41,10 @@ class SqlServer(Alchemy):
 
     def is_passing(self, error: Any) -> bool:
         code = _arguments(error)[0]
-        return code in _PASSING_CODES or code in _PASSING_STATES
+        if isinstance(code, str):  # ODBC gives a state, and the server's number in the message.
+            numbers = map(int, _ODBC_NUMBER.findall(self.message_of(error)))
+            return code in _PASSING_STATES or any(each in _PASSING_CODES for each in numbers)
+        return code in _PASSING_CODES
 
     def message_of(self, error: Any) -> str:
         message = _arguments(error)[-1]

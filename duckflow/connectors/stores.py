@@ -28,7 +28,7 @@ _CLASSES = {
 }
 _TRANSFERS = 8
 _LOST_CONNECTION = re.compile("Connect|Timeout|Disconnect|Payload|ServiceRe|Incomplete|HTTPClient")
-_PASSING_CODES = re.compile(r"SlowDown|reduce your request rate|InternalError|ServiceUnavailable")
+_S3_STATUSES = {"InternalError": 500, "SlowDown": 503}  # They can come within an answer of 200.
 
 
 class Stored(NamedTuple):
@@ -146,14 +146,22 @@ def _explain(error: Exception) -> Fault:
     while cause := causes[-1].__cause__:
         causes.append(cause)
     names = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
-    statuses = {getattr(c, name, None) for c in causes for name in ("status_code", "code")}
+    statuses = set(map(_status, causes))
     message = str(error).partition("\nRequestId")[0] or type(error).__name__
     if isinstance(error, FileNotFoundError):
         return Fault("there is no such bucket or object")
     if "Credential" in names or isinstance(error, PermissionError) or statuses & {401, 403}:
         return Fault(message, hint="Check its entry under `filesystems` in profiles.yml.")
-    is_passing = _LOST_CONNECTION.search(names) or _PASSING_CODES.search(message)
-    return Fault(message, bool(is_passing or statuses.intersection(PASSING_STATUSES)))
+    is_passing = _LOST_CONNECTION.search(names) or statuses.intersection(PASSING_STATUSES)
+    return Fault(message, bool(is_passing))
+
+
+def _status(error: BaseException) -> object:
+    """The HTTP status, where botocore, Azure's client and gcsfs each keep it."""
+    if isinstance(response := getattr(error, "response", None), dict):
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        return _S3_STATUSES.get(response.get("Error", {}).get("Code"), status)
+    return getattr(error, "status_code", None) or getattr(error, "code", None)
 
 
 def marker_of(url: str) -> str:

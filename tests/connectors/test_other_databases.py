@@ -202,3 +202,32 @@ def test_debug_goes_on_after_a_failure(project):
 def test_an_option_that_the_driver_does_not_know(db):
     db.attach({**db.entry, "options": {"timeoutt": 1}})
     assert "timeoutt" in db.export(pairs((1, "a")), code=1).err
+
+
+@only("sqlite")
+def test_sqlite_does_not_merge_keys_that_its_collation_takes_for_one(db):
+    in_sqlite(db, f"create table {db.name} (id text collate nocase, v text)")
+    merge = {"mode": "merge", "key": "id"}
+    db.export(pairs(("a", "x"), ("b", "y")), **merge)
+    assert "the table's collation" in db.export(pairs(("a", "1"), ("A", "2")), code=1, **merge).err
+    assert db.rows() == [("a", "x"), ("b", "y")]
+
+
+@only("mysql")
+def test_mysql_prints_no_traceback_after_a_cut_read(db, line):
+    db.export("select range as id, md5(range::varchar) as v from range(30000)")
+    wire = line(db.port)
+    db.through(wire)
+    wire.cut_an_answer(after=700_000)
+    out, err = db.project.spawn("query", f"select count(*) from {db.table}").communicate()
+    assert (wire.cuts, err) == (1, "")
+    assert "30000" in out.replace(",", "")
+
+
+def test_the_end_of_a_password_is_not_taken_for_a_host(project):
+    driver("pymysql")
+    entry = {"alias": "db", "type": "mysql", "path": f"mysql://tester:a@{PASSWORD}@{HOST}/shop"}
+    project.write(profile(attach=[{**entry, "options": {"host": HOST, "port": free_ports(1)[0]}}]))
+    failed = project.write(exported("select 1", {"table": "db.t"})).build(code=None)
+    assert "%40" in failed.err
+    assert PASSWORD not in failed.out + failed.err

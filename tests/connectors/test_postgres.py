@@ -183,6 +183,7 @@ def test_a_build_killed_in_mid_append_neither_loses_nor_repeats(db):
         "postgresql://tester:wrong-s3cret@127.0.0.1:{}/postgres",
         "host=127.0.0.1 port={} user=tester password='wrong-s3cret'",
         "postgresql://tester:wrong-s3cret%zz@127.0.0.1:{}/postgres",
+        "postgresql://tester:a@wrong-s3cret@127.0.0.1:{}/postgres?hostaddr=127.0.0.1",
     ],
 )
 def test_a_wrong_password_is_final_and_is_never_shown(db, line, path):
@@ -210,3 +211,43 @@ def test_a_role_that_may_only_fill_the_table(db):
     assert db.project.build().ran == {}
     assert "may not create" in db.export(pairs((2, "b")), code=1, mode="append").err
     assert db.rows() == [(1, "a")]
+
+
+def test_an_overwrite_reaches_no_other_table_by_a_partition_a_view_or_inheritance(db):
+    db.sql(
+        """create table split (id int primary key, v text) partition by range (id);
+        create table part partition of split default;
+        create table notes (id int references part on delete cascade);
+        create view seen as select * from split;
+        create table parent (id int, v text); create table heir () inherits (parent);
+        insert into split values (1); insert into notes values (1); insert into heir values (1)"""
+    )
+    for name, other in {"split": "notes", "seen": "notes", "parent": "heir"}.items():
+        db.table = f"db.{name}"
+        assert f"would also change {other}" in db.export(pairs((2, "b")), code=1).err
+        assert db.sql(f"select id from {other}") == [(1,)]
+    db.sql("drop table notes")
+    db.table = "db.split"
+    db.export(pairs((2, "b")))
+    assert db.rows() == [(2, "b")]
+
+
+def test_domains_of_domains_and_rare_types_change_no_value(db):
+    db.sql("create domain cents as numeric(5,2); create domain price as cents")
+    db.sql(f'create table {db.name} (p price, ps price[], m money, n name, c "char")')
+    unfit = {"p": "1.005", "ps": "[1.005]", "m": "1.005", "n": "repeat('x', 64)", "c": "'ab'"}
+    for name, value in unfit.items():
+        assert f'the column "{name}"' in db.export(f"select {value} as {name}", code=1).err
+    db.export("select 1.5 as p, [2.25] as ps, 1.250 as m, 'x' as n, 'y' as c")
+    assert db.rows("columns(*)::varchar") == [("1.50", "[2.25]", "$1.25", "x", "y")]
+
+
+def test_a_timestamp_too_late_for_duckdb_is_refused(db):
+    db.sql(f"create table {db.name} as select timestamp '294276-01-01' as t")
+    assert "too late to be read" in db.reader.run("query", f"from {db.table}", code=1).err
+
+
+def test_keys_that_are_the_same_in_the_table_are_not_merged(db):
+    db.sql(f"create table {db.name} (id macaddr, v text)")
+    alike = pairs(("aa:00:00:00:00:00", "x"), ("AA:00:00:00:00:00", "y"))
+    assert "several rows have the key" in db.export(alike, code=1, mode="merge", key="id").err
