@@ -98,6 +98,8 @@ def fitted(select: str, columns: Sequence[Column], fields: Sequence[Field], wher
             converted = cast(value, source, target, _MACHINE_WRITTEN)
             result = converted.value
             refusals += [converted.refused] if converted.can_refuse else []
+        if (source.type, target.type) == ("DOUBLE", "FLOAT"):  # 0.1 is still 0.1 there.
+            refusals.append(f"{value} not in (({result})::double, ({result})::varchar::double)")
         if result.startswith("to_json("):
             refusals.append(f"regexp_matches({outside_strings(result)}, '(?i)nan|inf')")
         refusals.append(fill(field.unfit, f"({result})"))

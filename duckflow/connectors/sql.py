@@ -89,6 +89,8 @@ class SqlDatabase(Connector):
         )
 
     def bound(self, cursor: Column, since: str) -> str:
+        if cursor.type == "FLOAT":  # The other side would compare it as a double, and find it less.
+            since = repr(float(since) - abs(float(since)) * 1e-6)
         if cursor.is_number and re.fullmatch(r"[-+.\de]+", since):
             return since
         return self.text(since.removesuffix("+00") if cursor.has_date else since)

@@ -1,5 +1,6 @@
 """What is particular to SQLite, MySQL, Redshift, SQL Server and Delta Lake; and the settings."""
 
+import gc
 import re
 import sqlite3
 import sys
@@ -214,14 +215,16 @@ def test_sqlite_does_not_merge_keys_that_its_collation_takes_for_one(db):
 
 
 @only("mysql")
-def test_mysql_prints_no_traceback_after_a_cut_read(db, line):
+def test_mysql_prints_no_traceback_after_a_cut_read(db, line, monkeypatch):
     db.export("select range as id, md5(range::varchar) as v from range(30000)")
     wire = line(db.port)
     db.through(wire)
     wire.cut_an_answer(after=700_000)
-    out, err = db.project.spawn("query", f"select count(*) from {db.table}").communicate()
-    assert (wire.cuts, err) == (1, "")
-    assert "30000" in out.replace(",", "")
+    ignored = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda each: ignored.append(each.exc_value))
+    assert db.project.rows(f"select count(*) from {db.table}") == [(30000,)]
+    gc.collect()
+    assert (wire.cuts, ignored) == (1, [])
 
 
 def test_the_end_of_a_password_is_not_taken_for_a_host(project):

@@ -183,7 +183,6 @@ def test_a_build_killed_in_mid_append_neither_loses_nor_repeats(db):
         "postgresql://tester:wrong-s3cret@127.0.0.1:{}/postgres",
         "host=127.0.0.1 port={} user=tester password='wrong-s3cret'",
         "postgresql://tester:wrong-s3cret%zz@127.0.0.1:{}/postgres",
-        "postgresql://tester:a@wrong-s3cret@127.0.0.1:{}/postgres?hostaddr=127.0.0.1",
     ],
 )
 def test_a_wrong_password_is_final_and_is_never_shown(db, line, path):
@@ -251,3 +250,35 @@ def test_keys_that_are_the_same_in_the_table_are_not_merged(db):
     db.sql(f"create table {db.name} (id macaddr, v text)")
     alike = pairs(("aa:00:00:00:00:00", "x"), ("AA:00:00:00:00:00", "y"))
     assert "several rows have the key" in db.export(alike, code=1, mode="merge", key="id").err
+
+
+@pytest.mark.parametrize("password", [f"a@{PASSWORD}", f"{PASSWORD}@a", f"a/{PASSWORD}"])
+def test_a_password_with_an_unescaped_sign_is_refused_unseen(db, password):
+    path = db.entry["path"].replace(PASSWORD, password) + "?hostaddr=127.0.0.1"
+    db.attach({"type": "postgres", "path": path})
+    failed = db.export(pairs((1, "a")), code=1)
+    assert "%40" in failed.err
+    assert_no_secret(db.project, failed)
+
+
+def test_a_double_is_not_rounded_to_a_real(db):
+    db.sql(f"create table {db.name} (r real)")
+    assert 'the column "r"' in db.export("select 16777217.5::double as r", code=1).err
+    db.export("select unnest([0.1, 0.1::float, null, 'nan']::double[]) as r")
+    assert db.rows("r::varchar") == [("0.1",), ("0.1",), ("nan",), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "later"),
+    [
+        ("real", "0.7", "0.7"),
+        ("float8", "1), (2, 'NaN'", "2"),
+        ("timestamptz", "'2026-01-01'), (2, 'infinity'", "'2026-01-02'"),
+    ],
+)
+def test_a_cursor_misses_no_row_after_an_inexact_or_infinite_value(db, kind, first, later):
+    db.sql(f"create table {db.name} (id int, c {kind}); insert into {db.name} values (1, {first})")
+    db.project.write(sources(t={"table": db.table, "cursor": "c"})).build()
+    db.sql(f"insert into {db.name} values (3, {later})")
+    db.project.build()
+    assert db.project.rows("select id from raw.t order by id") == db.rows("id")
