@@ -15,6 +15,7 @@ _SECRET_NAME = re.compile(
 )
 _PASSWORD_IN_TEXT = re.compile(
     r"(?i)://[^/:@\s]*:([^/\s]+)@"
+    r"|://[^/:@\s]*:(?!\d+/)(\S+)@"  # One whose / is not escaped; digits would be a port.
     r"|password\s*=\s*'((?:[^'\\]|\\.)+)'"
     r"|(?:password|pwd|accountkey|token|secret|sig|signature|api_?key|[?&]key)=([^&;\s'\"]+)"
 )

@@ -106,7 +106,8 @@ class DatabaseSource:
             since = f"{literal(wanted.since)}::{wanted.cursor.sql_type}"
             fetched = f"select * from ({fetched}) where {name} >= {since} or {name} is null"
         # In the database's own type, and over the bad rows too.
-        [(last,)] = session.rows(f"select max({name})::varchar from ({fetched})")
+        placed = f"({fetched}) where not {_is_unplaced(cursor)}"
+        [(last,)] = session.rows(f"select max({name})::varchar from {placed}")
         last = before.get("last") if last is None else last
         state = {"origin": origin, "cursor": [cursor.name, cursor.sql_type], "last": last}
         edge, fresh = Ref(OWN_SCHEMA, f"edge:{self._node.name}"), fetched
@@ -129,9 +130,16 @@ class DatabaseSource:
         return cursor
 
 
+def _is_unplaced(cursor: Column) -> str:
+    """NULL, NaN and infinity say nothing of how far the table has come."""
+    name = identifier(cursor.name)
+    has_infinities = cursor.has_date or cursor.type in ("FLOAT", "DOUBLE")
+    return f"({name} is null or not isfinite({name}))" if has_infinities else f"({name} is null)"
+
+
 def _at(cursor: Column, value: str | None) -> str:
     name = identifier(cursor.name)
-    return f"({name} is null or {name} = {literal(value)}::{cursor.sql_type})"
+    return f"({_is_unplaced(cursor)} or {name} = {literal(value)}::{cursor.sql_type})"
 
 
 def _without(session: Session, fetched: str, is_at_edge: str, edge: Ref) -> str:
