@@ -86,6 +86,7 @@ def _shipment(
         select,
         session.columns(select),
         trace.order if trace else "",
+        model.ref if trace and model.ref in dict(trace.tables) and not where else None,
         f"select * from {subquery(added)} as {identifier(model.ref.name)}{where}"
         if added
         else None,

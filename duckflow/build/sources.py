@@ -4,7 +4,7 @@ from duckflow.build import contents
 from duckflow.build.contents import Contents
 from duckflow.build.context import Context, Growth, Staged, view_result
 from duckflow.core.errors import DataError
-from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
+from duckflow.core.graph import OWN_SCHEMA, Graph, Ref, SourceNode
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import union_all
 from duckflow.core.trace import Trace, digest
@@ -51,7 +51,8 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
             added += [query] if role == "copy" else []
     source.confirm()
     if not is_seed:
-        parts = [f"select * from {copy.sql}" if copy in tables else None, selection.direct]
+        direct = _sized(context, session, node, selection.direct, selection.direct_rows)
+        parts = [f"select * from {copy.sql}" if copy in tables else None, direct]
         session.create_view(node.ref, union_all(filter(None, parts)))
 
     rows = sizes.get("copy", 0) + selection.direct_rows
@@ -67,7 +68,9 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
         return Staged(new, "built", rows, notes=selection.notes)
     if new.result == previous.result:
         return Staged(new, "unchanged", rows)
-    added += [selection.direct_added] if selection.direct_added else []
+    if selection.direct_added:
+        new_rows = rows - (previous.rows or 0)
+        added.append(_sized(context, session, node, selection.direct_added, new_rows))
     queries = [query for query in added if query]
     growth = Growth(previous.result, union_all(queries)) if queries and queries == added else None
     return Staged(new, "appended", rows - (previous.rows or 0), growth, selection.notes)
@@ -83,10 +86,31 @@ def _declared(context: Context, session: Session, node: SourceNode) -> Staged:
     return Staged(Trace(node.key, node.kind, node.definition, inputs, result), "unchanged")
 
 
+def _sized(
+    context: Context, session: Session, node: SourceNode, select: str | None, rows: int
+) -> str | None:
+    """DuckDB takes any CSV file for 42 rows, and would build a join's hash table from millions.
+
+    A branch that gives no row tells the planner better. It is added only where the source may be
+    joined, because it makes a plain copy of the rows run on one thread.
+    """
+    graph = context.project.graph
+    readers = (graph.nodes[key] for key in _readers(graph, node.key))
+    if not select or "read_csv(" not in select or all(len(each.inputs) < 2 for each in readers):
+        return select
+    nulls = ", ".join("NULL" for _ in session.columns(select))
+    return union_all([select, f"select {nulls} from range({rows}) limit (select 0)"])
+
+
+def _readers(graph: Graph, key: str) -> set[str]:
+    """All that read the source, directly or through views."""
+    views = graph.reach_through_views([key], graph.dependents.__getitem__)
+    return {each for view in views for each in graph.dependents[view]}
+
+
 def _scans(context: Context, key: str) -> int:
     """How many queries of a full build read the source, directly or through views."""
     graph = context.project.graph
-    views = graph.reach_through_views([key], graph.dependents.__getitem__)
-    readers = {each for view in views for each in graph.dependents[view]} - views
+    readers = (each for each in _readers(graph, key) if not graph.is_view(each))
     # The tests that are declared on one relation share a scan.
     return len({getattr(graph.nodes[each], "owner", None) or each for each in readers})

@@ -15,6 +15,7 @@ _SAMPLE_COLUMNS = 12
 _SAMPLE_WIDTH = 40
 # Below this many rows, counting distinct values is quicker than looking for a short cut.
 _MANY_ROWS = 200_000
+_MOST_BITS = 500_000_000
 
 
 def run_checks(queries: Queries, probes: Sequence[Probe]) -> list[Finding]:
@@ -42,7 +43,7 @@ def _screen(queries: Queries, probes: Sequence[Probe]) -> set[int]:
             )
         elif check.subject and check.unique and probe.added:
             cleared |= set() if _repeats_among_added(queries, check, probe.added) else {index}
-        elif check.subject and (probe.rows or 0) > _MANY_ROWS and _rises(queries, check):
+        elif check.subject and (probe.rows or 0) > _MANY_ROWS and _is_surely_unique(queries, probe):
             cleared.add(index)
         elif check.subject and check.unique:
             only = f" filter ({check.where}\n)" if check.where else ""
@@ -69,10 +70,15 @@ def _values(check: Check, rows: str) -> str:
     return f"select {check.unique} as value from {rows} where {where}"
 
 
-def _rises(queries: Queries, check: Check) -> bool:
-    """Keys are often in order, and that proves them distinct without a hash table."""
-    assert check.subject
-    values = _values(check, check.subject.sql)
+def _is_surely_unique(queries: Queries, probe: Probe) -> bool:
+    """Keys are often close together or in order, and then no hash table is needed to tell."""
+    assert probe.check.subject
+    values = _values(probe.check, probe.check.subject.sql)
+    if queries.columns(values)[0].type in ("INTEGER", "BIGINT"):
+        [(least, most)] = queries.rows(f"select min(value), max(value) from ({values})")
+        if least is not None and most - least < min(64 * (probe.rows or 0), _MOST_BITS):
+            marked = f"bit_count(bitstring_agg((value - {least})::bigint, 0, {most - least}))"
+            return bool(queries.rows(f"select {marked} = count(*) from ({values})")[0][0])
     steps = f"select value <= lag(value) over () as falls from ({values})"
     return not queries.rows(f"select 1 from ({steps}) where falls limit 1")
 

@@ -44,6 +44,9 @@ class Session(Scripts, Protocol):
     def new_connection(self) -> Any:
         """One to the same database for the user's own Python, which the caller closes."""
 
+    def execute_side_by_side(self, statements: Sequence[str]) -> None:
+        """Run independent statements at once. They see only what is committed."""
+
     def transaction(self) -> AbstractContextManager[None]: ...
 
     def create_schema(self, ref: Ref) -> None:
@@ -157,6 +160,7 @@ class Shipment:
     select: str
     columns: Sequence[Column]
     order: str = ""  # As in a trace.
+    table: Ref | None = None  # Where `select` only scans a stored table.
     added: str | None = None  # The query for the rows gained since the last trace, if that is all.
 
 

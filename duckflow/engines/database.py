@@ -3,7 +3,7 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -277,6 +277,13 @@ class DuckDBSession(Cursor):
     def _catalog(self) -> dict[_Name, RelationKind | None]:
         name_of, rows = self._database.name_of, self.rows(_RELATIONS)
         return {name_of(Ref(schema, name, database)): kind for database, schema, name, kind in rows}
+
+    def execute_side_by_side(self, statements: Sequence[str]) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        [(threads,)] = self.rows("select current_setting('threads')")
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda sql: self._database.session().execute(sql), statements))
 
     def kind_of(self, ref: Ref) -> RelationKind | None:
         name = self._database.name_of(ref)

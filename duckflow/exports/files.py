@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ class FileExport:
         else:
             self._new.shape += f":{shipment.order}"
             follows = previous and self._live and previous.state.get("generation") == self._live.id
-            self._replace(session, shipment.select, columns, shipment.added if follows else None)
+            self._replace(session, shipment if follows else replace(shipment, added=None))
 
     def publish(self, session: Session) -> Receipt:
         live, new = self._live, self._new
@@ -139,7 +140,7 @@ class FileExport:
             kept = f"select * from ({old}) as old anti join {subquery(select)} as new"
             select = union_all([f"{kept} on {same_key(key, 'old', 'new')}", select])
         session.execute(f"create or replace temp table {_OUTGOING} as {subquery(select)}")
-        self._replace(session, f"select * from {_OUTGOING}", columns, None)
+        self._replace(session, Shipment(f"select * from {_OUTGOING}", columns))
 
     def _append(self, session: Session, shipment: Shipment) -> None:
         columns, live = shipment.columns, self._live
@@ -171,10 +172,9 @@ class FileExport:
             self._write(session, outgoing, columns, empty=not count)
         self._written = count
 
-    def _replace(
-        self, session: Session, select: str, columns: Sequence[Column], added: str | None
-    ) -> None:
+    def _replace(self, session: Session, shipment: Shipment) -> None:
         """Write the partitions whose rows have changed, and keep the files of the others."""
+        select, columns, added = shipment.select, shipment.columns, shipment.added
         live = self._live if self._live and self._live.shape == self._new.shape else None
         before = {name: (n, total) for name, (n, total) in live.sums.items()} if live else {}
         if not self._keys:  # The trace has already shown that its one file is out of date.
@@ -195,6 +195,11 @@ class FileExport:
                 name: entry for name, entry in live.files.items() if entry[0] in kept
             }
             self._notes.append(f"wrote {len(changed):,} of {counted(len(now), 'partition')}")
+        has_rowid = all(column.name.lower() != "rowid" for column in columns)
+        table = shipment.table if has_rowid and len(changed) > 1 else None
+        if table and partitions.lie_together(session, table, self._keys, now):
+            self._write_each(session, select, columns, changed)
+            return
         if changed and len(changed) < len(now):
             select = (
                 f"select * from {subquery(select)} where {partitions.within(changed, self._keys)}"
@@ -205,6 +210,26 @@ class FileExport:
     def _check_keys(self, found: partitions.Sums) -> None:
         allowed = self._settings.get("ambiguous_keys") == "allow"
         self._notes += partitions.check_keys(found, self._keys, allowed)
+
+    def _write_each(
+        self, session: Session, select: str, columns: Sequence[Column], changed: set[str]
+    ) -> None:
+        format, statements = self._format, []
+        stored = [column for column in columns if column not in self._keys]
+        for partition in sorted(changed):
+            name = (
+                partitions.folder_of(partition, self._keys)
+                / f"part-{self._new.id}-0.{format.extension}"
+            )
+            (path := self._site.staged / name).parent.mkdir(parents=True)
+            own = (
+                f"select {identifiers(column.name for column in stored)} from {subquery(select)} "
+                f"where {partitions.within([partition], self._keys)}"
+            )
+            query = subquery(format.writable(own, stored))
+            statements.append(f"copy {query} to {literal(path)} ({format.copy_options})")
+            self._new.files[name.as_posix()] = [partition]
+        session.execute_side_by_side(statements)
 
     def _write(self, session: Session, select: str, columns: Sequence[Column], empty: bool) -> None:
         format, staged, files = self._format, self._site.staged, self._new.files

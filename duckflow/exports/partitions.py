@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from duckflow.core.columns import INTEGER_DIGITS, Column
 from duckflow.core.errors import DataError
+from duckflow.core.graph import Ref
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 from duckflow.core.trace import row_hash
@@ -17,6 +18,9 @@ from duckflow.reading.inputs import NULL_PARTITION
 # By partition (its key values as a JSON list of texts): its rows and the sum of their hashes.
 Sums = dict[str, tuple[int, int]]
 
+LARGE_PARTITION_ROWS = 30_000
+_MOST_SCANS = 500
+_ROW_GROUP = 122_880
 _SAME_AS_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _RETYPED = re.compile(
     r"(?i)\s*([-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|0x[\da-f]+|[-+]?(inf|infinity|nan))\s*"
@@ -47,6 +51,28 @@ def check_names(keys: Iterable[Column]) -> None:
                 f'other readers would not find partitions that are named for "{key.name}"',
                 hint="Rename the column: no _ or dot at its start, and none of = / \\ % ?",
             )
+
+
+def folder_of(partition: str, keys: Sequence[Column]) -> Path:
+    values = (
+        NULL_PARTITION if each is None else quote(each, safe="") for each in json.loads(partition)
+    )
+    return Path(*(f"{key.name}={value}" for key, value in zip(keys, values, strict=True)))
+
+
+def lie_together(queries: Queries, table: Ref, keys: Sequence[Column], found: Sums) -> bool:
+    """Whether the partitions are large, and each is in few of the table's row groups.
+
+    Each can then be scanned by itself, which spares COPY from holding and sorting all the rows.
+    """
+    rows = sum(count for count, _ in found.values())
+    if len(found) > _MOST_SCANS or rows < len(found) * LARGE_PARTITION_ROWS:
+        return False
+    names = identifiers(key.name for key in keys)
+    [(pieces,)] = queries.rows(
+        f"select count(*) from (select distinct {names}, rowid // {_ROW_GROUP} from {table.sql})"
+    )
+    return bool(pieces <= 3 * (len(found) + rows // _ROW_GROUP))
 
 
 def named_plainly(top: Path, file: str) -> Path:

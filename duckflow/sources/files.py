@@ -110,7 +110,7 @@ class FileSource:
             for part in reading.parts:
                 stays = is_large and part.lasting and self._node.kind != "seed"
                 if stays and not (part.is_csv and scans > _MOST_SCANS_OF_TEXT):
-                    added.append(in_place.group_of(part, len(reading.columns)))
+                    added.append(in_place.group_of(part))
                 else:
                     copied.append(part.select)
             state = {

@@ -18,15 +18,13 @@ Group = dict[str, Any]
 _CHANGED = "a file of this source has changed since it was checked; run `duckflow build`"
 
 
-def group_of(part: "Part", width: int) -> Group:
+def group_of(part: "Part") -> Group:
     before, _, after = part.select.partition(file_list(file.path for file in part.files))
     labels = [file.label for file in part.files]
     return {
         "sql": [before, after],
         "files": labels,
         "rows": part.rows,
-        "is_csv": part.is_csv,
-        "width": width,
     }
 
 
@@ -47,11 +45,6 @@ def select(
         return None
     selects = [file_list(files[label].path for label in g["files"]).join(g["sql"]) for g in groups]
     rows = union_all(selects)
-    if text_rows := sum(group["rows"] for group in groups if group["is_csv"]):
-        # DuckDB takes any CSV file for 42 rows, and would build a join's hash table from millions.
-        # This branch gives no row, but the planner counts it.
-        nulls = ", ".join(["NULL"] * groups[0]["width"])
-        rows = f"({rows}) union all (select {nulls} from range({text_rows}) limit (select 0))"
     labels = [label for group in groups for label in group["files"]]
     by_path = sorted(labels, key=lambda label: files[label].path)
     seen = ",".join(f"{stamps[label][0]} {stamps[label][1] // 1_000_000}" for label in by_path)

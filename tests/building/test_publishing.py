@@ -124,7 +124,9 @@ def test_the_built_in_tests(project, test, bad_rows):
     assert [node["rows"] for node in nodes if node["kind"] == "test"] == [bad_rows]
 
 
-@pytest.mark.parametrize(("last", "code"), [(300_000, 0), (299_999, 1), (7, 1), (-1, 0)])
+@pytest.mark.parametrize(
+    ("last", "code"), [(300_000, 0), (299_999, 1), (7, 1), (-1, 0), (10**12, 0), (-(10**12), 0)]
+)
 def test_unique_on_many_rows_in_order(project, last, code):
     columns = [{"name": "id", "data_tests": ["unique"]}]
     sql = f"from range(300000) t(id) union all select null union all select {last}"

@@ -9,7 +9,15 @@ import pyarrow.parquet as pq
 import pytest
 from harness import TABLE, Folder
 
-from duckflow.exports import site
+from duckflow.exports import partitions, site
+
+
+@pytest.fixture(
+    autouse=True, params=[0, partitions.LARGE_PARTITION_ROWS], ids=["each by itself", "in one copy"]
+)
+def either_way_of_writing_partitions(request, monkeypatch):
+    monkeypatch.setattr(partitions, "LARGE_PARTITION_ROWS", request.param)
+
 
 ROWS = [(1, "a", "x"), (2, "b", "y"), (3, "b", None)]
 
