@@ -14,7 +14,7 @@ from duckflow.connectors.base import Connector, Delivery, Mark, Table, Wanted
 from duckflow.connectors.fields import Field, fill
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
-from duckflow.core.quoting import identifier
+from duckflow.core.quoting import identifier, without_semicolon
 
 MARKS = "_duckflow_exports"
 STAGE = "_duckflow_stage"
@@ -75,7 +75,7 @@ class SqlDatabase(Connector):
     def origin(self, wanted: Wanted) -> str:
         if wanted.table:
             return self.name_of(wanted.table)
-        return f"({wanted.query.strip().rstrip(';')}\n) query_rows"
+        return f"({without_semicolon(wanted.query)}\n) query_rows"
 
     def selection(self, wanted: Wanted, fields: Sequence[Field]) -> str:
         names = [self.quote(field.name) for field in fields]

@@ -4,6 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+_QUOTED = r"""\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
+# The first group is what stays: a semicolon in there ends nothing.
+_ENDING = re.compile(rf"({_QUOTED}|{_COMMENT})|(?:;(?:\s|{_COMMENT})*+)++\Z", re.DOTALL)
+
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -50,6 +55,10 @@ _GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
 def file_list(paths: Iterable[str | os.PathLike[str]]) -> str:
     """Exactly these files: DuckDB would take `r[1].csv` for a pattern."""
     return literal([os.fspath(path).translate(_GLOB_ESCAPES) for path in paths])
+
+
+def without_semicolon(sql: str) -> str:
+    return _ENDING.sub(r"\1", sql).rstrip() if ";" in sql else sql.rstrip()
 
 
 def subquery(select: str) -> str:

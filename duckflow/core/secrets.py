@@ -15,7 +15,8 @@ _SECRET_NAME = re.compile(
 )
 _PASSWORD_IN_TEXT = re.compile(
     r"(?i)://[^/:@\s]*:([^/\s]+)@"
-    r"|://[^/:@\s]*:(?!\d+/)(\S+)@"  # One whose / is not escaped; digits would be a port.
+    r"|://[^/:@\s]*:(?!\d+/)(\S+)@"  # One whose / is not escaped; digits would be a port,
+    r"|(?<!http)(?<!https)://[^/:@\s]*:(\d+/[^\s?]*)@"  # but only a web path holds an @.
     r"|password\s*=\s*'((?:[^'\\]|\\.)+)'"
     r"|(?:password|pwd|accountkey|token|secret|sig|signature|api_?key|[?&]key)=([^&;\s'\"]+)"
 )

@@ -22,11 +22,11 @@ from duckflow.core.graph import (
 )
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Scripts
-from duckflow.core.quoting import literal
+from duckflow.core.quoting import literal, without_semicolon
 from duckflow.core.templates import Answer, Run, Template
 from duckflow.parsing.statements import split
 from duckflow.project import dbt_files, dialects, manifest
-from duckflow.project.linking import Linked, Linker, Origin, unknown_refs, without_semicolon
+from duckflow.project.linking import Linked, Linker, Origin, unknown_refs
 from duckflow.project.scope import Rendering
 from duckflow.project.templates import Templates
 

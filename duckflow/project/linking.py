@@ -10,17 +10,13 @@ from duckflow.core.errors import EngineError, Place, Problem, ProjectError, sugg
 from duckflow.core.graph import OWN_SCHEMA, Query, Ref, Relation, SourceNode
 from duckflow.core.positions import place_in, place_of_word
 from duckflow.core.project import Target, UnknownTable
-from duckflow.core.quoting import dotted, literal
+from duckflow.core.quoting import dotted, literal, without_semicolon
 from duckflow.core.templates import Question, Template
 from duckflow.core.trace import digest
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 from duckflow.parsing.tree import list_functions
 from duckflow.project.inputs import Inputs
 
-_COMMENT = r"--[^\n]*|/\*.*?\*/"
-_QUOTED = r"""\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
-# The first group is what stays: a semicolon in there ends nothing.
-_ENDING = re.compile(rf"({_QUOTED}|{_COMMENT})|(?:;(?:\s|{_COMMENT})*+)++\Z", re.DOTALL)
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "temp")
 _SYSTEM_PREFIXES = ("duckdb_", "sqlite_", "pg_", "pragma_")
 QUARANTINE = "__quarantine"
@@ -201,10 +197,6 @@ def unknown_refs(
             place = place_of_word(file, template.text, name[-1]) if is_sql else template.place
             problems.append(unknown_table(".".join(name), names.values(), place))
     return problems
-
-
-def without_semicolon(sql: str) -> str:
-    return _ENDING.sub(r"\1", sql).rstrip() if ";" in sql else sql.rstrip()
 
 
 def _finds(parts: tuple[str, ...], ref: Ref, own: Relation | None, database: str) -> bool:

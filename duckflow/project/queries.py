@@ -7,10 +7,11 @@ from typing import NamedTuple
 from duckflow.core import secrets
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import LATE, Query, Relation
+from duckflow.core.quoting import without_semicolon
 from duckflow.core.trace import digest
 from duckflow.project import dbt_files, dialects
 from duckflow.project.drafts import Draft
-from duckflow.project.linking import Linked, Linker, Origin, unknown_refs, without_semicolon
+from duckflow.project.linking import Linked, Linker, Origin, unknown_refs
 from duckflow.project.scope import Rendering
 from duckflow.project.templates import Templates
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.graph import Check, ModelNode, Query, TestNode
+from duckflow.core.quoting import without_semicolon
 from duckflow.core.templates import Template
 from duckflow.core.trace import digest
 from duckflow.project.configs import is_enabled
@@ -129,7 +130,7 @@ class UnitTests:
                 f"a {format} fixture has text in `rows`, or a `fixture`", entry.place()
             )
         if format == "sql":
-            return rows.rstrip().rstrip(";")
+            return without_semicolon(rows)
         records = list(csv.DictReader(io.StringIO(rows)))
         if any(None in record for record in records):
             raise ProjectError("a row has more values than the header has names", entry.place())

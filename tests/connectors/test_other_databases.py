@@ -90,7 +90,7 @@ def test_mysql_changes_no_value_to_fit(db, loads_files):
 @only("mysql")
 def test_mysql_by_a_sqlalchemy_url_and_the_types_of_a_query(db):
     db.attach({"type": "sqlalchemy", "path": db.entry["path"].replace(":", "+pymysql:", 1)})
-    query = "select 1.10 as n, json_array(1) as j, null as nothing, x'ff' as b"
+    query = "select 1.10 as n, json_array(1) as j, null as nothing, x'ff' as b; -- the end"
     db.project.write(sources(q={"query": query, "connection": "db"})).build()
     assert db.project.texts("raw.q") == [("1.10", "[1]", None, "\\xFF")]
 

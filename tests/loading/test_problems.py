@@ -164,6 +164,18 @@ def test_secrets_reach_no_output_and_no_file(project):
     assert project.rows(f"select h = md5('{secret}') from v") == [(True,)]
 
 
+@pytest.mark.parametrize(
+    ("url", "is_shown"),
+    [("postgresql://me:12/tail@db/shop", False), ("https://cdn:8080/tail@2/a.csv", True)],
+)
+def test_a_password_that_starts_like_a_port_is_masked(project, url, is_shown):
+    project.write(
+        {"models/m.sql": "{{ config(materialized='table') }} select '{{ env_var('AT') }}'::int"}
+    )
+    failed = project.build(env={"AT": url}, code=1)
+    assert ("/tail@" in failed.out + failed.err) == is_shown
+
+
 def test_a_folder_in_which_duckdb_cannot_keep_a_database(project):
     project.write({"why?/models/m.sql": "select 1"})
     assert 'with a "?"' in project.build(cwd="why?", code=2).err
