@@ -21,7 +21,7 @@ from duckflow.core.errors import DataError, ProjectError
 from duckflow.core.graph import SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
-from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.quoting import COMMENT, identifier, literal, subquery
 from duckflow.core.secrets import redact
 from duckflow.parsing.facts import FILE_FUNCTIONS, PURE_TABLE_FUNCTIONS
 from duckflow.reading.inputs import find_files
@@ -31,7 +31,7 @@ _READING_FUNCTIONS = {
     *FILE_FUNCTIONS, *PURE_TABLE_FUNCTIONS, "histogram", "histogram_values", "duckdb_tables",
     "duckdb_views", "duckdb_columns", "duckdb_schemas", "duckdb_functions",
 }  # fmt: skip
-_CALLED = re.compile(r'(\w+)"?(?:\s|--[^\n]*|/\*.*?\*/)*\(', re.DOTALL)
+_CALLED = re.compile(rf'(\w+)"?(?:\s|{COMMENT})*\(', re.DOTALL)
 _FORMULA = r"^([=+\-@\t\r])"
 
 

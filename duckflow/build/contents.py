@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from duckflow.core.columns import Column
+from duckflow.core.columns import Column, has_rowid
 from duckflow.core.graph import Ref
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import file_list, identifier, literal, subquery
@@ -33,7 +33,7 @@ def append(
     columns = session.columns(f"from {ref.sql}")
     [(end,)] = (
         session.rows(f"select coalesce(max(rowid) + 1, 0) from {ref.sql}")
-        if _has_rowid(columns)
+        if has_rowid(columns)
         else [(None,)]
     )
     session.execute(f"insert into {ref.sql} {subquery(select)}")
@@ -57,10 +57,6 @@ def set_aside(session: Session, select: str, path: Path) -> str:
     )
     casts = ", ".join(f"{name}::{column.sql_type} as {name}" for name, column in columns.items())
     return f"select {casts} from read_parquet({file_list([path])}, hive_partitioning=false)"
-
-
-def _has_rowid(columns: Sequence[Column]) -> bool:
-    return all(column.name.lower() != "rowid" for column in columns)
 
 
 def _sum(session: Session, rows: str, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:

@@ -94,9 +94,10 @@ def _sized(
     A branch that gives no row tells the planner better. It is added only where the source may be
     joined, because it makes a plain copy of the rows run on one thread.
     """
+    if not select or "read_csv(" not in select:
+        return select
     graph = context.project.graph
-    readers = (graph.nodes[key] for key in _readers(graph, node.key))
-    if not select or "read_csv(" not in select or all(len(each.inputs) < 2 for each in readers):
+    if all(len(graph.nodes[key].inputs) < 2 for key in _readers(graph, node.key)):
         return select
     nulls = ", ".join("NULL" for _ in session.columns(select))
     return union_all([select, f"select {nulls} from range({rows}) limit (select 0)"])

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckflow.casting.casts import cast
-from duckflow.casting.tally import stacked, tallied
 from duckflow.casting.votes import (
-    MAY_VOTE,
     Conventions,
     TwoReadings,
     Votes,
-    count_votes,
     needs_votes,
+    votes_of_columns,
 )
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
@@ -40,9 +38,9 @@ def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
         if source.type == "VARCHAR" and needs_votes(target, conventions)
     }
-    votes = count_votes(queries, tallied(stacked(select, "0", texts), MAY_VOTE)) if texts else {}
+    votes = votes_of_columns(queries, select, texts)
     items = [
-        _item(source, target, votes.get((0, index), Votes()), conventions)
+        _item(source, target, votes.get(index, Votes()), conventions)
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
     ]
     typed = f"select {', '.join(items)} from {subquery(select)} as _untyped"

@@ -1,12 +1,14 @@
 """Which decimal mark and which order of day and month a column of text uses."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from duckflow.casting import numbers, times
 from duckflow.casting.sql import matches, trimmed
 from duckflow.casting.style import DecimalMark, Style
+from duckflow.casting.tally import stacked, tallied
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
 
@@ -106,3 +108,9 @@ def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int],
         votes[file, column].counts[kind] = count
         votes[file, column].examples[kind] = example
     return votes
+
+
+def votes_of_columns(queries: "Queries", select: str, texts: Mapping[int, str]) -> dict[int, Votes]:
+    """The votes of a query's text columns, each taken over all of its rows."""
+    votes = count_votes(queries, tallied(stacked(select, "0", texts), MAY_VOTE)) if texts else {}
+    return {index: each for (_, index), each in votes.items()}

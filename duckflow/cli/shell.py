@@ -13,6 +13,7 @@ from duckflow.api.querying import FORMATS, Console
 from duckflow.cli.options import in_project
 from duckflow.cli.talk import say, show_problems
 from duckflow.core.errors import DuckflowError, ProjectError, suggest
+from duckflow.core.quoting import COMMENT
 from duckflow.core.schema import type_name
 from duckflow.core.tables import text_table
 
@@ -25,7 +26,7 @@ End a statement with ; to run it. Tab completes tables and columns.
 .timer on|off    show how long each statement takes
 .quit            leave; so does Ctrl-D"""
 DOT_COMMANDS = (".tables", ".describe", ".format", ".timer", ".help", ".quit", ".exit")
-_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(rf"""'[^']*'|"[^"]*"|\$\$.*?\$\$|{COMMENT}""", re.DOTALL)
 
 
 def is_complete(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Typed columns, in DuckDB's names for types."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from duckflow.core.quoting import identifier
@@ -79,3 +80,8 @@ def _split_fields(text: str) -> list[str]:
             parts.append(text[start : token.start()])
             start = token.end()
     return [*parts, text[start:]]
+
+
+def has_rowid(columns: Iterable[Column]) -> bool:
+    """A column of that name hides the table's own row numbers."""
+    return all(column.name.lower() != "rowid" for column in columns)

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-_COMMENT = r"--[^\n]*|/\*.*?\*/"
+COMMENT = r"--[^\n]*|/\*.*?\*/"
 _QUOTED = r"""\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
 # The first group is what stays: a semicolon in there ends nothing.
-_ENDING = re.compile(rf"({_QUOTED}|{_COMMENT})|(?:;(?:\s|{_COMMENT})*+)++\Z", re.DOTALL)
+_ENDING = re.compile(rf"({_QUOTED}|{COMMENT})|(?:;(?:\s|{COMMENT})*+)++\Z", re.DOTALL)
 
 
 def identifier(name: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from duckflow.core.columns import Column
+from duckflow.core.columns import Column, has_rowid
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
 from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
@@ -195,8 +195,7 @@ class FileExport:
                 name: entry for name, entry in live.files.items() if entry[0] in kept
             }
             self._notes.append(f"wrote {len(changed):,} of {counted(len(now), 'partition')}")
-        has_rowid = all(column.name.lower() != "rowid" for column in columns)
-        table = shipment.table if has_rowid and len(changed) > 1 else None
+        table = shipment.table if has_rowid(columns) and len(changed) > 1 else None
         if table and partitions.lie_together(session, table, self._keys, now):
             self._write_each(session, select, columns, changed)
             return

@@ -8,23 +8,22 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from duckflow.core.errors import EngineError
-from duckflow.core.quoting import name_parts
+from duckflow.core.quoting import COMMENT, name_parts
 from duckflow.core.trace import digest
 from duckflow.parsing.facts import Facts, Mention
 from duckflow.parsing.tree import list_functions
 
-_COMMENT = r"--[^\n]*|/\*.*?\*/"
 _QUERY = re.compile(
-    rf"(?:\s|\(|{_COMMENT})*(select|from|with|(un)?pivot\w*|values|summarize)\b", re.I | re.S
+    rf"(?:\s|\(|{COMMENT})*(select|from|with|(un)?pivot\w*|values|summarize)\b", re.I | re.S
 )
 _PART = r"""(?:"(?:[^"]|"")+"|\w+)"""
-_TOKENS = re.compile(rf"{_COMMENT}|'(?:[^']|'')*'|{_PART}(?:\.{_PART})*|\S", re.S)
+_TOKENS = re.compile(rf"{COMMENT}|'(?:[^']|'')*'|{_PART}(?:\.{_PART})*|\S", re.S)
 _CLOCK = re.compile(r"(?i)current_(date|time|timestamp)|localtime(stamp)?|(table)?sample")
 _READS_ELSEWHERE = re.compile(r"(?i)read_\w+|\w+_scan|glob|query(_table)?|duckdb_\w+")
 
 
 def read_unserialisable(sql: str) -> Facts:
-    tokens = [token for token in _TOKENS.finditer(sql) if not re.match(_COMMENT, token[0], re.S)]
+    tokens = [token for token in _TOKENS.finditer(sql) if not re.match(COMMENT, token[0], re.S)]
     words = [token[0].lower() for token in tokens]
     if not _QUERY.match(sql) or ";" in words[:-1]:
         raise EngineError("expected one SELECT, found another statement", sql, 0)

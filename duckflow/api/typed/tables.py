@@ -13,14 +13,12 @@ from duckflow.api.typed.engine import cursor, missing_values, refused
 from duckflow.casting.casts import Cast, cast
 from duckflow.casting.plain import Spelling, spellings
 from duckflow.casting.style import Style
-from duckflow.casting.tally import stacked, tallied
 from duckflow.casting.votes import (
-    MAY_VOTE,
     Conventions,
     TwoReadings,
     Votes,
-    count_votes,
     needs_votes,
+    votes_of_columns,
 )
 from duckflow.core.columns import Column
 from duckflow.reading.header import fold
@@ -133,9 +131,9 @@ def _guarded_casts(indexes: Sequence[int], columns: Sequence[Column]) -> dict[in
         for index, source in sources.items()
         if source.type == "VARCHAR" and needs_votes(columns[index], CONVENTIONS)
     }
-    votes = count_votes(cursor(), tallied(stacked(select, "0", texts), MAY_VOTE)) if texts else {}
+    votes = votes_of_columns(cursor(), select, texts)
     return {
-        index: cast(source.name, source, target, style_of(votes.get((0, index), Votes()), target))
+        index: cast(source.name, source, target, style_of(votes.get(index, Votes()), target))
         for index, source in sources.items()
         for target in [replace(columns[index], required=False)]  # Missing values are counted later.
     }
