@@ -1,12 +1,13 @@
 """Incremental models, with dbt's strategies and its rules for columns that change."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from duckflow.casting.guarded import guarded
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode, Ref
+from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, identifiers, subquery
 from duckflow.core.values import as_list
@@ -16,16 +17,8 @@ _NEW = "temp._increment"
 _OLD_ROW, _NEW_ROW = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
 
 
-def update_incrementally(
-    session: Session, node: ModelNode, typed: Callable[[str], str], full_refresh: bool
-) -> None:
+def add_increment(session: Session, node: ModelNode, select: str) -> None:
     config, table = node.config, node.ref.sql
-    if config.get("full_refresh") is not None:
-        full_refresh = config["full_refresh"]
-    if full_refresh or session.kind_of(node.ref) != "table":
-        session.create_table(node.ref, typed(node.query.sql))
-        return
-    select = typed(node.incremental_sql or node.query.sql)
     policy = config.get("on_schema_change") or "ignore"
     columns = _follow_columns(session, node.ref, session.columns(select), policy)
     # A bare INSERT would round a value that no longer fits its column.
@@ -56,12 +49,9 @@ def _predicates(config: Mapping[str, Any]) -> list[str]:
 
 
 def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[Column]) -> None:
-    config, keys = node.config, ", ".join(key)
+    config = node.config
     has_key = " and ".join(f"{each} is not null" for each in key)
-    for (value,) in session.rows(
-        f"select row({keys})::varchar from {_NEW} where {has_key} "
-        f"group by {keys} having count(*) > 1 limit 1"
-    ):
+    if value := repeated_key(session, f"{_NEW} where {has_key}", ", ".join(key)):
         raise DataError(
             f"several new rows have the key {value}, so the merge could keep any of them"
         )

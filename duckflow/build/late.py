@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from duckflow.build.context import Context
-from duckflow.core.graph import ModelNode, Node, TestNode
+from duckflow.core.graph import LATE, ModelNode, Node, TestNode
 from duckflow.core.protocols import Renderer, Session
 from duckflow.core.templates import Run
 from duckflow.core.trace import Trace
@@ -52,7 +52,7 @@ def rendered(context: Context, session: Session, node: N) -> N:
 
 def with_what_it_read(trace: Trace, node: Node) -> Trace:
     """The next build learns from the trace which files to look at, without rendering."""
-    if not isinstance(node, ModelNode | TestNode) or "its template" not in node.definition:
+    if not isinstance(node, ModelNode | TestNode) or LATE not in node.definition:
         return trace
     read = {"files": node.query.files, "reruns": node.query.untracked}
     return replace(trace, state={**trace.state, **read})

@@ -1,6 +1,5 @@
 """Materialise a model: as a view, as a table, or by adding to the table that it has."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -40,33 +39,28 @@ def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
     if previous and may_append and (added := _added_rows(context, session, node, previous)):
         return _append(session, node, trace, previous, added)
     notes: list[str] = []
-
-    def typed(sql: str) -> str:
-        return _typed(session, node, sql, notes)
-
-    is_new = node.materialized != "snapshot" and not run_of(context, session, node).incremental
-    if is_new and contracts.is_enforced(node):
-        contracts.create_constrained(session, node, typed(node.query.sql))
-    else:
-        _materialisation(node)(session, node, typed, context.request.full_refresh)
+    is_increment = run_of(context, session, node).incremental
+    sql = (is_increment and node.incremental_sql) or node.query.sql
+    _store(session, node, _typed(session, node, sql, notes), is_increment)
     if contracts.is_enforced(node):
         contracts.check_foreign_keys(session, node)
     now = contents.measure(session, node.ref, bool(trace.order))
     return Staged(_with_contents(trace, node, now), "built", now.rows, notes=notes)
 
 
-def _materialisation(
-    node: ModelNode,
-) -> Callable[[Session, ModelNode, Callable[[str], str], bool], object]:
-    if node.materialized == "incremental":
-        from duckflow.build.incremental import update_incrementally
+def _store(session: Session, node: ModelNode, select: str, is_increment: bool) -> None:
+    if is_increment:
+        from duckflow.build.incremental import add_increment
 
-        return update_incrementally
-    if node.materialized == "snapshot":
+        add_increment(session, node, select)
+    elif node.materialized == "snapshot":
         from duckflow.build.snapshots import take_snapshot
 
-        return take_snapshot
-    return lambda session, node, typed, _: session.create_table(node.ref, typed(node.query.sql))
+        take_snapshot(session, node, select)
+    elif contracts.is_enforced(node):
+        contracts.create_constrained(session, node, select)
+    else:
+        session.create_table(node.ref, select)
 
 
 def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str:

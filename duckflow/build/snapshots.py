@@ -1,6 +1,6 @@
 """Snapshots: every version that a row has had, in dbt's columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from duckflow.build.incremental import reshape
 from duckflow.casting.guarded import guarded
@@ -8,6 +8,7 @@ from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.graph import ModelNode
+from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, identifiers, subquery
 from duckflow.core.values import as_list
@@ -17,12 +18,9 @@ _META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_
 _SOURCE, _CHANGES = "temp._snapshot_source", "temp._snapshot_changes"
 
 
-def take_snapshot(
-    session: Session, node: ModelNode, typed: Callable[[str], str], full_refresh: bool
-) -> None:
-    """`full_refresh` changes nothing: a snapshot's history cannot be made again."""
+def take_snapshot(session: Session, node: ModelNode, select: str) -> None:
+    """--full-refresh changes nothing here: a snapshot's history cannot be made again."""
     snapshot = _Snapshot(session, node)
-    select = typed(node.query.sql)
     if session.kind_of(node.ref) == "table":
         snapshot.update(select)
     else:
@@ -71,11 +69,7 @@ class _Snapshot(_Versions):
 
     def load(self, select: str) -> None:
         self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
-        keys = ", ".join(self.key)
-        for (value,) in self.session.rows(
-            f"select row({keys})::varchar from {_SOURCE} "
-            f"group by {keys} having count(*) > 1 limit 1"
-        ):
+        if value := repeated_key(self.session, _SOURCE, ", ".join(self.key)):
             raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
 
     def update(self, select: str) -> None:

@@ -27,10 +27,14 @@ def same_key(key: Sequence[Column], one: str, other: str) -> str:
     return " and ".join(f"{one}.{name} is not distinct from {other}.{name}" for name in names)
 
 
+def repeated_key(queries: Queries, rows: str, keys: str) -> str | None:
+    """As text, a value of the expressions `keys` that several rows share. `rows` follows FROM."""
+    found = queries.rows(
+        f"select row({keys})::varchar from {rows} group by {keys} having count(*) > 1 limit 1"
+    )
+    return found[0][0] if found else None
+
+
 def refuse_repeated_keys(queries: Queries, select: str, key: Sequence[Column]) -> None:
-    names = identifiers(column.name for column in key)
-    for (value,) in queries.rows(
-        f"select row({names})::varchar from {subquery(select)} "
-        f"group by {names} having count(*) > 1 limit 1"
-    ):
+    if value := repeated_key(queries, subquery(select), identifiers(each.name for each in key)):
         raise DataError(f"several rows have the key {value}, so a merge could keep any of them")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import duckdb
@@ -40,8 +41,7 @@ _PER_CURSOR = (
 def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
     config: dict[str, Any] = {**_CONFIG, **target.options.get("config_options", {})}
     if path == IN_MEMORY:  # The default is a folder in the working directory.
-        temporary = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
-        config.setdefault("temp_directory", f"{temporary}/duckflow-{os.urandom(6).hex()}")
+        config.setdefault("temp_directory", f"{gettempdir()}/duckflow-{os.urandom(6).hex()}")
     else:
         config.setdefault("storage_compatibility_version", STORAGE_VERSION)
     # DuckDB takes one for the start of a URL's query, and the other for a slash.

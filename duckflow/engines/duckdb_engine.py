@@ -37,7 +37,7 @@ class DuckDBEngine:
     def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
         self._project, self._say = project, say
         self._database: Database | None = None
-        self._opening = threading.Lock()
+        self._opening, self._local = threading.Lock(), threading.local()
         path = project.target.path
         self._lock = None if path == IN_MEMORY else locks.take_build_lock(Path(path), say)
         self._cached: Mapping[str, Trace] | None = None
@@ -61,7 +61,12 @@ class DuckDBEngine:
         return dict(self._open().traces) if self._cached is None else self._cached
 
     def session(self) -> Session:
-        return (self._database or self._open()).session()
+        if not hasattr(self._local, "session"):
+            from duckflow.engines.session import DuckDBSession
+
+            self._local.session = DuckDBSession(self._open())
+        session: Session = self._local.session
+        return session
 
     def altered_views(self) -> set[Ref]:
         return {Ref(*row) for row in self.session().rows(state.ALTERED_VIEWS)}

@@ -23,7 +23,7 @@ from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import identifier, name_parts, subquery
 from duckflow.core.trace import Trace
 from duckflow.exports import rows
-from duckflow.exports.ledger import Ledger
+from duckflow.exports.ledger import DeliveryLedger
 from duckflow.exports.owner import Owner
 from duckflow.exports.registry import COMMON_KEYS
 
@@ -212,40 +212,46 @@ class DatabaseExport:
         delivery.select = encoded(delivery.select, delivery.fields)
         self._connector.attempt(lambda: _write(self._connector, delivery))
 
-    def _unchanged(self, delivery: Delivery, ledger: Ledger, whole: str) -> Receipt:
+    def _unchanged(self, delivery: Delivery, ledger: DeliveryLedger, whole: str) -> Receipt:
         if self._mode == "merge":
             self._note_sent(delivery.session, ledger, whole, whole)
         return Receipt(0, "unchanged", state={"delivery": self._last_in(delivery.before)})
 
-    def _note_sent(self, session: Session, ledger: Ledger, whole: str, outgoing: str) -> None:
+    def _note_sent(
+        self, session: Session, ledger: DeliveryLedger, whole: str, outgoing: str
+    ) -> None:
         """A merge compares with the last rows alone, so a value that comes back is sent again."""
         with session.transaction():
             if self._mode == "merge":
                 ledger.start()
-            ledger.add(whole if self._mode == "merge" else outgoing, "")
+            ledger.add(whole if self._mode == "merge" else outgoing)
 
-    def _keep_unsent(self, session: Session, delivery: Delivery) -> tuple[Ledger, int]:
+    def _keep_unsent(self, session: Session, delivery: Delivery) -> tuple[DeliveryLedger, int]:
         connector, columns = self._connector, session.columns(delivery.select)
         by = columns
         if "key" in self._settings and not connector.is_stream:
             by = named_columns(self._settings, "key", columns)
-        ledger = Ledger(session, f"{self._sender} -> {self._label}", by)
+        ledger = DeliveryLedger(session, f"{self._sender} -> {self._label}", by)
         last = self._last_in(delivery.before)
         if connector.is_transactional and last and not ledger.return_to(last):
             if by is columns and not ledger.has_same_names():
-                rows.refuse_other_columns(ledger.basis(), by, "Give the export a `key`.")
+                ledger.refuse_other_columns("Give the export a `key`.")
             self._recount(session, ledger, delivery, by, last)
         elif delivery.is_new or not ledger.basis() or (connector.is_transactional and not last):
             ledger.start()
         elif not connector.is_transactional:
-            remedy = "To send every row again, give the export a new `name`."
-            rows.refuse_other_columns(ledger.basis(), by, remedy)
+            ledger.refuse_other_columns()
         count = rows.hold(session, self._find_unsent(delivery.select, by, ledger.ids))
         delivery.select = f"select * from {rows.OUTGOING}"
         return ledger, count
 
     def _recount(
-        self, session: Session, ledger: Ledger, delivery: Delivery, by: Sequence[Column], last: str
+        self,
+        session: Session,
+        ledger: DeliveryLedger,
+        delivery: Delivery,
+        by: Sequence[Column],
+        last: str,
     ) -> None:
         """The warehouse is not the one that wrote the table, so its rows count as those sent."""
         from duckflow.connectors.reading import fetch_rows

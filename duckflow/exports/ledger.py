@@ -1,9 +1,6 @@
-"""Which rows an export has sent to another system. It is kept in the warehouse.
+"""Which rows an export has sent to another system. It is kept in the warehouse."""
 
-Each row's id is stored with the delivery that carried it, before that is sent. The mark that
-commits with the rows over there then shows which deliveries arrived, whenever a build was killed.
-"""
-
+import re
 from collections.abc import Sequence
 
 from duckflow.core.columns import Column
@@ -15,6 +12,10 @@ from duckflow.exports import rows
 
 
 class Ledger:
+    """A table with an id for each row. That column is named for those that the ids are made of."""
+
+    _more_columns = ""
+
     def __init__(self, session: Session, name: str, by: Sequence[Column]) -> None:
         self._session, self._by = session, by
         self._ref = Ref(OWN_SCHEMA, f"sent:{name}:{digest(name)[:4]}")
@@ -25,19 +26,46 @@ class Ledger:
         return f"select #1 as id from {self._table} where #1 is not null"
 
     def basis(self) -> list[str]:
-        """The columns that its ids were made from, which its first column is named for."""
+        """The definitions of the columns that its ids were made from; none before `start`."""
         if not self._session.kind_of(self._ref):
             return []
-        return rows.basis_of(self._session, self._table)
+        name = self._session.columns(f"from {self._table}")[0].name
+        return re.findall(r"""(?:"[^"]*"|'[^']*'|.)+""", name)  # A quoted name may break lines.
 
     def has_same_names(self) -> bool:
         """Whatever their types and order."""
         names = {each.rpartition('" ')[0] + '"' for each in self.basis()}
         return names == {identifier(column.name) for column in self._by}
 
+    def refuse_other_columns(
+        self, remedy: str = "To send every row again, give the export a new `name`."
+    ) -> None:
+        rows.refuse_other_columns(self.basis(), self._by, remedy)
+
     def start(self) -> None:
-        columns = f"NULL::uuid as {rows.basis_name(self._by)}, 0 as serial, '' as delivery"
-        self._session.create_table(self._ref, f"select {columns} limit 0")
+        name = identifier("\n".join(column.definition for column in self._by))
+        select = f"select NULL::uuid as {name}{self._more_columns} limit 0"
+        self._session.create_table(self._ref, select)
+
+    def add(self, select: str) -> None:
+        self._insert(rows.ledger_of(select, self._by))
+
+    def drop(self) -> None:
+        self._session.drop(self._ref)
+
+    def _insert(self, select: str) -> None:
+        with self._session.transaction():
+            self._session.execute(f"insert into {self._table} {select}")
+
+
+class DeliveryLedger(Ledger):
+    """Each id is stored with the delivery that carries it, before that is sent.
+
+    The mark that commits with the rows over there then shows which deliveries arrived, whenever a
+    build was killed.
+    """
+
+    _more_columns = ", 0 as serial, '' as delivery"
 
     def return_to(self, delivery: str) -> bool:
         """Forget all later deliveries. False if it does not know this one."""
@@ -49,12 +77,8 @@ class Ledger:
             self._session.execute(f"delete from {self._table} where serial > {serial}")
         return serial is not None
 
-    def add(self, select: str, delivery: str) -> None:
+    def add(self, select: str, delivery: str = "") -> None:
         """With a row that has no id, so that an empty delivery is known too."""
         serial = f"(select coalesce(max(serial), 0) + 1 from {self._table})"
         ids = f"{rows.ledger_of(select, self._by)} union all select NULL"
-        with self._session.transaction():
-            self._session.execute(
-                f"insert into {self._table} "
-                f"select id, {serial}, {literal(delivery)} from {subquery(ids)}"
-            )
+        self._insert(f"select id, {serial}, {literal(delivery)} from {subquery(ids)}")

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
+from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.trace import Trace, digest
 from duckflow.exports import rows
+from duckflow.exports.ledger import Ledger
 from duckflow.exports.registry import COMMON_KEYS
 from duckflow.usercode.locating import Step, module_folders
 
@@ -27,7 +28,6 @@ class PythonExport:
         self._node, self._project = node, project
         self._step = Step.parse(node.config["python"])
         self._appends = node.config.get("mode") == "append"
-        self._ledger = Ref(OWN_SCHEMA, f"sent:{node.name}:{digest(node.name)[:4]}")
         self._shipment: Shipment | None = None
         self._previous: Trace | None = None
         self._sent = 0
@@ -72,37 +72,27 @@ class PythonExport:
         # Whatever the rows are by the next build, this one may have sent others.
         if self._previous:
             session.record([replace(self._previous, damage="its last run did not finish")])
+        select, columns = self._shipment.select, self._shipment.columns
+        by = named_columns(self._node.config, "key", columns) if self._appends else ()
+        ledger = Ledger(session, self._node.name, by or columns)
         if not self._appends:
-            self._send(session, self._shipment.select)
-            session.drop(self._ledger)
+            self._send(session, select)
+            ledger.drop()
             return Receipt(self._sent, state=state)
-        is_first = not session.kind_of(self._ledger)
-        self._append(session, self._shipment)
-        status = "built" if is_first else "appended" if self._sent else "unchanged"
-        return Receipt(self._sent, status, state=state)  # type: ignore[arg-type]
-
-    def discard(self, session: Session) -> None:
-        rows.release(session)
-
-    def _append(self, session: Session, shipment: Shipment) -> None:
-        by = named_columns(self._node.config, "key", shipment.columns) or shipment.columns
-        ledger = self._ledger.sql
-        if not session.kind_of(self._ledger):
-            session.create_table(
-                self._ledger, f"select NULL::uuid as {rows.basis_name(by)} limit 0"
-            )
-        before = rows.basis_of(session, ledger)
-        rows.refuse_other_columns(
-            before, by, "To send every row again, give the export a new `name`."
-        )
-        unsent = rows.unsent_in_order(shipment.select, by, f"select #1 as id from {ledger}")
-        rows.hold(session, unsent)
+        if is_first := not ledger.basis():
+            ledger.start()
+        ledger.refuse_other_columns()
+        rows.hold(session, rows.unsent_in_order(select, by or columns, ledger.ids))
         try:
             self._send(session, f"from {rows.OUTGOING}")
         finally:  # The batches that went well are not sent again.
-            with session.transaction():
-                sent = rows.ledger_of(f"from {rows.OUTGOING} limit {self._sent}", by)
-                session.execute(f"insert into {ledger} {sent}")
+            ledger.add(f"from {rows.OUTGOING} limit {self._sent}")
+        if is_first:
+            return Receipt(self._sent, state=state)
+        return Receipt(self._sent, "appended" if self._sent else "unchanged", state=state)
+
+    def discard(self, session: Session) -> None:
+        rows.release(session)
 
     def _send(self, session: Session, select: str) -> None:
         from tempfile import TemporaryDirectory

@@ -1,11 +1,10 @@
 """Which rows an export sends, for the modes that keep what was sent before."""
 
-import re
 from collections.abc import Sequence
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
-from duckflow.core.protocols import Queries, Session
+from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, subquery
 
 # They stand beside the model's columns, of which one may well be called `_id`.
@@ -52,17 +51,6 @@ def unsent_in_order(select: str, by: Sequence[Column], ledger: str) -> str:
 
 def ledger_of(select: str, by: Sequence[Column]) -> str:
     return f"select {identity(by)} as id from {subquery(select)}"
-
-
-def basis_name(by: Sequence[Column]) -> str:
-    """A ledger's first column is named for the columns that its ids are made from."""
-    return identifier("\n".join(column.definition for column in by))
-
-
-def basis_of(queries: Queries, ledger: str) -> list[str]:
-    """Their definitions, in which a quoted name may have line breaks of its own."""
-    name = queries.columns(f"from {ledger}")[0].name
-    return re.findall(r"""(?:"[^"]*"|'[^']*'|.)+""", name)
 
 
 def refuse_other_columns(before: Sequence[str], columns: Sequence[Column], remedy: str) -> None:

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject
@@ -13,9 +12,6 @@ from duckflow.core.trace import Trace, digest
 from duckflow.engines import locks
 from duckflow.engines.spark import catalog
 from duckflow.engines.spark.jobs import Site
-
-if TYPE_CHECKING:
-    pass
 
 
 class SparkEngine:

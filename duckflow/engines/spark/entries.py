@@ -38,6 +38,10 @@ class Entry:
     def stored_columns(self) -> tuple[Column, ...]:
         return (*self.columns, *(column for column, _ in self.order))
 
+    @property
+    def rows(self) -> int:
+        return sum(segment.rows or 0 for segment in self.segments)
+
     @cached_property
     def json(self) -> str:
         """Every commit writes every entry."""

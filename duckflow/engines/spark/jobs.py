@@ -58,7 +58,7 @@ class Job:
             source = self._view(entry.dataset)
         elif entry.segments:
             terms = [Term(f"c{n}", column) for n, column in enumerate(columns)]
-            paths = tuple(self.site.warehouse.path_of(each.folder) + "/" for each in entry.segments)
+            paths = self.site.warehouse.paths_of(entry)
             source = self._view(Dataset("parquet", paths, columns))
         else:
             terms, source = [as_type("null", column) for column in columns], "range(0)"

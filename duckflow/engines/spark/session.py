@@ -1,6 +1,6 @@
 """One thread's statements on Spark."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -14,8 +14,8 @@ from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 from duckflow.core.templates import Answer
-from duckflow.core.trace import Trace
 from duckflow.engines.connection import Cursor, connect
+from duckflow.engines.recording import Recording
 from duckflow.engines.spark.datasets import exposed
 from duckflow.engines.spark.entries import Entry, Name, name_of
 from duckflow.engines.spark.jobs import Job, Site, storable
@@ -37,7 +37,7 @@ _RESTORED = {
 }
 
 
-class SparkSession:
+class SparkSession(Recording):
     """A transaction's tables are written at once, but only its commit names them."""
 
     is_dry = False
@@ -49,7 +49,6 @@ class SparkSession:
         self._temporary: dict[Name, Entry] = {}
         # What the open transaction has changed; None outside one.
         self._changes: dict[Name, Entry | None] | None = None
-        self._traces: dict[str, Trace | None] = {}
 
     @property
     def entries(self) -> dict[Name, Entry]:
@@ -169,7 +168,7 @@ class SparkSession:
 
     def create_table(self, ref: Ref, select: str) -> int:
         self.put(ref, entry := self.stored(ref, select))
-        return row_count(entry)
+        return entry.rows
 
     def create_view(self, ref: Ref, select: str) -> None:
         self.translated(select)
@@ -178,14 +177,6 @@ class SparkSession:
     def drop(self, ref: Ref) -> None:
         if self.kind_of(ref):
             self.put(ref, None)
-
-    def record(self, traces: Iterable[Trace]) -> None:
-        with self.transaction():
-            self._traces.update((trace.key, trace) for trace in traces)
-
-    def forget(self, key: str) -> None:
-        with self.transaction():
-            self._traces[key] = None
 
     def checksum(self, ref: Ref, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
         """The keys of its order are among the values that are summed."""
@@ -214,7 +205,7 @@ class SparkSession:
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         added = self.add(ref, *self.translated(select))
         total = sum(segment.total for segment in added.segments)
-        return f"select * from {self._linked(added)}", row_count(added), total
+        return f"select * from {self._linked(added)}", added.rows, total
 
     def row_hash(self, columns: Sequence[Column]) -> str:
         return (
@@ -275,10 +266,6 @@ class SparkSession:
 
     def close(self) -> None:
         self._shadow.connection.close()
-
-
-def row_count(entry: Entry) -> int:
-    return sum(segment.rows or 0 for segment in entry.segments)
 
 
 def _restored(value: str, column: Column) -> str:

@@ -96,4 +96,4 @@ def _ref(info: Tree) -> Ref:
 
 
 def _counted(entry: Entry) -> Answer:
-    return Answer(["Count"], [(sum(segment.rows or 0 for segment in entry.segments),)])
+    return Answer(["Count"], [(entry.rows,)])

@@ -57,7 +57,7 @@ class SparkVisitor(SparkSession, Visitor):
         """The query here for a relation of another warehouse, for as long as `other` is open."""
         entry = other.entries[name_of(ref)]
         entry = entry if entry.kind == "table" else other.stored(ref, f"from {ref.sql}")
-        paths = tuple(other.site.warehouse.path_of(each.folder) + "/" for each in entry.segments)
+        paths = other.site.warehouse.paths_of(entry)
         return self._named(Dataset("parquet", paths, entry.columns))
 
     def _commit(self, changes: dict[Name, Entry | None]) -> None:

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from duckflow.core.errors import DataError, LockError, ProjectError
 from duckflow.core.graph import Ref
@@ -53,7 +54,7 @@ class Warehouse:
         names = self._storage.listing(_STATES)
         return sorted(int(name[:-5]) for name in names if re.fullmatch(r"\d+\.json", name))
 
-    def _latest(self) -> tuple[int, dict]:  # type: ignore[type-arg]
+    def _latest(self) -> tuple[int, dict[str, Any]]:
         while serials := self._serials():
             try:
                 return serials[-1], json.loads(self._storage.read(_state_file(serials[-1])))
@@ -97,6 +98,9 @@ class Warehouse:
 
     def path_of(self, folder: str) -> str:
         return f"{self._storage.top}/{_TABLES}/{folder}"
+
+    def paths_of(self, entry: Entry) -> tuple[str, ...]:
+        return tuple(f"{self.path_of(segment.folder)}/" for segment in entry.segments)
 
     def files_of(self, folder: str) -> list[tuple[str, int]]:
         listed = self._storage.listing(f"{_TABLES}/{folder}").items()

@@ -3,16 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from duckflow.core.cluster import Cluster, Dataset
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import subquery
 from duckflow.core.trace import Trace
-
-if TYPE_CHECKING:
-    pass
 
 
 class CatalogTable:

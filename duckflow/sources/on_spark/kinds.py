@@ -1,7 +1,6 @@
 """Which sources the executors can read, and what reads each."""
 
 import codecs
-from typing import TYPE_CHECKING
 
 from duckflow.core.cluster import JDBC_TYPES
 from duckflow.core.errors import DataError
@@ -10,13 +9,9 @@ from duckflow.core.project import Target
 from duckflow.core.protocols import Source
 from duckflow.core.quoting import name_parts
 from duckflow.core.values import as_list
-from duckflow.sources.registry import Surroundings
-
-if TYPE_CHECKING:
-    pass
-
 from duckflow.sources.on_spark.catalog import CatalogTable
 from duckflow.sources.on_spark.files import ClusterFiles, unreadable
+from duckflow.sources.registry import Surroundings
 
 
 def refusal(node: SourceNode, target: Target) -> str:

@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from duckflow.core.cluster import Cluster
 from duckflow.core.protocols import Queries, Selection, Session, Source
 from duckflow.core.trace import Trace
-
-if TYPE_CHECKING:
-    pass
 
 
 class UploadedSeed:
