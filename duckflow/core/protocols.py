@@ -18,6 +18,9 @@ class Queries(Protocol):
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
 
+    def rows_apart(self, sql: str) -> list[tuple[Any, ...]]:
+        """For a query that may well fail, which must not end the open transaction."""
+
     def columns(self, select: str) -> list[Column]: ...
 
 

@@ -99,6 +99,14 @@ class Cursor:
         except duckdb.Error as error:
             raise self.explain(error, sql) from None
 
+    def rows_apart(self, sql: str) -> list[tuple[Any, ...]]:
+        own = self.connection
+        try:  # It takes the connection's place, so that Ctrl-C reaches it.
+            with Cursor(own.cursor()).connection as self.connection:
+                return self.rows(sql)
+        finally:
+            self.connection = own
+
     def execute(self, sql: str) -> int:
         rows = self.rows(sql)
         return rows[0][0] if rows and type(rows[0][0]) is int else 0

@@ -24,6 +24,7 @@ from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.plans import Target
+from duckflow.reading.proving import Prover
 from duckflow.reading.reader import Reading, read
 
 
@@ -49,7 +50,7 @@ def _is_plain(csv: CsvFile, options: ReadOptions, schema: Schema) -> bool:
     if sorted(map(fold, csv.layout.names)) != sorted(map(fold, schema.names)):
         return False
     target = Target(schema.columns, inferred=False)
-    [verdict] = plain_csv.prove([csv], [positions(names_of(csv))], target, options)
+    [verdict] = plain_csv.prove([csv], [positions(names_of(csv))], target, options, Prover())
     return verdict.plan is not None and all(each.convert == "{}" for each in verdict.plan.spellings)
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from duckflow.core.errors import DataError, Place, Problem, counted
 from duckflow.core.quoting import file_list, literal
-from duckflow.reading.records import MAX_RECORD_BYTES
 
 SHOWN = 5
 QUARANTINE_COLUMNS = {"file": "VARCHAR", "line": "BIGINT", "reason": "VARCHAR", "record": "VARCHAR"}
@@ -26,6 +25,7 @@ class BadRows:
         self.by_file: Counter[str] = Counter()
         self._first: list[tuple[str, int, str]] = []
         self._path = keep_in
+        self._longest = 1 << 20  # DuckDB's buffers are twice the size of the longest entry.
         self._out = keep_in.open("w", encoding="utf-8") if keep_in else None
 
     @property
@@ -41,7 +41,7 @@ class BadRows:
         self._first = sorted([*self._first, (file, line, reason)])[:SHOWN]
         if self._out:
             entry = dict(zip(QUARANTINE_COLUMNS, (file, line, reason, record), strict=True))
-            self._out.write(json.dumps(entry) + "\n")
+            self._longest = max(self._longest, self._out.write(json.dumps(entry) + "\n"))
 
     def close(self) -> None:
         if self._out:
@@ -52,7 +52,7 @@ class BadRows:
         return (
             f"select * from read_json({file_list([self._path or ''])}, "
             f"format='newline_delimited', columns={literal(QUARANTINE_COLUMNS)}, "
-            f"hive_partitioning=false, maximum_object_size={2 * MAX_RECORD_BYTES}) "
+            f"hive_partitioning=false, maximum_object_size={self._longest}) "
             "order by file, line"
         )
 

@@ -1,6 +1,8 @@
 """The careful path: cast raw records under guards, and find those that are bad."""
 
 import json
+import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +22,6 @@ from duckflow.reading.bad_rows import SHOWN, BadRows, malformed
 from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.raw import RawTable, select_all
-from duckflow.reading.unpacking import scratch_twin
 
 ABSENT = Column("", '"NULL"')
 # COPY overshoots by up to 2,048 rows. A table that is made from groups larger than its own has
@@ -76,18 +77,21 @@ def read_carefully(
         brief = _judged(tables, fields, casts, with_record=False)  # It reads no other columns.
         scan = tables[0].scan
         may_fail = scan.defect != "NULL" or any(each.can_refuse for each in casts)
+        counted = brief
         if may_fail and (scan.is_text or scan.defect != "NULL"):
-            # Converting text is the costly step, so it is done once and kept.
-            kept = scratch_twin(replace(files[0], folders=()), scratch).path
-            queries.rows(f"copy ({judged}) to {literal(kept)} ({_KEPT_AS})")
-            judged = f"select * from read_parquet({file_list([kept])}, hive_partitioning=false)"
-            brief = judged
-            files = tuple(replace(file, lasting=False) for file in files)
+            # Converting text is the costly step. Its result is kept, unless there is little of it
+            # and a view can read the files where they are.
+            texts = sum(f.source.type == "VARCHAR" != f.target.type for f in fields)
+            if texts * 3 <= len(fields) and all(t.same_header and t.file.lasting for t in tables):
+                judged = counted = _kept(queries, f"select _file, _fault from ({judged})", scratch)
+            else:
+                judged = counted = brief = _kept(queries, judged, scratch)
+                files = tuple(replace(file, lasting=False) for file in files)
         good, all_good = {file.label: 0 for file in files}, True
         counts: list[Any] = [(index, table.rows, 0) for index, table in enumerate(tables)]
         if may_fail or any(table.rows is None for table in tables):
             counts = queries.rows(
-                f"select _file, count(*), count(_fault) from ({brief}) group by all order by 1"
+                f"select _file, count(*), count(_fault) from ({counted}) group by all order by 1"
             )
         for index, read, bad in counts:
             good[files[index].label] += read - bad
@@ -101,7 +105,13 @@ def read_carefully(
         )
         select = f"select {', '.join(items)} from ({brief})"
         select += "" if all_good else " where _fault is null"
-        yield Part(files, select, sum(good.values()), scan.is_text), good
+        yield Part(files, select, sum(good.values()), scan.is_text, tables[0].same_header), good
+
+
+def _kept(queries: Queries, select: str, scratch: Path) -> str:
+    path = os.path.join(tempfile.mkdtemp(dir=scratch), "data")
+    queries.rows(f"copy ({select}) to {literal(path)} ({_KEPT_AS})")
+    return f"select * from read_parquet({file_list([path])}, hive_partitioning=false)"
 
 
 def _judged(

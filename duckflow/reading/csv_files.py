@@ -1,20 +1,21 @@
-"""Delimited files that need care: DuckDB reads a tidied copy, with nothing left to guess."""
+"""Delimited files that need care: DuckDB reads them or a tidied copy, with nothing to guess."""
 
 import codecs
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import counted
-from duckflow.core.quoting import literal
+from duckflow.core.quoting import file_list, literal
 from duckflow.reading.bad_rows import BadRows
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import Layout
 from duckflow.reading.options import ReadOptions
+from duckflow.reading.quoted_breaks import ONE_THREAD, PIECE_BYTES, is_large, pieces
 from duckflow.reading.raw import RawTable, Scan
 from duckflow.reading.records import automaton, count_lines, grammar_of, require_utf8
 from duckflow.reading.unpacking import scratch_twin
@@ -45,6 +46,7 @@ def csv_arguments(
     arguments = (
         f"auto_detect=false, delim={literal(layout.delimiter)}, quote='\"', escape='\"', "
         f"comment='', new_line={layout.newline!r}, compression='none', "
+        f"header={layout.has_header}, skip={layout.lines_above}, "
         f"columns={literal({f'f{index}': kind for index, kind in enumerate(padded)})}"
     )
     if options.null_values:
@@ -52,8 +54,26 @@ def csv_arguments(
     if longest > _DUCKDB_LINE_LIMIT:
         size = 1 << longest.bit_length()
         arguments += f", max_line_size={size}, buffer_size={2 * size}"
-    # A thread that starts inside a quoted line break has to guess where the next row begins.
-    return f"{arguments}, parallel=false" if multiline else arguments
+    return f"{arguments}, {ONE_THREAD}" if multiline else arguments
+
+
+def same_header(csv: CsvFile) -> str:
+    """The query for whether the file's header is still what it was. It reads little else."""
+    layout = csv.layout
+    if not layout.has_header:
+        return ""
+    size = max(2 * layout.start, 1 << 18)
+    arguments = csv_arguments(replace(layout, has_header=False), [], ReadOptions(), 0, True)
+    arguments += (
+        ", ignore_errors=true, null_padding=true, "
+        f"hive_partitioning=false, max_line_size={size}, buffer_size={size}"
+    )
+    cells = ", ".join(f"coalesce(f{index}, '')" for index in range(len(layout.names)))
+    return (
+        f"select bool_and(contains(cell, name)) from (select unnest(cells) as cell, "
+        f"unnest({literal(layout.names)}) as name from (select [{cells}] as cells "
+        f"from read_csv({file_list([csv.file.path])}, {arguments}) limit 1))"
+    )
 
 
 def tidied(layout: Layout) -> Layout:
@@ -76,7 +96,10 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
     with open(file.path, "rb") as stream, open(twin.path, "wb") as out:
         stream.seek(start)
         out.write(codecs.BOM_UTF8)  # DuckDB drops one, and the first value may begin with another.
+        cuts = [out.tell()]
         for block in grammar.blocks(stream, file.label):
+            if out.tell() - cuts[-1] >= PIECE_BYTES:
+                cuts.append(out.tell())
             require_utf8(block, file.label, line)
             is_regular = bool(regular.fullmatch(block))
             blocks.append(_Block(row, line, start, len(block), is_regular))
@@ -94,15 +117,26 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
                     report_malformed(csv, records, line, bad_rows)
             row, line, start = row + kept, line + lines, start + len(block)
     longest = max((block.size for block in blocks), default=0)
-    arguments = csv_arguments(layout, ["VARCHAR"] * count, options, longest, multiline)
-    scan = Scan(
+    scan = _text_scan(tidied(layout), options, longest, multiline)
+    if multiline and is_large(twin):
+        scan = replace(scan, pieces=pieces(twin, cuts, scratch))
+    return RawTable(twin, scan, partial(_locate, csv, blocks), skipped, row - 1)
+
+
+def untouched(csv: CsvFile, options: ReadOptions, longest: int) -> RawTable:
+    """For a file in which each line is known to be a well-formed row."""
+    scan = _text_scan(csv.layout, options, longest, multiline=False)
+    return RawTable(csv.file, scan, partial(_locate_lines, csv), same_header=same_header(csv))
+
+
+def _text_scan(layout: Layout, options: ReadOptions, longest: int, multiline: bool) -> Scan:
+    return Scan(
         "read_csv",
-        f"{arguments}, header=false",
+        csv_arguments(layout, [], options, longest, multiline),
         tuple(Column(name, "VARCHAR") for name in layout.names),
-        tuple(field_value(index, layout, options) for index in range(count)),
+        tuple(field_value(index, layout, options) for index in range(len(layout.names))),
         layout.conventions(options),
     )
-    return RawTable(twin, scan, partial(_locate, csv, blocks), skipped, row - 1)
 
 
 def field_value(index: int, layout: Layout, options: ReadOptions) -> str:
@@ -136,6 +170,14 @@ def report_malformed(csv: CsvFile, records: list[bytes], line: int, bad_rows: Ba
         else:
             cause = f"has {counted(len(cells), 'field')}, not {layout.width}"
         bad_rows.add(csv.file.label, number, f"{cause}: {text[:80]}", text)
+
+
+def _locate_lines(csv: CsvFile, rows: Sequence[int]) -> Iterator[tuple[int, str]]:
+    with open(csv.file.path, "rb") as stream:
+        stream.seek(csv.layout.start)
+        for last, row in pairwise([0, *rows]):
+            record = next(islice(stream, row - last - 1, None), b"")
+            yield csv.layout.first_line + row - 1, record.rstrip(b"\r\n").decode(errors="replace")
 
 
 def _locate(csv: CsvFile, blocks: list[_Block], rows: Sequence[int]) -> Iterator[tuple[int, str]]:

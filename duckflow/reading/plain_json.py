@@ -4,13 +4,11 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.protocols import Queries
@@ -21,12 +19,14 @@ from duckflow.reading.json_lines import Sieved, sieved
 from duckflow.reading.json_patterns import NotPlain, Patterns
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.plans import Target
+from duckflow.reading.proving import Claim, Proof, Prover
 from duckflow.reading.raw import RawTable, Scan
-from duckflow.reading.records import BLOCK_BYTES, automaton
+from duckflow.reading.records import automaton
 from duckflow.reading.unpacking import scratch_twin
 
 _WORTH_PROVING_BYTES = 1 << 20
 _LONGEST_RECORD = 1 << 20
+_HEAD_BYTES = 1 << 13
 _SAMPLE_RECORDS = 200
 _SAMPLED_FILES = 4
 _GUESSES = 12
@@ -34,11 +34,6 @@ _SPACE = b" \t\r\n"
 _BETWEEN_ITEMS = re.compile(r"[ \t\r\n,]*")
 _UNREAD = Column("", '"NULL"')
 Surveyor = Callable[[list[RawTable]], None]
-
-
-class _Proof(NamedTuple):
-    rows: int | None = None  # Only lines are counted.
-    unfit_at: int | None = None  # The first record that does not match; None if all do.
 
 
 @dataclass
@@ -54,7 +49,7 @@ class PlainJson:
     _unfit_at: dict[str, int | None] = field(default_factory=dict)  # By path.
     _sieved: dict[str, Sieved] = field(default_factory=dict)  # By the path of the copy.
     _sample: dict[str, dict[str, Any]] = field(default_factory=dict)  # By their text.
-    _proofs: dict[tuple[str, str], _Proof] = field(default_factory=dict)
+    _prover: Prover = field(default_factory=Prover)
 
     def sift(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
         """Give up the files that are not plain. `survey` lets records change the `target`."""
@@ -116,12 +111,14 @@ class PlainJson:
             proved=frozenset(range(len(own.columns))),
         )
         proofs = self._prove(self._pattern(target))
-        return [replace(table, scan=scan, rows=proof.rows) for table, proof in proofs]
+        return [
+            replace(table, scan=scan, rows=None if self._is_array else proof.lines)
+            for table, proof in proofs
+        ]
 
     def _guess(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
-        with open(self.tables[0].file.path, "rb") as stream:
-            self._is_array, start = _beginning(stream)
-        proofs = [(self.tables[0], _Proof(unfit_at=start))]
+        self._is_array, start = _beginning(self.tables[0].file.path)
+        proofs = [(self.tables[0], Proof(unfit_at=start))]
         for guess in range(_GUESSES):
             known = len(self._sample)
             unfit = [(t.file.path, p.unfit_at) for t, p in proofs if p.unfit_at is not None]
@@ -177,46 +174,32 @@ class PlainJson:
         )
         return rf"(?:{space}{record}{space}{',' if self._is_array else chr(10)})*"
 
-    def _prove(self, pattern: str) -> list[tuple[RawTable, _Proof]]:
-        paths = [table.file.path for table in self.tables]
-        new = [path for path in paths if (path, pattern) not in self._proofs]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            results = pool.map(partial(_check, automaton(pattern)), new)
-            self._proofs.update(zip(((path, pattern) for path in new), results, strict=True))
-        return [(table, self._proofs[table.file.path, pattern]) for table in self.tables]
+    def _prove(self, pattern: str) -> list[tuple[RawTable, Proof]]:
+        proofs = self._prover.prove([_claim(table.file.path, pattern) for table in self.tables])
+        return list(zip(self.tables, proofs, strict=True))
 
 
-def _beginning(stream: IO[bytes]) -> tuple[bool, int]:
+def _beginning(path: str) -> tuple[bool, int]:
     """Whether the file is an array, and where its first record may begin."""
-    head = stream.read(BLOCK_BYTES)
+    with open(path, "rb") as stream:
+        head = stream.read(_HEAD_BYTES)
     body = head.lstrip(_SPACE)
     is_array = body.startswith(b"[")
     return is_array, len(head) - len(body) + is_array
 
 
-def _check(records: Any, path: str) -> _Proof:
-    lines, pending = 0, b""
-    with open(path, "rb") as stream:
-        is_array, position = _beginning(stream)
-        stream.seek(position)
-        while len(pending) <= _LONGEST_RECORD:
-            more = stream.read(BLOCK_BYTES)
-            pending = pending + more if more else _closed(pending, is_array)
-            end = records.match(pending).end()
-            try:
-                pending.isascii() or pending[:end].decode()
-            except UnicodeDecodeError:
-                break
-            lines += pending.count(b"\n", 0, end)
-            position, pending = position + end, pending[end:]
-            if not more:
-                return _Proof(None if is_array else lines, position if pending else None)
-    return _Proof(unfit_at=position)
+def _claim(path: str, pattern: str) -> Claim:
+    is_array, start = _beginning(path)
+    line = None if is_array else automaton(r"[^\n]*\n")
+    closed = _closed_array if is_array else _closed_lines
+    return Claim(path, start, automaton(pattern), line, closed, _LONGEST_RECORD)
 
 
-def _closed(last: bytes, is_array: bool) -> bytes:
-    """The end of a file, in which the last record ends as the others do."""
+def _closed_array(last: bytes) -> bytes:
     last = last.rstrip(_SPACE)
-    if is_array:
-        return last[:-1] + b"," if last.endswith(b"]") else last + b"?"
+    return last[:-1] + b"," if last.endswith(b"]") else last + b"?"
+
+
+def _closed_lines(last: bytes) -> bytes:
+    last = last.rstrip(_SPACE)
     return last and last + b"\n"

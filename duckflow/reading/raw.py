@@ -28,6 +28,8 @@ class Scan:
     defect: str = "NULL"  # The SQL for what is wrong with a record as a whole.
     shared: str = ""  # A select item that the values build on.
     alone: str = ""  # The file's path, where a column of its own hides DuckDB's `file_index`.
+    condition: str = ""  # It holds for every record, and only steers DuckDB.
+    pieces: tuple[str, ...] = ()  # The files that are read in place of the one, in order.
     proved: frozenset[int] = frozenset()  # The columns that are known to have their final types.
 
     def select(self, files: Sequence[InputFile], numbered: bool = False) -> str:
@@ -37,12 +39,14 @@ class Scan:
         arguments = f"{self.arguments}, hive_partitioning=false"
         if partitions:
             arguments += ", filename='_duckflow_path'"
-        call = f"{self.function}({file_list(file.path for file in files)}, {arguments})"
+        paths = self.pieces or (file.path for file in files)
+        call = f"{self.function}({file_list(paths)}, {arguments})"
         if numbered:
             values.append("row_number() over () as _row")
-        file = "0" if self.alone else "file_index"
+        file = "0" if self.alone or self.pieces else "file_index"
         items = [self.shared, *values, f"{self.defect} as _defect", f"{file} as _file"]
-        return f"select {', '.join(filter(None, items))} from {call} as _scan"
+        where = f" where {self.condition}" if self.condition else ""
+        return f"select {', '.join(filter(None, items))} from {call} as _scan{where}"
 
 
 def _partition(folder: str) -> str:
@@ -64,6 +68,7 @@ class RawTable:
     locate: Locator | None = None  # None where rows have no lines: they are told by number.
     skipped: int = 0  # Titles and blank lines.
     rows: int | None = None  # Where they have been counted.
+    same_header: str = ""  # As in a `Part`.
 
     @property
     def columns(self) -> tuple[Column, ...]:

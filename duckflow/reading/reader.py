@@ -1,7 +1,7 @@
 """Read files exactly: every record becomes a row with its value intact, or is reported."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,10 +25,13 @@ from duckflow.reading.options import ReadOptions
 from duckflow.reading.parquet_files import open_parquet
 from duckflow.reading.plain_csv import Verdict
 from duckflow.reading.plain_json import PlainJson
+from duckflow.reading.plain_parts import plain_parts
 from duckflow.reading.plans import Target
+from duckflow.reading.proving import Prover
 from duckflow.reading.raw import RawTable, grouped, partition_columns
 from duckflow.reading.survey import Survey
 from duckflow.reading.unpacking import unpack
+from duckflow.usercode.interrupting import interruptible
 
 # How often a guess at the types is corrected from the rows that did not fit it, and from how many
 # files each time, before the remaining files are surveyed whole.
@@ -87,7 +90,7 @@ def read(
 ) -> Reading:
     """Check and type `files`, or raise a DataError. `scratch` is an empty folder."""
     keep_in = scratch / "bad_rows.jsonl" if options.on_bad_rows == "quarantine" else None
-    with closing(collector or BadRows(keep_in)) as bad_rows:
+    with interruptible(), closing(collector or BadRows(keep_in)) as bad_rows:
         reader = Reader(queries, options, schema, scratch, bad_rows, earlier or Findings())
         return reader.read([each for file in files for each in unpack(file, options, scratch)])
 
@@ -103,6 +106,7 @@ class Reader:
     csvs: list[CsvFile] = field(default_factory=list)  # Those that may yet prove plain.
     documents: list[RawTable] = field(default_factory=list)  # JSON, which may too.
     tables: list[RawTable] = field(default_factory=list)  # Those that take the careful path.
+    _prover: Prover = field(default_factory=Prover)
 
     def read(self, files: list[InputFile]) -> Reading:
         self._open(files)
@@ -112,7 +116,9 @@ class Reader:
             hint = "Give the source a schema, so that it has columns even when it is empty."
             raise DataError("has no records to take the columns from", Place(files[0].label), hint)
         target, verdicts = self._settle(names)
-        parts = self._plain_parts(target, verdicts)
+        headers = (self.findings.headers[csv.file.label] for csv in self.csvs)
+        proved = list(zip(self.csvs, verdicts, headers, strict=True))
+        parts = list(plain_parts(self.queries, proved, target, self.options, self.scratch))
         good: dict[str, int] = {}
         for group in grouped(self.tables):
             where = self._positions(group[0].file)
@@ -198,7 +204,7 @@ class Reader:
             self._sample(self.csvs[0], self.csvs[0].layout.sample)
         self._survey(self.tables)
         guesses = 0
-        copies: list[tuple[CsvFile, RawTable]] = []
+        texts: list[tuple[CsvFile, RawTable]] = []
         documents = [
             PlainJson(
                 self.queries, group, self._positions(group[0].file), self.options, self.scratch
@@ -207,19 +213,16 @@ class Reader:
         ]
         while True:
             target = self._sift(documents, names)
-            where = [self._positions(csv.file) for csv in self.csvs]
-            verdicts = plain_csv.prove(self.csvs, where, target, self.options)
+            verdicts = self._prove(self.csvs, target)
             unfit = [(c, v) for c, v in zip(self.csvs, verdicts, strict=True) if not v.plan]
             for csv, verdict in unfit[:_SAMPLED_FILES]:
                 self._sample(csv, verdict.sample)
             guesses += 1
             if self.target(names) != target and guesses < _GUESSES:
                 continue
-            for csv, _ in unfit:
-                table = tidy(csv, self.options, self.scratch, self.bad_rows)
-                copies.append((CsvFile(table.file, tidied(csv.layout)), table))
+            texts += self._as_text([csv for csv, _ in unfit], target)
             self.csvs = [c for c, v in zip(self.csvs, verdicts, strict=True) if v.plan]
-            tables = self._partly_typed(copies, target)
+            tables = self._partly_typed(texts, target)
             tables += [table for group in documents for table in group.typed(target)]
             self._survey(tables)
             if self.target(names) == target:
@@ -239,14 +242,26 @@ class Reader:
             if not documents or self.target(names) == target:
                 return target
 
+    def _prove(self, csvs: list[CsvFile], target: Target, in_part: bool = False) -> list[Verdict]:
+        where = [self._positions(csv.file) for csv in csvs]
+        return plain_csv.prove(csvs, where, target, self.options, self._prover, in_part)
+
+    def _as_text(self, csvs: list[CsvFile], target: Target) -> Iterator[tuple[CsvFile, RawTable]]:
+        """Each file, or a tidied copy where it needs one, with its table."""
+        for csv, verdict in zip(csvs, self._prove(csvs, target, in_part=True), strict=True):
+            if table := plain_csv.raw_table(csv, verdict, self.options):
+                yield csv, table
+            else:
+                table = tidy(csv, self.options, self.scratch, self.bad_rows)
+                yield CsvFile(table.file, tidied(csv.layout)), table
+
     def _partly_typed(
-        self, copies: list[tuple[CsvFile, RawTable]], target: Target
+        self, texts: list[tuple[CsvFile, RawTable]], target: Target
     ) -> list[RawTable]:
-        csvs, where = [csv for csv, _ in copies], [self._positions(csv.file) for csv, _ in copies]
-        verdicts = plain_csv.prove(csvs, where, target, self.options, in_part=True)
+        verdicts = self._prove([csv for csv, _ in texts], target, in_part=True)
         return [
-            plain_csv.partly_typed(table, verdict, places, target, self.options)
-            for (_, table), verdict, places in zip(copies, verdicts, where, strict=True)
+            plain_csv.partly_typed(table, verdict, self._positions(csv.file), target, self.options)
+            for (csv, table), verdict in zip(texts, verdicts, strict=True)
         ]
 
     def target(self, names: list[str]) -> Target:
@@ -271,26 +286,6 @@ class Reader:
         for group in [] if self.schema else grouped(tables):
             names = self.findings.headers[group[0].file.label]
             self.findings.survey.add_files(self.queries, names, group)
-
-    def _plain_parts(self, target: Target, verdicts: list[Verdict]) -> list[Part]:
-        groups = defaultdict(list)
-        for csv, verdict in zip(self.csvs, verdicts, strict=True):
-            header = self.findings.headers[csv.file.label]
-            groups[verdict.plan, header, csv.file.lasting, verdict.rows is None].append(
-                (csv, verdict)
-            )
-        parts = []
-        for (_, header, _, uncounted), group in groups.items():
-            select = plain_csv.typed_select(group, drift.positions(header), target, self.options)
-            rows = sum(verdict.rows or 0 for _, verdict in group)
-            if uncounted:
-                [(rows,)] = self.queries.rows(f"select count(*) from ({select})")
-            files, same_header = (
-                tuple(csv.file for csv, _ in group),
-                plain_csv.same_header(group[0][0]),
-            )
-            parts.append(Part(files, select, rows, is_text=True, same_header=same_header))
-        return parts
 
     def judge(self, good_rows: dict[str, int]) -> None:
         bad_rows, findings = self.bad_rows, self.findings

@@ -1,4 +1,4 @@
-"""Ctrl-C for the user's code, which runs on threads that do not hear it."""
+"""Ctrl-C for long work in Python, the user's above all, on threads that do not hear it."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -17,7 +17,7 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.visitor import Visitor
-from duckflow.reading import layout, plain_json, plans
+from duckflow.reading import layout, plain_json, plans, proving
 from duckflow.reading.inputs import find_files
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.reader import read
@@ -95,7 +95,10 @@ def test_the_lines_of_a_long_quoted_text_are_not_taken_for_rows(visitor):
 
 def same_both_ways_in_json(visitor, text, columns):
     careful = outcome(visitor, "t.json", text, columns)[1]
-    with patch.multiple(plain_json, _WORTH_PROVING_BYTES=0, _SAMPLE_RECORDS=2, BLOCK_BYTES=64):
+    with (
+        patch.multiple(plain_json, _WORTH_PROVING_BYTES=0, _SAMPLE_RECORDS=2),
+        patch.multiple(proving, BLOCK_BYTES=64, _RANGE_BYTES=200, _GUESSING_BYTES=999),
+    ):
         select, quick = outcome(visitor, "t.json", text, columns)
     assert quick == careful
     return select, quick

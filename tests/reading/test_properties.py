@@ -14,7 +14,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.visitor import Visitor
-from duckflow.reading import plain_csv, records
+from duckflow.reading import csv_files, proving, quoted_breaks, records
 from duckflow.reading.inputs import find_files
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.reader import read
@@ -37,8 +37,11 @@ def visitor():
     ):
         for module, size in (
             (records, "BLOCK_BYTES"),
-            (plain_csv, "BLOCK_BYTES"),
-            (plain_csv, "_RANGE_BYTES"),
+            (proving, "BLOCK_BYTES"),
+            (proving, "_RANGE_BYTES"),
+            (proving, "_GUESSING_BYTES"),
+            (csv_files, "PIECE_BYTES"),
+            (quoted_breaks, "_LARGE_BYTES"),
         ):
             patch.setattr(module, size, 32)  # So that small files have cuts in them too.
         yield connection

@@ -42,6 +42,8 @@ class Prepared:
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return cursor().prepared_rows(sql, [self._text])
 
+    rows_apart = rows
+
     def columns(self, select: str) -> list[Column]:
         return cursor().columns(select.replace("$1", "NULL"))
 

@@ -114,6 +114,9 @@ class SparkSession(Recording):
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return list(self.answer(sql).rows)
 
+    def rows_apart(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.rows(sql)
+
     def execute(self, sql: str) -> int:
         rows = self.rows(sql)
         return rows[0][0] if rows and type(rows[0][0]) is int else 0

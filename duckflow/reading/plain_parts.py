@@ -1,0 +1,68 @@
+"""The queries over delimited files that have proved plain."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import identifier
+from duckflow.reading import drift, quoted_breaks
+from duckflow.reading.careful import Part
+from duckflow.reading.csv_files import CsvFile, same_header, tidied
+from duckflow.reading.header import fold
+from duckflow.reading.layout import Layout
+from duckflow.reading.options import ReadOptions
+from duckflow.reading.plain_csv import Verdict, arguments_for
+from duckflow.reading.plans import Plan, Target
+from duckflow.reading.raw import Scan
+
+
+def plain_parts(
+    queries: Queries,
+    proved: Sequence[tuple[CsvFile, Verdict, tuple[str, ...]]],
+    target: Target,
+    options: ReadOptions,
+    scratch: Path,
+) -> Iterator[Part]:
+    """Each file comes with its verdict and its header. Those that are alike share a query."""
+    groups = defaultdict(list)
+    for csv, verdict, header in proved:
+        multiline = verdict.rows is None
+        alone = multiline and quoted_breaks.is_large(csv.file) and csv.file.path
+        groups[verdict.plan, header, csv.file.lasting, multiline, alone].append((csv, verdict))
+    for (plan, header, _, multiline, alone), group in groups.items():
+        assert plan is not None
+        (first, verdict), files = group[0], tuple(csv.file for csv, _ in group)
+        verdict = replace(verdict, longest=max(each.longest for _, each in group))
+        scan = _scan(plan.layout, plan, verdict, options)
+        if alone:
+            cut = _scan(tidied(plan.layout), plan, verdict, options)
+            cut = replace(cut, pieces=quoted_breaks.pieces(first.file, verdict.cuts, scratch))
+            whole, rows = quoted_breaks.in_place(queries, first.file, scan, cut)
+            scan, files = (whole, files) if whole else (cut, (replace(first.file, lasting=False),))
+        elif multiline:
+            [(rows,)] = queries.rows(f"select count(*) from ({scan.select(files)})")
+        else:
+            rows = sum(each.rows or 0 for _, each in group)
+        select = (
+            f"select {_items(plan, drift.positions(header), target)} from ({scan.select(files)})"
+        )
+        yield Part(files, select, rows, is_text=True, same_header=same_header(first))
+
+
+def _scan(layout: Layout, plan: Plan, verdict: Verdict, options: ReadOptions) -> Scan:
+    arguments = arguments_for(layout, plan.spellings, verdict, options)
+    values = tuple(f"f{index}" for index in range(len(layout.names)))
+    return Scan("read_csv", arguments, (), values, layout.conventions(options))
+
+
+def _items(plan: Plan, where: Mapping[str, int], target: Target) -> str:
+    items = []
+    for column in target.columns:
+        index = where.get(fold(column.name))
+        value = (
+            f"NULL::{column.sql_type}" if index is None else plan.spellings[index].cast(f"c{index}")
+        )
+        items.append(f"{value} as {identifier(column.name)}")
+    return ", ".join(items)
