@@ -4,6 +4,9 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote
 
+import javaproperties
+
+from duckflow.core.errors import Place, ProjectError
 from duckflow.dataflow.job import VARIABLE, Job, Part, env_var, template, text_of
 
 # By JDBC's name: the connection's type, and the scheme of its URL.
@@ -61,8 +64,12 @@ def kafka(job: Job, alias: str, part: Part) -> dict[str, Any]:
     if not file.is_file():
         job.note(part, f"{file} was not found: set KAFKA_SERVERS, and the login in profiles.yml")
         return {"type": "kafka", "path": env_var("KAFKA_SERVERS")}
-    pairs = re.findall(r"(?m)^\s*([\w.]+)\s*[=:]\s*(.*?)\s*$", text_of(file).replace("\\\n", ""))
-    job.documents.append(properties := Part(dict(pairs), str(file)))
+    try:
+        given = javaproperties.loads(text_of(file))
+    except ValueError as error:
+        raise ProjectError(str(error), Place(str(file))) from None
+    trimmed = {key: value.strip() for key, value in given.items()}  # As Kafka does.
+    job.documents.append(properties := Part(trimmed, str(file)))
     keys = [key for key in ("security.protocol", "sasl.mechanism") if key in properties.values]
     options: dict[str, str] = {key: template(properties.text(key)) for key in keys}
     if login := properties.text("sasl.jaas.config"):

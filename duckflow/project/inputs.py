@@ -1,13 +1,11 @@
 """All that loading reads from outside, noted so that a later run can tell what has changed."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from fnmatch import translate
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
@@ -71,18 +69,6 @@ class Inputs:
     def is_dbt(self) -> bool:
         return self.exists(PROJECT_FILES[0])
 
-    @cached_property
-    def _ignored(self) -> re.Pattern[str] | None:
-        """The names and paths in .dbtignore."""
-        lines = (
-            self.read(".dbtignore").splitlines()
-            if self.is_dbt and self.exists(".dbtignore")
-            else []
-        )
-        patterns = (line.strip().strip("/").removeprefix("**/") for line in lines)
-        either = "|".join(translate(each) for each in patterns if each and each[0] not in "#!")
-        return re.compile(f"(?:^|/)(?:{either})") if either else None
-
     def note_unknown(self, problems: Iterable[Problem]) -> None:
         """Keys and names that mean nothing here: dbt has many more, and passes over the rest."""
         if not self.is_dbt:
@@ -103,19 +89,28 @@ class Inputs:
         except OSError as error:
             raise ProjectError(error.strerror or "cannot be read", Place(name)) from None
 
-    def under(self, folder: str, *suffixes: str) -> Iterator[str]:
-        """The files in a folder and below it, hidden ones aside, in order."""
+    def under(self, folder: str, *suffixes: str) -> list[str]:
+        """The files in a folder and below it, in order, less the hidden and the ignored."""
+        found = [name for name in self._below(folder) if name.lower().endswith(suffixes)]
+        tops = PurePosixPath(folder).parents if found else ()
+        top = next((each for each in tops if self.exists(str(each / PROJECT_FILES[0]))), None)
+        if top is None or not self.exists(file := str(top / ".dbtignore")):
+            return found
+        from pathspec import GitIgnoreSpec
+
+        try:
+            ignored = GitIgnoreSpec.from_lines(self.read(file).splitlines())
+        except ValueError as error:
+            raise ProjectError(str(error), Place(file)) from None
+        return [name for name in found if not ignored.match_file(os.path.relpath(name, top))]
+
+    def _below(self, folder: str) -> Iterator[str]:
         if not self.exists(folder) or not os.path.isdir(self.root / folder):
             return
         for entry in sorted(os.scandir(self.root / folder), key=lambda entry: entry.name):
-            if entry.name.startswith((".", "#", "~$", "__pycache__")):
-                continue
-            if self._ignored and self._ignored.search(f"{folder}/{entry.name}"):
-                continue
-            if entry.is_dir():
-                yield from self.under(f"{folder}/{entry.name}", *suffixes)
-            elif entry.name.lower().endswith(suffixes):
-                yield f"{folder}/{entry.name}"
+            if not entry.name.startswith((".", "#", "~$", "__pycache__")):
+                name = f"{folder}/{entry.name}"
+                yield from self._below(name) if entry.is_dir() else [name]
 
     def variable(self, name: str) -> str | None:
         """An environment variable."""

@@ -140,6 +140,6 @@ def _loader_class() -> Any:
                 key.tag = loader.DEFAULT_SCALAR_TAG
         section.update(loader.construct_mapping(node))
 
-    loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
+    loader: Any = type("Loader", (yaml.CSafeLoader,), {})
     loader.add_constructor("tag:yaml.org,2002:map", construct)
     return loader

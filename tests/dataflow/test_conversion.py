@@ -126,7 +126,7 @@ def test_connections_are_not_opened_and_their_secrets_are_not_copied(project, mo
     options = {"saveMode": "Ignore", "dbTable": "Mart.Blobs"}
     project.write(
         {
-            "kafka.properties": "bootstrap.servers=127.0.0.1:1\nsasl.jaas.config=Plain required username='u' password='hunter2';\n",
+            "kafka.properties": "bootstrap.servers=127.0.0.1\\:1 \nsasl.jaas.config=Plain required \\\n  username\\='u' password='hunter2';\n",
             "job.yaml": {
                 "inputs": {
                     "blobs": {"azure": {**blobs, "blob_sas_token": "hunter2"}},
@@ -154,6 +154,8 @@ def test_connections_are_not_opened_and_their_secrets_are_not_copied(project, mo
     [profile] = yaml.safe_load((new / "profiles.yml").read_text()).values()
     attached = {entry["alias"]: entry for entry in profile["outputs"]["dev"]["attach"]}
     assert list(attached) == ["clicks_kafka", "jdbc", "azure", "gcp"]
+    assert attached["clicks_kafka"]["path"] == "127.0.0.1:1"
+    assert attached["clicks_kafka"]["options"]["sasl.username"] == "u"
     assert attached["jdbc"]["path"].startswith("postgresql://a%40b:{{ env_var('JDBC_PASSWORD')")
     assert attached["jdbc"]["options"] == {"sslmode": "verify-full"}
     [model] = yaml.safe_load((new / "models/exports.yml").read_text())["models"]

@@ -80,6 +80,31 @@ def test_what_would_change_no_result_is_passed_over(dbt):
     assert 'plugin "gsheet"' in dbt.build(code=2).err
 
 
+def test_dbtignore_has_the_patterns_of_git_and_each_package_has_its_own(dbt):
+    kept = (
+        "models/drafts/keep",
+        "models/old/deeper/a",
+        "models/x/models/old/b",
+        "dbt_packages/k/models/tmp_c",
+    )
+    ignored = (
+        "models/drafts/d",
+        "models/old/e",
+        "models/f_v0",
+        "models/tmp_g",
+        "dbt_packages/k/models/h",
+    )
+    files = {
+        ".dbtignore": "models/drafts/*\n!keep.sql\nmodels/old/*.sql\nmodels/**/*_v0.sql\ntmp_*",
+        "dbt_packages/k/dbt_project.yml": "name: k",
+        "dbt_packages/k/.dbtignore": "/models/h.sql",
+    }  # fmt: skip
+    dbt.write(files | {f"{name}.sql": "select 1 as n" for name in (*kept, *ignored)})
+    assert set(dbt.build().ran) == {"keep", "a", "b", "tmp_c"}
+    assert set(dbt.write({"dbt_packages/k/.dbtignore": ""}).build().ran) == {"h"}
+    assert ".dbtignore: " in dbt.write({".dbtignore": "!"}).build(code=2).err
+
+
 def test_a_model_enables_itself_and_a_macro_replaces_ref(dbt):
     macro = "{% macro ref(name) %}(from {{ builtins.ref(name) }} limit 1){% endmacro %}"
     dbt.write(
