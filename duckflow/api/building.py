@@ -24,7 +24,6 @@ from duckflow.core.protocols import Engine
 from duckflow.core.secrets import redact
 from duckflow.core.trace import digest
 from duckflow.disk.atomic import write_atomically
-from duckflow.disk.digests import Digests
 from duckflow.exports.registry import open_export
 from duckflow.project import selectors
 from duckflow.sources.registry import Surroundings, open_source
@@ -106,14 +105,13 @@ def request_for(project: LoadedProject, options: BuildOptions) -> Request:
 def wiring_for(
     project: LoadedProject, call: Call, engine: Engine, full_refresh: bool = False
 ) -> Wiring:
-    digests = Digests(project.target_dir / "cache" / "digests")
-    surroundings = Surroundings(project, digests, call.listener, full_refresh)
+    surroundings = Surroundings.of(project, call.listener, full_refresh)
     return Wiring(
         engine,
         partial(open_source, surroundings=surroundings),
         partial(open_export, project=project),
         partial(run_checks, in_memory=not project.target.is_spark),
-        digests,
+        surroundings.digests,
         call.listener,
         cache(partial(renderer, project, call)),
         partial(_run_python, project),

@@ -20,7 +20,6 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Engine, Session
 from duckflow.core.templates import Run
 from duckflow.core.trace import Trace
-from duckflow.disk.digests import Digests
 from duckflow.insight import lineage as lineages
 from duckflow.insight.lineage import ColumnTracer, Lineage
 from duckflow.project import selectors
@@ -87,9 +86,7 @@ def check(call: Call, select: Sequence[str] = (), exclude: Sequence[str] = ()) -
 
 def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
     """The columns of these nodes, and what is wrong with them. `keys` has all that they read."""
-    surroundings = Surroundings(
-        project, Digests(project.target_dir / "cache" / "digests"), call.listener
-    )
+    surroundings = Surroundings.of(project, call.listener)
     stand_in = open_stand_in(project, call.listener.said)
     with TemporaryDirectory() as scratch, closing(stand_in), stand_in.visit():
 

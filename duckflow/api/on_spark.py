@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 from duckflow.api.projects import Call, inspecting
 from duckflow.build.contracts import has_constraints
+from duckflow.core.columns import cast_to
 from duckflow.core.graph import ExportNode, ModelNode, Node, Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
-from duckflow.core.quoting import identifier
 
 if TYPE_CHECKING:
     from duckflow.engines.spark.visitor import SparkVisitor
@@ -52,8 +52,7 @@ def compare_across(
 
             columns, batches = other.arrow_batches(select, 1 << 20)
             visitor.connection.register("_duckflow_other", pyarrow.Table.from_batches(batches))
-            items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in columns)
-            select = f"select {', '.join(items)} from _duckflow_other"
+            select = cast_to(columns, "_duckflow_other")
         selects = (
             (select, f"from {here[1].sql}") if there is old else (f"from {here[1].sql}", select)
         )

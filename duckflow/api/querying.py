@@ -74,7 +74,7 @@ class Console:
             parts = [*([] if is_own else [database]), *([] if schema == "main" else [schema]), name]
             found[".".join(parts)] = "view" if kind == "VIEW" else "table"
         sources = (node for node in project.graph.nodes.values() if node.kind == "source")
-        return found | {node.name: "source" for node in sources if len(node.fqn) == 3}
+        return found | {node.name: "source" for node in sources if not node.is_undeclared}
 
     def column_names(self) -> set[str]:
         with self.visitor.visit():
@@ -135,11 +135,9 @@ class Console:
         return self._project
 
     def _open_source(self, project: LoadedProject, node: SourceNode) -> Source | None:
-        from duckflow.disk.digests import Digests
         from duckflow.sources.registry import Surroundings, open_source
 
-        digests = Digests(project.target_dir / "cache" / "digests")
-        return open_source(node, Surroundings(project, digests, self._call.listener))
+        return open_source(node, Surroundings.of(project, self._call.listener))
 
 
 def text_rows(queries: Queries, select: str, limit: int) -> dict[str, Any]:

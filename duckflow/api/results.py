@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from duckflow.core.columns import Column
-from duckflow.core.errors import counted, missing_extra
+from duckflow.core.errors import counted, needing
 from duckflow.core.tables import text_table
 from duckflow.engines.connection import Cursor
 from duckflow.frames.records import records_of, to_pandas, values_of
@@ -58,10 +58,8 @@ class QueryResult:
         return to_pandas(self._table, self._columns)
 
     def to_polars(self) -> "polars.DataFrame":
-        try:
+        with needing("to_polars()", "polars"):
             import polars
-        except ModuleNotFoundError:
-            raise missing_extra("to_polars()", "polars") from None
         return polars.DataFrame(self._table)
 
     def to_dicts(self) -> list[dict[str, Any]]:

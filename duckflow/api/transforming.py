@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.api.filetools import FORMATS, OUTPUT_DIR, SEGMENT_SIZE, Input
+from duckflow.connectors.dynamodb_items import BATCH_ITEMS
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.project import Target
 from duckflow.filetools import dynamodb, encoding, rows
@@ -60,7 +61,7 @@ def transform(
         if format == "dynamodb":
             name = table_name or (schema and schema.table_name) or stem_of(source.path)
             table = dynamodb.Table(name, keys or (schema.keys if schema else ()))
-            size = min(size, dynamodb.MAX_ITEMS)
+            size = min(size, BATCH_ITEMS)
             if size < (segment_size or 0):
                 source.listener.said(
                     f"note: a DynamoDB request holds {size} items, and so does a segment"

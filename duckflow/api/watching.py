@@ -14,6 +14,7 @@ from duckflow.api.projects import Call, load_for_reading
 from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import ExportNode, ModelNode, SourceNode
 from duckflow.core.project import LoadedProject
+from duckflow.core.values import as_list
 from duckflow.disk.digests import content_digest
 
 _PROJECT_SUFFIXES = (".sql", ".yml", ".yaml", ".json", ".py", ".csv", ".tsv", ".md")
@@ -71,8 +72,7 @@ def _read(project: LoadedProject) -> Iterator[Path]:
     for node in project.graph.nodes.values():
         patterns = node.query.files if isinstance(node, ModelNode) else ()
         if isinstance(node, SourceNode):
-            path = node.config.get("path", [])
-            patterns = (path,) if isinstance(path, str) else tuple(path)
+            patterns = tuple(as_list(node.config.get("path")))
         for pattern in (each for each in patterns if "://" not in each):
             path = Path(os.path.normpath(project.root / os.path.expanduser(pattern)))
             yield next(each for each in (path, *path.parents) if not glob.has_magic(str(each)))

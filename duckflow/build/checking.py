@@ -11,6 +11,7 @@ from duckflow.casting.guarded import guarded
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import DataError, DuckflowError, Problem
 from duckflow.core.graph import (
+    QUARANTINE,
     ExportNode,
     ModelNode,
     Node,
@@ -121,7 +122,7 @@ class Binder:
             return "it has no schema, and has not been built"
         if node.config.get("on_bad_rows") == "quarantine":
             columns = [Column(*each) for each in QUARANTINE_COLUMNS.items()]
-            self.stand_in.create_empty(node.ref.suffixed("__quarantine"), nulls_of(columns), True)
+            self.stand_in.create_empty(node.ref.suffixed(QUARANTINE), nulls_of(columns), True)
         return ""
 
     def _model(self, node: ModelNode) -> str:
@@ -135,7 +136,7 @@ class Binder:
                 if "SELECT list is empty" not in str(error):  # No rows give it no columns.
                     raise
             return "the columns of its PIVOT depend on the data"
-        if contracts.is_enforced(node):
+        if node.enforces_contract:
             select = contracts.conforming(self.stand_in, node, select)
         if node.schema:
             select = guarded(

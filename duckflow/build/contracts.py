@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from duckflow.core.columns import cast_to
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode, Relation
 from duckflow.core.protocols import Queries, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 
 _CLAUSES = {"unique": "unique", "primary_key": "primary key"}
-
-
-def is_enforced(node: Relation) -> bool:
-    return bool((node.config.get("contract") or {}).get("enforced"))
 
 
 def conforming(session: Queries, node: ModelNode, select: str) -> str:
@@ -32,8 +29,7 @@ def conforming(session: Queries, node: ModelNode, select: str) -> str:
     if breaches:
         hint = "Cast the columns in the model, or change its `columns`."
         raise DataError(f"it breaks its contract: {'; '.join(breaches)}", hint=hint)
-    items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in wanted.values())
-    return f"select {', '.join(items)} from {subquery(select)}"
+    return cast_to(wanted.values(), subquery(select))
 
 
 def create_constrained(session: Session, node: ModelNode, select: str) -> None:
@@ -72,7 +68,7 @@ def check_foreign_keys(session: Session, node: ModelNode) -> None:
 
 def has_constraints(node: Relation) -> bool:
     """Those that the table itself is to hold. A foreign key is checked by a query."""
-    return is_enforced(node) and any(
+    return node.enforces_contract and any(
         each["type"] != "foreign_key" for _, each in _constraints(node)
     )
 

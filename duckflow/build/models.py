@@ -8,7 +8,7 @@ from duckflow.build.contents import Contents
 from duckflow.build.context import Context, Growth, Staged, view_result
 from duckflow.build.late import run_of
 from duckflow.core.errors import DataError
-from duckflow.core.graph import ModelNode
+from duckflow.core.graph import QUARANTINE, ModelNode
 from duckflow.core.protocols import Session
 from duckflow.core.secrets import redact
 from duckflow.core.trace import Trace, digest
@@ -35,14 +35,14 @@ def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
     )  # fmt: skip
     if node.is_view:
         return _view(context, session, node, trace, previous)
-    may_append = not (trace.order or node.keeps_history or contracts.is_enforced(node))
+    may_append = not (trace.order or node.keeps_history or node.enforces_contract)
     if previous and may_append and (added := _added_rows(context, session, node, previous)):
         return _append(session, node, trace, previous, added)
     notes: list[str] = []
     is_increment = run_of(context, session, node).incremental
     sql = (is_increment and node.incremental_sql) or node.query.sql
     _store(session, node, _typed(session, node, sql, notes), is_increment)
-    if contracts.is_enforced(node):
+    if node.enforces_contract:
         contracts.check_foreign_keys(session, node)
     now = contents.measure(session, node.ref, bool(trace.order))
     return Staged(_with_contents(trace, node, now), "built", now.rows, notes=notes)
@@ -57,14 +57,14 @@ def _store(session: Session, node: ModelNode, select: str, is_increment: bool) -
         from duckflow.build.snapshots import take_snapshot
 
         take_snapshot(session, node, select)
-    elif contracts.is_enforced(node):
+    elif node.enforces_contract:
         contracts.create_constrained(session, node, select)
     else:
         session.create_table(node.ref, select)
 
 
 def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str:
-    if contracts.is_enforced(node):
+    if node.enforces_contract:
         sql = contracts.conforming(session, node, sql)
     if not node.schema:
         return sql
@@ -129,7 +129,7 @@ def _added_rows(context: Context, session: Session, node: ModelNode, previous: T
         relation = context.project.graph.resolve(parts)
         return gains.get(relation.key) if relation else None
 
-    if "__quarantine" in node.query.sql.lower():  # Its growth is not tracked.
+    if QUARANTINE in node.query.sql.lower():  # Its growth is not tracked.
         return None
     added = added_rows(node.query.sql, gains_of, _row_wise_functions())
     try:

@@ -4,7 +4,7 @@ from duckflow.build import contents
 from duckflow.build.contents import Contents
 from duckflow.build.context import Context, Growth, Staged, view_result
 from duckflow.core.errors import DataError
-from duckflow.core.graph import OWN_SCHEMA, Graph, Ref, SourceNode
+from duckflow.core.graph import OWN_SCHEMA, QUARANTINE, Graph, Ref, SourceNode
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import union_all
 from duckflow.core.trace import Trace, digest
@@ -22,7 +22,7 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     can_add = trace and not trace.damage and trace.definition == node.definition and not node.hooks
     previous = trace if can_add and not context.request.full_refresh else None
     copy = node.ref if is_seed else Ref(OWN_SCHEMA, f"rows:{node.name}")
-    quarantine = node.ref.suffixed("__quarantine")
+    quarantine = node.ref.suffixed(QUARANTINE)
     with context.scratch() as scratch:
         selection = source.select(session, previous, scratch, _scans(context, node.key))
         if trace and trace.history and not selection.history and not context.request.full_refresh:

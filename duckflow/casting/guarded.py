@@ -15,7 +15,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
-from duckflow.core.schema import type_name
+from duckflow.core.schema import TableSchema, type_name
 
 
 class Guarded(NamedTuple):
@@ -47,6 +47,10 @@ def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
     left_out = ", ".join(column.name for column in unused.values())
     notes = (f"left out, as the schema does not list them: {left_out}",) if unused else ()
     return Guarded(typed, notes, row_wise=not texts)
+
+
+def in_schema(queries: Queries, select: str, schema: TableSchema | None) -> str:
+    return guarded(queries, select, schema.to_columns()).select if schema else select
 
 
 def _item(source: Column, target: Column, votes: Votes, conventions: Conventions) -> str:

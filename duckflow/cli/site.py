@@ -11,7 +11,7 @@ import click
 from duckflow.api.projects import Call
 from duckflow.cli.options import in_project
 from duckflow.cli.talk import safe, say
-from duckflow.core.errors import DuckflowError, missing_extra
+from duckflow.core.errors import DuckflowError, needing
 from duckflow.core.outcome import Listener
 from duckflow.disk.atomic import write_atomically
 
@@ -39,12 +39,10 @@ def docs(call: Call, output: Path | None, rows: int) -> None:
 @in_project
 def serve(call: Call, port: int) -> None:
     """Serve the documentation, a SQL console and a REST interface on 127.0.0.1."""
-    try:
+    with needing("`duckflow serve`", "serve"):
         import uvicorn
 
         from duckflow.server.app import create_app
-    except ModuleNotFoundError:
-        raise missing_extra("`duckflow serve`", "serve") from None
     call = replace(call, project_dir=call.required_root(), listener=Listener())
     try:
         listening = socket.create_server(("127.0.0.1", port))

@@ -16,11 +16,11 @@ from duckflow.connectors import fields
 from duckflow.connectors.base import Connector, Delivery, Keep, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
-from duckflow.connectors.registry import connector_class, needing
+from duckflow.connectors.registry import connector_class
 from duckflow.connectors.sql import STAGE, SqlDatabase, choose
 from duckflow.connectors.values import FETCH_ROWS, batches_of
 from duckflow.core.columns import TIMESTAMPTZ, Column
-from duckflow.core.errors import DataError, ProjectError
+from duckflow.core.errors import DataError, ProjectError, needing
 from duckflow.core.project import LoadedProject
 
 _KNOWN_DIALECTS = {"mysql": "mysql", "mariadb": "mysql", "mssql": "sqlserver"}

@@ -15,14 +15,20 @@ from botocore import exceptions
 
 from duckflow.connectors import fields
 from duckflow.connectors.base import Connector, Delivery, Table
+from duckflow.connectors.dynamodb_items import (
+    BATCH_ITEMS,
+    ITEM_BYTES,
+    KEY_BYTES,
+    OUT_OF_RANGE,
+    Item,
+    size_of,
+    sizes_of,
+)
 from duckflow.connectors.faults import CONNECT_SECONDS, PASSING_STATUSES, Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 
-_BATCH_ITEMS = 25
-_ITEM_BYTES = 400 * 1024
-_KEY_BYTES = (2048, 1024)  # Of the partition key, and of the sort key.
 _STALLS = 10  # Answers in a row in which no item was taken.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _PASSING_CODES = (
@@ -31,9 +37,6 @@ _PASSING_CODES = (
 )  # fmt: skip
 _LOST_ANSWERS = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.ChecksumError)
 _KEY_TYPES = {"S": "VARCHAR", "N": fields.ANY_NUMBER, "B": "BLOB"}
-_NO_NUMBER = "not isfinite({}) or abs({}) >= 1e126 or ({} <> 0 and abs({}) < 1e-130)"
-
-Item = dict[str, Any]
 
 
 class DynamoDB(Connector):
@@ -81,7 +84,7 @@ class DynamoDB(Connector):
     def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
         own = fields.plain(column)
         if own.type in ("FLOAT", "DOUBLE"):
-            return Field(own, "a number", _NO_NUMBER)
+            return Field(own, "a number", OUT_OF_RANGE)
         if own.is_number or own.type in ("BOOLEAN", "BLOB", "VARCHAR"):
             return Field(own, "an attribute")
         if fields.is_nested(own) or own.type == "JSON":
@@ -133,7 +136,7 @@ class DynamoDB(Connector):
 
     def _send(self, table: str, requests: Iterable[Item]) -> None:
         remaining = iter(requests)
-        while batch := list(islice(remaining, _BATCH_ITEMS)):
+        while batch := list(islice(remaining, BATCH_ITEMS)):
             stalls = 0
             while left := self._unprocessed(table, batch):
                 stalls = stalls + 1 if len(left) == len(batch) else 0
@@ -178,23 +181,12 @@ def _attribute(value: Any) -> Item:
     return {"N": str(value)}
 
 
-def _size(attribute: Item) -> int:
-    [(kind, value)] = attribute.items()
-    if kind == "L":
-        return 3 + sum(1 + _size(each) for each in value)
-    if kind == "M":
-        return 3 + sum(1 + len(name.encode()) + _size(each) for name, each in value.items())
-    if kind == "N":
-        return len(value) // 2 + 1
-    return len(value.encode()) if kind == "S" else len(value) if kind == "B" else 1
-
-
 def _refuse_unfit(item: Item, key: Sequence[str]) -> None:
-    for name, limit in zip(key, _KEY_BYTES, strict=False):
-        if "NULL" in item[name] or not 0 < _size(item[name]) <= limit:
+    for name, limit in zip(key, KEY_BYTES, strict=False):
+        if "NULL" in item[name] or not 0 < size_of(item[name]) <= limit:
             raise DataError(f'the key "{name}" is NULL, empty or over {limit} bytes in some row')
-    sizes = {name: len(name.encode()) + _size(attribute) for name, attribute in item.items()}
-    if sum(sizes.values()) > _ITEM_BYTES:
+    sizes = sizes_of(item)
+    if sum(sizes.values()) > ITEM_BYTES:
         largest = max(sizes, key=sizes.__getitem__)
         raise DataError(
             f'a row is over the 400 KB of an item, most of it in the column "{largest}"'

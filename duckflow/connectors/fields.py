@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from duckflow.casting.casts import cast
+from duckflow.casting.json_values import outside_strings
 from duckflow.casting.style import Style
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
@@ -113,10 +114,6 @@ def fitted(select: str, columns: Sequence[Column], fields: Sequence[Field], wher
             )
         items.append(f"{result} as {identifier(field.name)}")
     return f"select {', '.join(items)} from {subquery(select)} as _rows"
-
-
-def outside_strings(json: str) -> str:
-    return rf"""regexp_replace({json}::varchar, '"(?:[^"\\]|\\.)*"', '', 'g')"""
 
 
 def encoded(select: str, fields: Sequence[Field]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from duckflow.casting.json_values import outside_strings
 from duckflow.connectors import fields
 from duckflow.connectors.alchemy import KEY_LENGTH, Alchemy, changed
 from duckflow.connectors.base import Delivery, Keep, Table, Wanted
@@ -29,7 +30,7 @@ _TEXT_COLUMNS = ("VARCHAR", "JSON")
 _ESCAPED = r"replace(replace(replace({}, '\', '\\'), chr(9), '\t'), chr(10), '\n')"
 # MySQL keeps the numbers of a JSON value as 64-bit integers and doubles.
 _ROUNDED_JSON = (
-    rf"list_contains(list_transform(regexp_extract_all({fields.outside_strings('{}')}, "
+    rf"list_contains(list_transform(regexp_extract_all({outside_strings('{}')}, "
     r"'\d+\.\d+|\d{20,}'), lambda _number: "
     "length(trim(replace(_number, '.', ''), '0')) > 17), true)"
 )

@@ -1,11 +1,10 @@
 """Which connector an entry of the profile's `attach` asks for."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from duckflow.core.errors import ProjectError, missing_extra, suggest
+from duckflow.core.errors import ProjectError, needing, suggest
 from duckflow.core.project import LoadedProject, Target
 
 if TYPE_CHECKING:
@@ -42,11 +41,3 @@ def connector_class(kind: str) -> "type[Connector]":
 def open_connector(entry: Mapping[str, Any], project: LoadedProject) -> "Connector":
     """It connects when it is first asked for something."""
     return connector_class(entry["type"])(entry, project)
-
-
-@contextmanager
-def needing(feature: str, extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError:
-        raise missing_extra(feature, extra) from None

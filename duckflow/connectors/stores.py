@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from duckflow.connectors.faults import PASSING_STATUSES, Fault, retried
-from duckflow.connectors.registry import needing
-from duckflow.core.errors import ProjectError
+from duckflow.core.errors import ProjectError, needing
 from duckflow.core.project import Target
 
 T = TypeVar("T")

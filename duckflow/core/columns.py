@@ -91,3 +91,9 @@ def nulls_of(columns: Iterable[Column]) -> str:
     """A query with these columns, and no rows."""
     items = (f"NULL::{column.sql_type} as {identifier(column.name)}" for column in columns)
     return f"select {', '.join(items)} limit 0"
+
+
+def cast_to(columns: Iterable[Column], rows: str) -> str:
+    """A query for these columns of what follows FROM, each cast to its type."""
+    items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in columns)
+    return f"select {', '.join(items)} from {rows}"

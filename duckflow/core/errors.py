@@ -1,6 +1,7 @@
 """What went wrong, where, and what to do about it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 OUT_OF_MEMORY = "DuckDB ran out of memory"
@@ -89,3 +90,12 @@ def missing_extra(feature: str, extra: str) -> ProjectError:
         f"{feature} needs the `{extra}` extra",
         hint=f'Install it: pip install ".[{extra}]" in a clone, or "duckflow[{extra}] @ git+URL"',
     )
+
+
+@contextmanager
+def needing(feature: str, extra: str) -> Iterator[None]:
+    """Around the imports of what an extra installs."""
+    try:
+        yield
+    except ImportError:
+        raise missing_extra(feature, extra) from None

@@ -14,6 +14,7 @@ Kind = Literal[
     "source", "seed", "model", "snapshot", "test", "export", "analysis", "exposure", "hook"
 ]
 LATE = "its template"  # The aspect of a definition that stands for SQL which a build renders.
+QUARANTINE = "__quarantine"  # After a source's name, the table of its bad rows.
 OWN_SCHEMA = "_duckflow"  # Where duckflow keeps its state and its copies of sources.
 
 
@@ -25,9 +26,12 @@ class Ref(NamedTuple):
     database: str | None = None
 
     @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(part for part in (self.database, self.schema, self.name) if part)
+
+    @property
     def sql(self) -> str:
-        parts = (self.database, self.schema, self.name)
-        return ".".join(identifier(part) for part in parts if part)
+        return ".".join(map(identifier, self.parts))
 
     @property
     def label(self) -> str:
@@ -56,6 +60,11 @@ class Node:
         """Unique in the graph: a test may share its name with a model."""
         return f"{self.kind}:{self.name}" if self.kind in ("test", "export") else self.name
 
+    @property
+    def is_undeclared(self) -> bool:
+        """A source that only SQL names: a quoted path, or another database's table."""
+        return self.kind == "source" and len(self.fqn) < 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Relation(Node):
@@ -64,6 +73,10 @@ class Relation(Node):
     columns: Mapping[str, str] = field(default_factory=dict)  # Descriptions by name.
     column_properties: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     hooks: tuple[Hook, ...] = ()
+
+    @property
+    def enforces_contract(self) -> bool:
+        return bool((self.config.get("contract") or {}).get("enforced"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from duckflow.core.columns import Column, has_rowid
+from duckflow.core.columns import Column, cast_to, has_rowid
 from duckflow.core.graph import Ref
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 from duckflow.core.trace import row_hash
@@ -42,8 +42,8 @@ class Tables(Cursor):
         self.execute(
             f"copy (select {items} from {subquery(select)}) to {literal(path)} (format parquet)"
         )
-        casts = ", ".join(f"{name}::{c.sql_type} as {name}" for name, c in columns.items())
-        return f"select {casts} from read_parquet({file_list([path])}, hive_partitioning=false)"
+        stored = f"read_parquet({file_list([path])}, hive_partitioning=false)"
+        return cast_to(columns.values(), stored)
 
     def _sum(self, rows: str, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
         position = [identifier("duckflow position")] if ordered else []

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from duckflow.casting.sql import replaced
-from duckflow.core.columns import Column
+from duckflow.casting.json_values import outside_strings
+from duckflow.core.columns import Column, cast_to
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 
@@ -117,8 +117,7 @@ class FileFormat:
             if keys
             else "hive_partitioning=false"
         )
-        items = (f"{identifier(c.name)}::{c.sql_type} as {identifier(c.name)}" for c in columns)
-        return f"select {', '.join(items)} from {function}({file_list(paths)}, {options}, {hive})"
+        return cast_to(columns, f"{function}({file_list(paths)}, {options}, {hive})")
 
 
 def _for_parquet(column: Column) -> str | None:
@@ -157,9 +156,8 @@ def _has_long_fraction(value: str) -> str:
     def digits(number: str) -> str:
         return f"trim(regexp_replace({number}, '[.]|[eE].*', '', 'g'), '0')"
 
-    bare = replaced(f"{value}::varchar", r'"(?:[^"\\]|\\.)*"')
     printed = ", ".join(map(digits, ("_n::double::varchar", "printf('%.17g', _n::double)")))
-    fractions = rf"regexp_extract_all({bare}, '\d+\.\d+')"
+    fractions = rf"regexp_extract_all({outside_strings(value)}, '\d+\.\d+')"
     return (
         rf"regexp_matches({value}::varchar, '[\d.]{{17}}') and "
         f"len(list_filter({fractions}, lambda _n: {digits('_n')} not in ({printed}))) > 0"

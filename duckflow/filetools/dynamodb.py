@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckflow.casting.writing import json_value
+from duckflow.connectors.dynamodb_items import ITEM_BYTES, KEY_BYTES, OUT_OF_RANGE, sizes_of
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, identifiers, literal
 from duckflow.filetools.opening import positions_of
 
-MAX_ITEMS = 25
-_MAX_ITEM_BYTES = 400 << 10
 _MAX_REQUEST_BYTES = 16 << 20
-_MAX_KEY_BYTES = (2048, 1024)  # Of the partition key, and of the sort key.
 _NULL = literal('{"NULL":true}')
 
 
@@ -38,12 +36,12 @@ class Table:
         return f'{{"RequestItems":{{{json.dumps(self.name)}:[\n'.encode()
 
     def select(self, rows: str, columns: Sequence[Column]) -> str:
-        """For each row its `request`, and the `fault` that DynamoDB would find."""
+        """For each row its `request`, and the `fault` that DynamoDB would find in its values."""
         keys = self._keys_among(columns)
-        if len(keys) > len(_MAX_KEY_BYTES):
+        if len(keys) > len(KEY_BYTES):
             raise ProjectError("a DynamoDB key is a partition key and, at most, a sort key")
         faults = [
-            each for pair in zip(keys, _MAX_KEY_BYTES, strict=False) for each in _key_faults(*pair)
+            each for pair in zip(keys, KEY_BYTES, strict=False) for each in _key_faults(*pair)
         ]
         faults += [
             (unfit, f"{column.name} holds a number outside DynamoDB's range or its 38 digits")
@@ -51,12 +49,10 @@ class Table:
             if (unfit := _unfit_number(identifier(column.name), column))
         ]
         members = [(identifier(column.name), column) for column in columns]
-        faults.append(
-            (f"{_size(members)} > {_MAX_ITEM_BYTES}", "is over DynamoDB's 400 KB an item")
-        )
         fault = " ".join(f"when {test} then {literal(text)}" for test, text in faults)
+        fault = f"case {fault} end" if faults else "NULL"
         request = f"""concat('{{"PutRequest":{{"Item":', {_map(members)}, '}}}},\n')"""
-        return f"select {request} as request, case {fault} end as fault from ({rows})"
+        return f"select {request} as request, {fault} as fault from ({rows})"
 
     def _keys_among(self, columns: Sequence[Column]) -> list[Column]:
         return [columns[i] for i in positions_of(self.keys, [c.name for c in columns], "the key")]
@@ -84,10 +80,13 @@ class Table:
         for batch in batches:
             requests = Lines.of(batch["request"])
             sizes = np.diff(requests.offsets).tolist()
-            for fault, more in zip(batch["fault"].to_pylist(), sizes, strict=True):
+            for at, (fault, more) in enumerate(zip(batch["fault"].to_pylist(), sizes, strict=True)):
                 if row % size == 0:
                     length = len(self.head) + 4
                 row, length = row + 1, length + more
+                # No item is larger than its JSON, so few have to be measured.
+                if not fault and more > ITEM_BYTES and _is_too_large(requests.slice(at, 1)):
+                    fault = "is over DynamoDB's 400 KB an item"
                 if fault:
                     raise DataError(f"row {row:,} of the output: {fault}")
                 if length > _MAX_REQUEST_BYTES:
@@ -102,9 +101,10 @@ def _key_faults(key: Column, limit: int) -> list[tuple[str, str]]:
             f"the key {key.name} is a {key.type}; DynamoDB's are text, numbers or bytes"
         )
     value = identifier(key.name)
+    size = f"octet_length({value})" if key.type == "BLOB" else f"strlen({value}::varchar)"
     return [
         (f"coalesce({value}::varchar, '') = ''", f"the key {key.name} is empty"),
-        (f"{_bytes(value, key, 0)} > {limit}", f"the key {key.name} is over {limit:,} bytes"),
+        (f"{size} > {limit}", f"the key {key.name} is over {limit:,} bytes"),
     ]
 
 
@@ -149,33 +149,12 @@ def _unfit_number(value: str, column: Column, depth: int = 0) -> str:
         test = _unfit_number(f"_item{depth}", column.fields[0], depth + 1)
         return test and f"len(list_filter({value}, lambda _item{depth}: {test})) > 0"
     if column.type in ("DOUBLE", "FLOAT"):
-        size = f"abs({value}::double)"  # NaN is greater than any number.
-        return f"({size} > 0 and ({size} < 1e-130 or {size} >= 1e126))"
+        return OUT_OF_RANGE.replace("{}", f"{value}::double")
     if column.digits and sum(column.digits) > 38:
         return f"length(trim({value}::varchar, '-0')) > 38"
     return ""
 
 
-def _size(members: Sequence[tuple[str, Column]], depth: int = 0, overhead: int = 0) -> str:
-    """DynamoDB's count: the bytes of names and values, and some more for lists and maps."""
-    names = sum(len(column.name.encode()) + overhead for _, column in members)
-    return f"({names} + list_sum([{', '.join(_bytes(*each, depth) for each in members)}]))"
-
-
-def _bytes(value: str, column: Column, depth: int) -> str:
-    if column.type == "STRUCT":
-        size = f"3 + {_size(_members(value, column), depth, 1)}"
-    elif column.type == "LIST":
-        item = _bytes(f"_item{depth}", column.fields[0], depth + 1)
-        size = (
-            f"3 + coalesce(list_sum(list_transform({value}, lambda _item{depth}: 1 + {item})), 0)"
-        )
-    elif column.type == "BOOLEAN":
-        size = "1"
-    elif column.type == "BLOB":
-        size = f"octet_length({value})"
-    elif column.is_number:
-        size = f"2 + strlen({value}::varchar) // 2"
-    else:
-        size = f"strlen({value}::varchar)"
-    return f"coalesce({size}, 1)"
+def _is_too_large(request: memoryview) -> bool:
+    item = json.loads(bytes(request).removesuffix(b",\n"))["PutRequest"]["Item"]
+    return sum(sizes_of(item).values()) > ITEM_BYTES

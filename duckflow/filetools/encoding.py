@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.casting.writing import json_object, json_value
-from duckflow.core.columns import Column
+from duckflow.core.columns import Column, cast_to
 from duckflow.core.quoting import identifier
 from duckflow.filetools.dynamodb import Table
 from duckflow.filetools.plain_text import Text, header_line
@@ -56,10 +56,7 @@ def dynamodb_rows(
 
 
 def parquet_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
-    items = (
-        f"{identifier(c.name)}::{_storable(c).sql_type} as {identifier(c.name)}" for c in columns
-    )
-    schema, batches = fetch(f"select {', '.join(items)} from ({select})")
+    schema, batches = fetch(cast_to(map(_storable, columns), f"({select})"))
     return Stream(batches, "parquet", partial(_ParquetSegment, schema=schema), is_heavy=True)
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
-from duckflow.core.errors import DataError, missing_extra
+from duckflow.core.errors import DataError, needing
 
 _CACHED_ROWS = 2048  # So many dicts stay in the processor's cache while they are filled.
 _AS_THEY_ARE = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN")
@@ -84,10 +84,8 @@ def records_of(table: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> l
 
 def to_pandas(table: pa.Table, columns: Sequence[Column]) -> Any:
     """In dtypes that hold a missing value without turning the others into floats or objects."""
-    try:
+    with needing("a pandas data frame", "pandas"):
         import pandas
-    except ModuleNotFoundError:
-        raise missing_extra("a pandas data frame", "pandas") from None
 
     def series(array: pa.ChunkedArray, column: Column) -> Any:
         kind = array.type

@@ -40,7 +40,7 @@ def read_unserialisable(sql: str) -> Facts:
     try:
         tree = sqlglot.parse_one(sql, dialect="duckdb")
     except (SqlglotError, RecursionError):
-        _by_keywords(sql, tokens, facts)
+        _by_keywords(tokens, facts)
         return facts
     if not isinstance(tree, exp.Query | exp.Pivot | exp.Summarize | exp.Values):
         raise EngineError("expected one SELECT, found another statement", sql, 0)
@@ -75,7 +75,7 @@ def _is_cte(table: exp.Table) -> bool:
     return False
 
 
-def _by_keywords(sql: str, tokens: list[re.Match[str]], facts: Facts) -> None:
+def _by_keywords(tokens: list[re.Match[str]], facts: Facts) -> None:
     """The last resort: names after FROM and its kin give the order, and nothing is skipped."""
     words = [token[0].lower() for token in tokens]
     ctes = {word for word, following in pairwise(words) if following == "as"}

@@ -35,7 +35,6 @@ from duckflow.project.ordering import ordered
 from duckflow.project.packages import Packages
 from duckflow.project.profiles import read_target
 from duckflow.project.properties import describe, give_layers, source_drafts, yaml_documents
-from duckflow.project.queries import named_nodes
 from duckflow.project.schemas import read_schemas
 from duckflow.project.scope import World
 from duckflow.project.templates import Templates
@@ -238,7 +237,7 @@ class Assembly:
                 template = draft.template if rendering.is_late else None
                 yield ModelNode(
                     name=draft.name, kind="analysis", place=draft.place, fqn=draft.fqn,
-                    inputs=tuple(key for key in named_nodes(rendering) if key in linker.by_key),
+                    inputs=tuple(key for key in rendering.named if key in linker.by_key),
                     config=draft.config, ref=Ref("", draft.name), materialized="analysis",
                     query=Query(rendering.sql, template=template),
                 )  # fmt: skip

@@ -211,9 +211,7 @@ class DeclaredTests:
         node, _ = self._linker.resolve(tuple(name_parts(written)))
         if _CALL.fullmatch(written):
             call = Template(f"{{{{ {written} }}}}", draft.place, draft.package)
-            asked = self._templates.render(call).answers
-            names = (".".join(name) for kind, *name in asked if kind in ("ref", "source"))
-            written = next(names, written)
+            written = next(iter(self._templates.render(call).named), written)
             node = self._linker.by_key.get(written)
         node = node or self._linker.by_key.get(written)
         if node is None and not self._linker.inputs.is_dbt:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from duckflow.core.errors import ProjectError
 from duckflow.core.graph import Node
 from duckflow.core.templates import Template
 from duckflow.core.values import as_list
 from duckflow.project.configs import is_enabled
-from duckflow.project.linking import Linker, unknown_refs
+from duckflow.project.linking import Linker, require_known_refs
 from duckflow.project.promises import description_of
-from duckflow.project.queries import named_nodes
 from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
 
@@ -31,13 +29,12 @@ def exposures_in(
             text = "".join(f"{{{{ {call} }}}}" for call in calls if not call.startswith("metric("))
             template = Template(text, entry.place("depends_on"), package)
             rendering = templates.render(template)
-            if problems := unknown_refs(rendering.answers, template, linker.names):
-                raise ProjectError(problems)
+            require_known_refs(rendering, template, linker.names)
             yield Node(
                 name=str(entry["name"]),
                 kind="exposure",
                 place=entry.place(),
-                inputs=tuple(named_nodes(rendering)),
+                inputs=tuple(rendering.named),
                 config=dict(config),
                 fqn=(package, str(entry["name"])),
                 tags=tuple(map(str, as_list(config.get("tags")))),

@@ -26,7 +26,7 @@ from duckflow.core.quoting import literal, without_semicolon
 from duckflow.core.templates import Answer, Run, Template
 from duckflow.parsing.statements import split
 from duckflow.project import dbt_files, dialects, manifest
-from duckflow.project.linking import Linked, Linker, Origin, unknown_refs
+from duckflow.project.linking import Linked, Linker, Origin, require_known_refs
 from duckflow.project.scope import Rendering
 from duckflow.project.templates import Templates
 
@@ -87,8 +87,7 @@ class LateRenderer:
     def render(self, template: Template, live: "Live") -> tuple[str, Rendering]:
         rendering = Rendering()
         sql = self._templates.run(template, rendering, live.run.incremental, live)
-        if problems := unknown_refs(rendering.answers, template, self.linker.names):
-            raise ProjectError(problems)
+        require_known_refs(rendering, template, self.linker.names)
         return sql, rendering
 
 
@@ -122,8 +121,7 @@ class Live:
         return self.session.columns(self._linked(select))
 
     def kind_of(self, ref: Ref) -> str | None:
-        parts = tuple(part for part in (ref.database, ref.schema, ref.name) if part)
-        node, _ = self.renderer.linker.resolve(parts)
+        node, _ = self.renderer.linker.resolve(ref.parts)
         self._note_reading(node.key if node else ref.label)
         return self.session.kind_of(ref)
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from duckflow.core.errors import EngineError, Place, Problem, ProjectError, suggest
-from duckflow.core.graph import OWN_SCHEMA, Query, Ref, Relation, SourceNode
+from duckflow.core.graph import OWN_SCHEMA, QUARANTINE, Query, Ref, Relation, SourceNode
 from duckflow.core.positions import place_in, place_of_word
 from duckflow.core.project import Target, UnknownTable
 from duckflow.core.quoting import dotted, literal, without_semicolon
 from duckflow.core.secrets import without_credentials
-from duckflow.core.templates import Question, Template
+from duckflow.core.templates import Template
 from duckflow.core.trace import digest
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 from duckflow.parsing.tree import list_functions
 from duckflow.project.inputs import Inputs
+from duckflow.project.scope import Rendering
 
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "temp")
 _SYSTEM_PREFIXES = ("duckdb_", "sqlite_", "pg_", "pragma_")
-QUARANTINE = "__quarantine"
 
 
 class Origin(NamedTuple):
@@ -61,7 +61,7 @@ class Linker:
         paths = [each for each in facts.paths if each not in names]
         for mention in (*facts.tables, *names):
             node, ref = self.resolve(mention.parts)
-            parts = (ref.database, ref.schema, ref.name) if ref and ref.database else mention.parts
+            parts = ref.parts if ref and ref.database else mention.parts
             if (not ref or ref.database) and self.target.is_remote(parts):
                 node = self._remote_table(dotted(parts), origin.place_at(sql, mention.start))
                 ref = node.ref if node else None
@@ -188,22 +188,22 @@ def _catalog_listing(parts: tuple[str, ...]) -> str | None:
     )
 
 
-def unknown_refs(
-    answers: Mapping[Question, Any], template: Template, names: Mapping[Any, Relation]
-) -> list[Problem]:
-    """One for each `ref` and `source` of a template that names no node."""
+def require_known_refs(
+    rendering: Rendering, template: Template, names: Mapping[Any, Relation]
+) -> None:
+    """Raise a problem for each `ref` and `source` of a template that names no node."""
     problems, file = [], template.place.file
-    for (kind, *name), answer in answers.items():
-        if kind in ("ref", "source") and not answer:
-            is_sql = file.endswith((".sql", ".py"))
-            place = place_of_word(file, template.text, name[-1]) if is_sql else template.place
-            problems.append(unknown_table(".".join(name), names.values(), place))
-    return problems
+    for _, *name in rendering.unknown:
+        is_sql = file.endswith((".sql", ".py"))
+        place = place_of_word(file, template.text, name[-1]) if is_sql else template.place
+        problems.append(unknown_table(".".join(name), names.values(), place))
+    if problems:
+        raise ProjectError(problems)
 
 
 def _finds(parts: tuple[str, ...], ref: Ref, own: Relation | None, database: str) -> bool:
     """Whether DuckDB finds `ref` by this name. In a view it looks in the view's schema first."""
     written = [part.lower() for part in parts]
-    full = [part.lower() for part in (ref.database, ref.schema, ref.name) if part]
+    full = [part.lower() for part in ref.parts]
     in_main = own is None or own.ref.schema == "main"
     return written in (full, [database.lower(), *full]) or (in_main and ["main", *written] == full)

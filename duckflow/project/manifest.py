@@ -84,8 +84,7 @@ def graph_of(project: LoadedProject) -> dict[str, dict[str, Any]]:
         name: {} for name in ("nodes", "sources", "exposures", "metrics", "groups")
     }
     for node in (*project.graph.nodes.values(), *project.graph.beside.values()):
-        is_quoted_path = node.kind == "source" and len(node.fqn) < 3
-        if node.kind != "export" and not is_quoted_path and not getattr(node, "unit", None):
+        if node.kind != "export" and not node.is_undeclared and not getattr(node, "unit", None):
             part = parts.get(f"{node.kind}s", parts["nodes"])
             part[unique_id(node)] = entry(node, project)
     return parts

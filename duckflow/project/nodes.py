@@ -13,7 +13,7 @@ from duckflow.core.project import Target
 from duckflow.core.trace import digest
 from duckflow.project.configs import DESCRIPTIVE
 from duckflow.project.drafts import Draft
-from duckflow.project.linking import Linked, Linker, Origin, unknown_refs
+from duckflow.project.linking import Linked, Linker, Origin
 from duckflow.project.naming import Naming
 from duckflow.project.python_steps import check_step
 from duckflow.project.queries import read_draft
@@ -67,7 +67,7 @@ def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> S
         "settings": _settings(draft, bare.ref),
         "schema": digest(bare.schema and bare.schema.to_columns()),
     }
-    maker, _ = linker.resolve(tuple(filter(None, (bare.ref.database, *bare.ref[:2]))))
+    maker, _ = linker.resolve(bare.ref.parts)
     is_made = maker and maker.kind != "source" and draft.kind == "source"
     inputs = (maker.key,) if maker and is_made and not draft.config.get("external_location") else ()
     linker.inferred |= {(key, bare.key) for key in inputs}
@@ -108,7 +108,7 @@ def sql_test_node(
 ) -> TestNode | None:
     """None where dbt would drop the test, as it does one that reads a model which is disabled."""
     assert draft.rendering
-    if linker.inputs.is_dbt and unknown_refs(draft.rendering.answers, draft.template, {}):
+    if linker.inputs.is_dbt and draft.rendering.unknown:
         return None
     sql = read_draft(draft, linker, None, templates)
     node = test_node(draft, Linked(sql.query, sql.inputs), Check(sql.query.sql), linker, naming)

@@ -10,8 +10,7 @@ from duckflow.core.templates import Template
 from duckflow.core.trace import digest
 from duckflow.project.drafts import Draft
 from duckflow.project.hooks import hooks_of
-from duckflow.project.linking import Linker, unknown_refs
-from duckflow.project.queries import named_nodes
+from duckflow.project.linking import Linker, require_known_refs
 from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
 
@@ -37,15 +36,14 @@ def completed(node: Relation, draft: Draft, templates: Templates, linker: Linker
     definition, inputs, hooks = dict(node.definition), list(node.inputs), []
     is_built = node.kind != "source" and node.config.get("materialized") != "ephemeral"
     for hook, rendering in hooks_of(draft, templates) if is_built else ():
-        if problems := unknown_refs(rendering.answers, hook.template, linker.names):
-            raise ProjectError(problems)
-        inputs += named_nodes(rendering)
+        require_known_refs(rendering, hook.template, linker.names)
+        inputs += rendering.named
         late = (templates.macros_digest, templates.world.variables) if hook.sql is None else None
         definition["a hook"] = digest(definition.get("a hook"), rendering.sql, late)
         hooks.append(hook)
     if node.config.get("persist_docs"):
         definition["a description"] = digest(node.description, node.columns)
-    if (node.config.get("contract") or {}).get("enforced"):
+    if node.enforces_contract:
 
         def resolved(owner: Mapping[str, Any]) -> dict[str, Any]:
             given = owner.get("constraints") or ()
@@ -81,8 +79,7 @@ def _constraint(
     if table.lstrip().startswith(("ref(", "source(")):
         template = Template(f"{{{{ {table} }}}}", place, draft.package)
         rendering = templates.render(template)
-        if problems := unknown_refs(rendering.answers, template, {}):
-            raise ProjectError(problems)
-        inputs += named_nodes(rendering)
+        require_known_refs(rendering, template, {})
+        inputs += rendering.named
         table = rendering.sql
     return {**given, "to": table, "to_columns": columns}

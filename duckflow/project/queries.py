@@ -11,7 +11,7 @@ from duckflow.core.quoting import without_semicolon
 from duckflow.core.trace import digest
 from duckflow.project import dbt_files, dialects
 from duckflow.project.drafts import Draft
-from duckflow.project.linking import Linked, Linker, Origin, unknown_refs
+from duckflow.project.linking import Linked, Linker, Origin, require_known_refs
 from duckflow.project.scope import Rendering
 from duckflow.project.templates import Templates
 
@@ -23,16 +23,10 @@ class Sql(NamedTuple):
     definition: Mapping[str, str]
 
 
-def named_nodes(rendering: Rendering) -> list[str]:
-    """The keys of the nodes that it asked for with `ref` and `source`."""
-    return [".".join(name) for kind, *name in rendering.answers if kind in ("ref", "source")]
-
-
 def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Templates) -> Sql:
     rendering = draft.rendering
     assert rendering is not None
-    if problems := unknown_refs(rendering.answers, draft.template, linker.names):
-        raise ProjectError(problems)
+    require_known_refs(rendering, draft.template, linker.names)
     origins = {"SQL": digest(draft.text)}
     if rendering.uses_macros:
         origins["a macro"] = templates.macros_digest
@@ -48,8 +42,8 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
                 raise
     sql = sql or _late(draft, rendering, linker, own, templates)
     if own and linker.inputs.is_dbt:
-        linker.inferred |= {(key, own.key) for key in {*sql.inputs} - {*named_nodes(rendering)}}
-    keys = dict.fromkeys(sql.inputs + named_nodes(rendering))
+        linker.inferred |= {(key, own.key) for key in {*sql.inputs} - {*rendering.named}}
+    keys = dict.fromkeys(sql.inputs + rendering.named)
     inputs = [key for key in keys if not own or key != own.key]
     return sql._replace(query=replace(sql.query, origins=origins), inputs=inputs)
 

@@ -54,6 +54,16 @@ class Rendering:
     varies: str = ""  # What makes it differ from one build to the next.
     value: Any = None  # What it passed to `return`.
 
+    @property
+    def named(self) -> list[str]:
+        """The keys of the nodes that it asked for with `ref` and `source`."""
+        return [".".join(name) for kind, *name in self.answers if kind in ("ref", "source")]
+
+    @property
+    def unknown(self) -> list[Question]:
+        """Its calls of `ref` and `source` that name no node."""
+        return [q for q, answer in self.answers.items() if q[0] in ("ref", "source") and not answer]
+
 
 class Config:
     """Called, it sets a node's settings; its methods read them, once all of them are known."""

@@ -16,7 +16,7 @@ from duckflow.core.values import as_list
 from duckflow.project import keys
 from duckflow.project.configs import is_enabled
 from duckflow.project.drafts import Draft
-from duckflow.project.linking import unknown_refs
+from duckflow.project.linking import require_known_refs
 from duckflow.project.packages import Packages
 from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
@@ -108,10 +108,9 @@ class UnitTests:
         if "(" not in written:
             return written
         template = Template(f"{{{{ {written} }}}}", entry.place(), model.package)
-        answers = self._templates.render(template).answers
-        if problems := unknown_refs(answers, template, {}):
-            raise ProjectError(problems)
-        return next((".".join(n) for kind, *n in answers if kind in ("ref", "source")), written)
+        rendering = self._templates.render(template)
+        require_known_refs(rendering, template, {})
+        return next(iter(rendering.named), written)
 
     def _fixture(self, entry: Section) -> Fixture:
         self._inputs.note_unknown(entry.unknown_keys(keys.FIXTURE, "a fixture"))

@@ -11,7 +11,7 @@ from duckflow.casting.guarded import guarded
 from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, counted
-from duckflow.core.graph import SourceNode
+from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Selection, Session
 from duckflow.core.quoting import identifier, subquery, union_all
 from duckflow.core.trace import Trace
@@ -89,7 +89,7 @@ class History:
 
 
 def bad_rows_warning(node: SourceNode, count: int) -> str:
-    return f"{counted(count, 'bad row')} in {node.ref.label}__quarantine" if count else ""
+    return f"{counted(count, 'bad row')} in {node.ref.label}{QUARANTINE}" if count else ""
 
 
 def _joined(*selects: str | None) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
@@ -32,6 +32,12 @@ class Surroundings:
     digests: Digests
     listener: Listener
     full_refresh: bool = False
+
+    @classmethod
+    def of(cls, project: LoadedProject, listener: Listener, full_refresh: bool = False) -> Self:
+        """With the digests that earlier commands have left."""
+        digests = Digests(project.target_dir / "cache" / "digests")
+        return cls(project, digests, listener, full_refresh)
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
@@ -63,8 +69,7 @@ def _open_here(node: SourceNode, surroundings: Surroundings) -> Source | None:
         from duckflow.sources.dbt_seeds import DbtSeed
 
         return DbtSeed(node, surroundings)
-    is_quoted_path = node.kind == "source" and len(node.fqn) < 3 and "path" in node.config
-    if surroundings.project.is_dbt and is_quoted_path:
+    if surroundings.project.is_dbt and node.is_undeclared and "path" in node.config:
         from duckflow.sources.dbt_paths import DbtPath
 
         return DbtPath(node, surroundings)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from duckflow.casting.guarded import guarded
+from duckflow.casting.guarded import in_schema
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
@@ -66,8 +66,8 @@ class DuckDBTableSource:
         return Selection(copied=self.read_afresh(session, scratch))
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        select, schema = f"select * from {qualified(self._node.config['table'])}", self._node.schema
-        return guarded(queries, select, schema.to_columns()).select if schema else select
+        select = f"select * from {qualified(self._node.config['table'])}"
+        return in_schema(queries, select, self._node.schema)
 
     def confirm(self) -> None:
         """A transaction reads one state of the table."""

@@ -104,6 +104,20 @@ def test_what_dynamodb_would_refuse_is_refused(project, flags, code, message):
     assert message in project.run(*TO_DYNAMODB, "things.csv", *flags, code=code).err
 
 
+@pytest.mark.parametrize(
+    ("value", "overhead"),
+    [("repeat('x', {})", 0), ("repeat('x', {})::blob", 0), ("[{{'k': repeat('x', {})}}]", 9)],
+)
+def test_an_item_may_have_exactly_400_kb(project, value, overhead):
+    project.write({"things.csv": "id\na\nb\n"})
+    room = 400 * 1024 - len("id" + "b" + "x") - overhead
+    sizes = (f"{size} * (id = 'b')::int" for size in (room, room + 1))
+    fits, over = (f"x={value.format(size)}" for size in sizes)
+    assert len(items(project, "things.csv", "--derive", fits)) == 2
+    refused = project.run(*TO_DYNAMODB, "things.csv", "--derive", over, code=1)
+    assert "row 2 of the output: is over" in refused.err
+
+
 def test_escapes_can_take_a_request_past_its_limit(project):
     project.write({"things.csv": "id\n" + "".join(f"{n}\n" for n in range(9))})
     flags = ["things.csv", "--derive", "x=repeat(chr(1), 400000)"]

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
-from duckflow.core.errors import EngineError, Place, ProjectError, missing_extra
+from duckflow.core.errors import EngineError, Place, ProjectError, needing
 from duckflow.core.project import Target
 from duckflow.core.secrets import redact
 
@@ -55,11 +55,9 @@ class Connection:
             return self._session
 
     def _open(self) -> Any:
-        try:
+        with needing("a target of type spark", "spark"):
             from pyspark.logger import PySparkLogger
             from pyspark.sql import SparkSession
-        except ImportError:
-            raise missing_extra("a target of type spark", "spark") from None
         warnings.filterwarnings("ignore", module="pyspark")
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)  # They print each error again.

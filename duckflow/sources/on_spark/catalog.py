@@ -30,11 +30,10 @@ class CatalogTable:
         return Selection(direct=select, direct_rows=rows)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        from duckflow.casting.guarded import guarded
+        from duckflow.casting.guarded import in_schema
 
         select = cast(Cluster, queries).described(Dataset("table", (self._name,), ()))
-        schema = self._node.schema
-        return guarded(queries, select, schema.to_columns()).select if schema else select
+        return in_schema(queries, select, self._node.schema)
 
     def confirm(self) -> None:
         """Each statement reads one state of it."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from duckflow.casting.guarded import guarded
+from duckflow.casting.guarded import in_schema
 from duckflow.connectors.base import Wanted
 from duckflow.connectors.fields import Field, decoded
 from duckflow.connectors.jdbc import jdbc_options
@@ -29,8 +29,7 @@ class JdbcSource(DatabaseSource):
         return decoded(queries, f"select * from {fetched}", fields)
 
     def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
-        schema = self._node.schema
-        return guarded(queries, select, schema.to_columns()).select if schema else select, None
+        return in_schema(queries, select, self._node.schema), None
 
 
 def _as_text(field: Field, database: SqlDatabase) -> Field:

@@ -45,9 +45,7 @@ def open_on_spark(node: SourceNode, surroundings: Surroundings) -> Source | None
         return ClusterFiles(node, surroundings)
     if node.config.get("external_location") or node.inputs:
         return None
-    parts = name_parts(node.config.get("table", "")) or [
-        each for each in (node.ref[2], *node.ref[:2]) if each
-    ]
+    parts = name_parts(node.config.get("table", "")) or node.ref.parts
     if entry := target.attachment(parts[0]):
         from duckflow.sources.on_spark.jdbc import JdbcSource
 
