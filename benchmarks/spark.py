@@ -74,6 +74,14 @@ def build(root: Path, target: str) -> float:
     return timed(root, DUCKFLOW, "build", "--target", target, "--threads", 1).seconds
 
 
+def compare(root: Path, label: str, *by_hand: float | None) -> None:
+    """Build on both engines, and print their row with the times of the jobs written by hand."""
+    duckdb, spark = build(root, "duckdb"), build(root, "spark")
+    unchanged = timed(root, DUCKFLOW, "build", "--target", "spark").seconds
+    others = (f"{each:.1f} s ({spark / each:.2f}x)" if each else "" for each in by_hand)
+    row(label, f"{duckdb:.1f} s", f"{spark:.1f} s", *others, f"{unchanged:.2f} s")
+
+
 def queries(root: Path, remote: str, scale: float) -> None:
     write_tpch(root, scale)
     write(root, {"profiles.yml": json.dumps(profiles(remote))})
@@ -83,16 +91,7 @@ def queries(root: Path, remote: str, scale: float) -> None:
         timed(root, sys.executable, "-c", BY_HAND, remote, f"{name}.json").seconds
         for name in ("same", "plain")
     )
-    duckdb, spark = build(root, "duckdb"), build(root, "spark")
-    unchanged = timed(root, DUCKFLOW, "build", "--target", "spark").seconds
-    row(
-        f"22 queries at scale {scale:g}",
-        f"{duckdb:.1f} s",
-        f"{spark:.1f} s",
-        f"{same:.1f} s ({spark / same:.2f}x)",
-        f"{plain:.1f} s ({spark / plain:.2f}x)",
-        f"{unchanged:.2f} s",
-    )
+    compare(root, f"22 queries at scale {scale:g}", same, plain)
 
 
 def load(root: Path, remote: str, scale: float) -> None:
@@ -117,16 +116,7 @@ def load(root: Path, remote: str, scale: float) -> None:
         ).seconds
         for _ in range(2)
     )
-    local, spark = build(own, "duckdb"), build(own, "spark")
-    unchanged = timed(own, DUCKFLOW, "build", "--target", "spark").seconds
-    row(
-        f"{1_500_000 * scale:,.0f} rows of CSV",
-        f"{local:.1f} s",
-        f"{spark:.1f} s",
-        "",
-        f"{plain:.1f} s ({spark / plain:.2f}x)",
-        f"{unchanged:.2f} s",
-    )
+    compare(own, f"{1_500_000 * scale:,.0f} rows of CSV", None, plain)
 
 
 def main() -> None:

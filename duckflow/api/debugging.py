@@ -81,7 +81,7 @@ def _open_file(project: LoadedProject, path: str) -> str:
 
 
 def _reach_spark(target: Target) -> str:
-    from duckflow.engines.spark.jobs import Site
+    from duckflow.engines.spark.site import Site
 
     with closing(Site.of(target).connection) as connection, connection.explaining() as spark:
         return f"Spark {spark.version}"

@@ -7,7 +7,6 @@ views, and readers see the old rows until they see the new. The same transaction
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, timedelta
 from typing import Any, ClassVar
 
 from duckflow.connectors.base import Connector, Delivery, Mark, Table, Wanted
@@ -289,11 +288,6 @@ class SqlDatabase(Connector):
         self.run(f"delete from {marks} where {self._is(table)}")
         values = f"{self.text(table.name)}, {self.text(json.dumps(mark))}"
         self.run(f"insert into {marks} (name, mark) values ({values})")
-
-
-def day_before(moment: str) -> str:
-    """A bound for times that are kept as text, in whatever spelling and zone."""
-    return str(max(date.fromisoformat(moment[:10]), date(1, 1, 2)) - timedelta(days=1))
 
 
 def choose(wanted: str, names: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from duckflow.connectors.adbc import AdbcDatabase
 from duckflow.connectors.base import Delivery, Keep, T, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
-from duckflow.connectors.sql import STAGE, choose, day_before
+from duckflow.connectors.sql import STAGE, choose
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 
@@ -156,7 +157,7 @@ class Sqlite(AdbcDatabase):
         return result
 
     def bound(self, cursor: Column, since: str) -> str:
-        return self.text(day_before(since)) if cursor.has_date else super().bound(cursor, since)
+        return self.text(_day_before(since)) if cursor.has_date else super().bound(cursor, since)
 
     def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
         own = fields.plain(column)
@@ -277,3 +278,8 @@ def _checked(batches: Iterable[pa.RecordBatch], types: list[Any]) -> Iterator[pa
         if "Type mismatch" in str(error):
             raise _Mixed from None
         raise
+
+
+def _day_before(moment: str) -> str:
+    """A bound for times that are kept as text, in whatever spelling and zone."""
+    return str(max(date.fromisoformat(moment[:10]), date(1, 1, 2)) - timedelta(days=1))

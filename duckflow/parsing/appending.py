@@ -27,7 +27,7 @@ _SELECT_KEYS = {
     "where_clause",
     "aggregate_handling",
 }
-_UNION_KEYS = {"type", "cte_map", "setop_type", "setop_all", "children", "left", "right"}
+_UNION_KEYS = {"type", "cte_map", "setop_type", "setop_all", "children"}
 _EXPRESSIONS = {
     "COLUMN_REF", "CONSTANT", "STAR", "CASE", "CAST", "COMPARISON", "CONJUNCTION", "OPERATOR",
     "BETWEEN", "FUNCTION", "LAMBDA", "COLLATE", "POSITIONAL_REFERENCE", "TYPE", "SUBQUERY",
@@ -95,7 +95,7 @@ class _Analysis:
         elif kind == "SET_OPERATION_NODE" and node.keys() <= _UNION_KEYS:
             if not (node["setop_type"].startswith("UNION") and node.get("setop_all", True)):
                 raise _Doubt
-            for branch in node.get("children") or (node["left"], node["right"]):
+            for branch in node["children"]:
                 self.require(branch, scope, need if self._grows(branch, scope) else "none")
         elif kind == "SUBQUERY":
             self.require(node["subquery"]["node"], scope, need)

@@ -177,7 +177,7 @@ def unknown_table(name: str, relations: Iterable[Relation], place: Place) -> Pro
 
 
 def _catalog_listing(parts: tuple[str, ...]) -> str | None:
-    """Macros write `database.information_schema.tables`, which DuckDB 2 no longer knows."""
+    """Macros write `database.information_schema.tables`, which DuckDB does not know."""
     if [part.lower() for part in parts[1:]] not in (
         ["information_schema", v] for v in ("tables", "columns")
     ):

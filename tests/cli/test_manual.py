@@ -85,6 +85,23 @@ def test_a_kept_database_spares_the_work_in_a_fresh_checkout(project, tmp_path):
     assert ran == {"revenue": "built", "no_negative_revenue": "passed"}
 
 
+def test_a_source_and_an_export_are_added_as_the_architecture_says(project, tmp_path):
+    page, clone = (ROOT / "docs/architecture.md").read_text("utf-8"), Folder(tmp_path / "clone")
+    shutil.copytree(ROOT / "duckflow", clone / "duckflow")
+    clone.write({name: text for _, name, text in BLOCK.findall(page) if name})
+    for entry, package in re.findall(r'`("\w+": "duckflow\.(\w+)\..*?")`', page):
+        registry = clone / "duckflow" / package / "registry.py"
+        registry.write_text(registry.read_text().replace("KINDS = {", f"KINDS = {{{entry},"))
+    table = "{name: sales, newest: drop/*.csv, exports: [{count: out/sales.txt}]}"
+    sources = f"sources: [{{name: raw, tables: [{table}]}}]"
+    project.write({"models/s.yml": sources, "drop/1.csv": "n\n1\n", "drop/2.csv": "n\n2\n3\n"})
+    for reason in ("first build", "its file was removed"):
+        _, talk = project.spawn("build", env={"PYTHONPATH": str(clone.root)}).communicate()
+        assert reason in talk
+        assert (project / "out/sales.txt").read_text() == "2"
+        (project / "out/sales.txt").unlink()
+
+
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}

@@ -6,7 +6,7 @@ from duckflow.core.errors import DataError
 from duckflow.core.graph import OWN_SCHEMA
 from duckflow.core.trace import digest
 from duckflow.engines.spark.entries import Entry
-from duckflow.engines.spark.jobs import Site
+from duckflow.engines.spark.site import Site
 from duckflow.to_spark.printing import printed
 from duckflow.to_spark.terms import as_type, name, text
 

@@ -11,7 +11,7 @@ from duckflow.core.protocols import Session
 from duckflow.core.trace import Trace, digest
 from duckflow.engines import locks
 from duckflow.engines.spark import catalog
-from duckflow.engines.spark.jobs import Site
+from duckflow.engines.spark.site import Site
 
 
 class SparkEngine:

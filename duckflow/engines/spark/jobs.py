@@ -8,33 +8,16 @@ from duckflow.core.cluster import Dataset, Destination
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.graph import Ref
-from duckflow.core.project import Target
 from duckflow.core.trace import digest
-from duckflow.engines.spark.connection import Connection
 from duckflow.engines.spark.datasets import Datasets
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
-from duckflow.engines.spark.warehouse import Warehouse
+from duckflow.engines.spark.site import Site
 from duckflow.to_spark.expressions import row_hash
 from duckflow.to_spark.plans import Planner
 from duckflow.to_spark.selects import Key, Rows, order_by
 from duckflow.to_spark.terms import Term, as_type, name, refusal, spark_type, text, typed
 
 FOLDER = "duckflow_folder"  # The partition key by which Spark names a destination's folders.
-
-
-@dataclass
-class Site:
-    """What the sessions of one command share."""
-
-    target: Target
-    warehouse: Warehouse
-    connection: Connection
-    datasets: Datasets
-
-    @classmethod
-    def of(cls, target: Target) -> "Site":
-        connection = Connection(target)
-        return cls(target, Warehouse(target), connection, Datasets(connection))
 
 
 @dataclass

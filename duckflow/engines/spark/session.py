@@ -18,8 +18,9 @@ from duckflow.engines.connection import Cursor, connect
 from duckflow.engines.recording import Recording
 from duckflow.engines.spark.datasets import exposed
 from duckflow.engines.spark.entries import Entry, Name, name_of
-from duckflow.engines.spark.jobs import Job, Site, storable
+from duckflow.engines.spark.jobs import Job, storable
 from duckflow.engines.spark.shadow import Shadow
+from duckflow.engines.spark.site import Site
 from duckflow.engines.spark.warehouse import link_name
 from duckflow.parsing.statements import split
 from duckflow.to_spark.binding import blaming, plan_of, reads_tables

@@ -13,8 +13,9 @@ from duckflow.core.project import Target
 from duckflow.core.templates import Answer
 from duckflow.core.trace import Trace
 from duckflow.engines.spark.entries import Entry, Name, name_of
-from duckflow.engines.spark.jobs import Site, storable
+from duckflow.engines.spark.jobs import storable
 from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.site import Site
 from duckflow.engines.visitor import Visitor
 from duckflow.parsing.statements import split
 
