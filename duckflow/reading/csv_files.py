@@ -17,7 +17,7 @@ from duckflow.reading.layout import Layout
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.quoted_breaks import ONE_THREAD, PIECE_BYTES, is_large, pieces
 from duckflow.reading.raw import RawTable, Scan
-from duckflow.reading.records import automaton, count_lines, grammar_of, require_utf8
+from duckflow.reading.records import count_lines, grammar_of, require_utf8
 from duckflow.reading.unpacking import scratch_twin
 
 _DUCKDB_LINE_LIMIT = 2_000_000
@@ -86,8 +86,7 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
     """Copy the well-formed rows, with one kind of line end; report the others."""
     file, layout = csv.file, csv.layout
     grammar, count = grammar_of(layout.delimiter), len(layout.names)
-    fields, solid = [grammar.field(False)] * count, [grammar.solid_field(False)] * count
-    regular = automaton(grammar.rows(fields, [*solid], layout.width, layout.newline))
+    regular = grammar.regular(count, layout.width, layout.newline)
     is_row, newline = grammar.row_of(count, layout.width).fullmatch, layout.newline.encode()
     twin = scratch_twin(file, scratch)
     blocks: list[_Block] = []

@@ -13,6 +13,8 @@ from duckflow.reading.options import FORMATS
 
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# Of CSV files. Other clients check each one's header by a query, and thousands take DuckDB minutes.
+MOST_IN_PLACE = 400
 _NOT_DATA = ("__MACOSX", "_SUCCESS", "_temporary", "lost+found")
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from duckflow.casting.plain import spellings
@@ -22,7 +22,13 @@ _ESCAPE = (
     rf"|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}})"  # Surrogates come in pairs.
 )
 _STRING = rf'"(?:[^"\\\x00-\x1f]|\\(?:{_ESCAPE}))*"'
-_SCALAR = rf"{_STRING}|-?(?:0|[1-9]\d{{0,40}})(?:\.\d+)?(?:[eE][-+]?\d\d?)?|true|false"
+_EXPONENT = r"(?:[eE][-+]?\d\d?)?"
+_NUMBER = rf"-?(?:0|[1-9]\d{{0,40}})(?:\.\d+)?{_EXPONENT}"
+# Within a value of type JSON, DuckDB would round a longer one.
+_FRACTIONS = "|".join(rf"[1-9]\d{{{n}}}\.\d{{1,{13 - n}}}" for n in range(13))
+_SHORT_NUMBER = (
+    rf"-?(?:(?:0(?:\.\d{{1,13}})?|{_FRACTIONS}){_EXPONENT}|[1-9]\d{{0,17}}|[1-9]{_EXPONENT})"
+)
 
 
 class NotPlain(Exception):
@@ -42,10 +48,12 @@ class Patterns:
         objects = [each for each in seen if isinstance(each, dict)]
         items = [item for each in seen if isinstance(each, list) for item in each]
         if column is None:
-            kinds = [_SCALAR, self._objects(objects, {}, True) if objects else ""]
-            kinds.append(self._list(self._value(items, None) if items else "null"))
+            kinds = [self._any(seen, _NUMBER)]
         elif self.inferred and all(each is None for each in seen):
             kinds = []
+        elif column.type == "JSON":  # Empty objects are JSON only until one has a field.
+            may_change = self.inferred and all(each in (None, {}) for each in seen)
+            kinds = [rf"\{{{self.space}\}}" if may_change else self._any(seen, _SHORT_NUMBER)]
         elif column.type == "STRUCT":
             # Fields are inferred in the order of their places, which a missing key would move.
             fields = {field.name: field for field in column.fields}
@@ -59,11 +67,22 @@ class Patterns:
             raise NotPlain
         return f"(?:{'|'.join(filter(None, kinds))})"
 
-    def _list(self, item: str) -> str:
+    def _any(self, seen: Sequence[Any], number: str) -> str:
+        """Values, with any keys, that are nested no deeper than those seen. Not a bare null."""
+        kinds = [_STRING, number, "true|false"]
+        members = [value for each in seen if isinstance(each, dict) for value in each.values()]
+        if any(isinstance(each, dict) for each in seen):
+            member = f"{_STRING}{self.space}:{self.space}(?:{self._any(members, number)}|null)"
+            kinds.append(self._list(member, r"\{", r"\}"))
+        if lists := [each for each in seen if isinstance(each, list)]:
+            kinds.append(self._list(f"(?:{self._any([*chain(*lists)], number)}|null)"))
+        return "|".join(kinds)
+
+    def _list(self, item: str, opening: str = r"\[", closing: str = r"\]") -> str:
         if len(item) > _LONGEST_PATTERN:
             raise NotPlain
         space = self.space
-        return rf"\[{space}(?:{item}{space}(?:,{space}{item}{space})*)?\]"
+        return f"{opening}{space}(?:{item}{space}(?:,{space}{item}{space})*)?{closing}"
 
     def _objects(
         self, objects: Sequence[dict[str, Any]], columns: Mapping[str, Column], keys_may_go: bool

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from duckflow.casting.votes import Conventions
@@ -27,6 +27,7 @@ from duckflow.reading.records import (
 )
 
 MAX_COLUMNS = 20_000
+FIRST_ROWS = 4  # A first plan is made from so few, as there may be thousands of files.
 _DELIMITERS = ",;\t|"
 _HEAD_LINES = 60
 _SEP_LINE = re.compile(rb'"?sep=(.)"?[,;\t ]*(?:\r\n|\n|\r)', re.IGNORECASE)
@@ -55,6 +56,8 @@ class Layout:
     start: int = field(compare=False)  # The byte at which the rows begin.
     first_line: int = field(compare=False)
     sample: list[list[str]] = field(compare=False)
+    # The first line, if regular rows below it could not make any other line the header.
+    sure_header: bytes = field(compare=False, default=b"")
 
     def conventions(self, options: ReadOptions) -> Conventions:
         return Conventions(options.decimal, self.delimiter == ",", options.timezone)
@@ -73,9 +76,16 @@ def refuse_other_formats(head: bytes, label: str) -> None:
 
 
 def read_layout(
-    file: InputFile, options: ReadOptions, is_tsv: bool, schema_names: list[str]
+    file: InputFile,
+    options: ReadOptions,
+    is_tsv: bool,
+    schema_names: list[str],
+    last: Layout | None = None,
 ) -> Layout:
+    """`last` is that of the file before. Most files are like it, and there may be thousands."""
     head = _head(file, _HEAD_LINES + (options.skip or 0))
+    if last and (alike := _like(last, head)):
+        return alike
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     delimiter = options.delimiter
     if announced := _SEP_LINE.match(head, start):
@@ -119,11 +129,28 @@ def read_layout(
     width = width if count * 2 > len(sample) else len(names)
     if width > MAX_COLUMNS:
         raise DataError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}", Place(file.label))
+    is_sure = (
+        options.header and plain_top and not lines_above and width == len(names) > 1 and all(names)
+        and wanted <= {*map(fold, names)} and f"{delimiter} ".encode() not in top
+        and not any(mark.encode() in top for mark in _DELIMITERS if mark != delimiter)
+    )  # fmt: skip
     return Layout(
         delimiter, tuple(names), width, newline, options.header, lines_above, spaced,
         plain_top and not spaced,
         len(top), count_lines(top) + 1, [row for row in sample if len(row) == width],
+        top if is_sure else b"",
     )  # fmt: skip
+
+
+def _like(last: Layout, head: bytes) -> Layout | None:
+    if not last.sure_header or not head.startswith(last.sure_header):
+        return None
+    grammar = grammar_of(last.delimiter)
+    if not grammar.regular(last.width, last.width, last.newline).fullmatch(head, last.start):
+        return None
+    lines = head[last.start :].splitlines()[:FIRST_ROWS]
+    rows = [grammar.cells(line) or [] for line in lines]
+    return replace(last, sample=rows) if all(map(is_filled, rows)) else None
 
 
 def _first_records(file: InputFile, head: bytes, start: int, grammar: Grammar) -> list[bytes]:

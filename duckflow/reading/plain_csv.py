@@ -12,14 +12,13 @@ from duckflow.casting.plain import Spelling
 from duckflow.core.columns import Column
 from duckflow.reading.csv_files import CsvFile, csv_arguments, untouched
 from duckflow.reading.header import fold
-from duckflow.reading.layout import Layout
+from duckflow.reading.layout import FIRST_ROWS, Layout
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.plans import ANY_TEXT, Plan, Planner, Target, rows_pattern
 from duckflow.reading.proving import Claim, Prover
 from duckflow.reading.raw import RawTable
 from duckflow.reading.records import MAX_RECORD_BYTES, automaton, grammar_of
 
-_FIRST_ROWS = 4  # The first plan is made from so few, as there may be thousands of files.
 _SAMPLE_ROWS, _SAMPLE_BYTES = 200, 1 << 18
 _ATTEMPTS = 5  # Each is planned with the rows that did not fit the one before.
 
@@ -44,7 +43,7 @@ def prove(
 ) -> list[Verdict]:
     """`positions` says, for each file, where it has each of the target's folded names."""
     planner, verdicts = Planner(target, options, in_part), [Verdict(None) for _ in files]
-    samples = {index: csv.layout.sample[:_FIRST_ROWS] for index, csv in enumerate(files)}
+    samples = {index: csv.layout.sample[:FIRST_ROWS] for index, csv in enumerate(files)}
     tried: dict[int, Plan] = {}
     for _ in range(_ATTEMPTS):
         plans = {i: planner.plan(files[i], positions[i], rows) for i, rows in samples.items()}
@@ -93,11 +92,11 @@ def _claim(csv: CsvFile, verdict: Verdict, options: ReadOptions, multiline: bool
     any_record = grammar_of(layout.delimiter).record if multiline else r"[^\n]*"
     return Claim(
         csv.file.path, layout.start, records, automaton(rf"{any_record}\r?\n"),
-        partial(_closed, layout), MAX_RECORD_BYTES,
+        partial(closed, layout), MAX_RECORD_BYTES,
     )  # fmt: skip
 
 
-def _closed(layout: Layout, block: bytes) -> bytes:
+def closed(layout: Layout, block: bytes) -> bytes:
     """The file's last block with one line end at its end."""
     newline = layout.newline.encode()
     body = block.rstrip(b"\r\n")

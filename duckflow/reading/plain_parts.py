@@ -1,5 +1,7 @@
 """The queries over delimited files that have proved plain."""
 
+import codecs
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,11 +13,15 @@ from duckflow.reading import drift, quoted_breaks
 from duckflow.reading.careful import Part
 from duckflow.reading.csv_files import CsvFile, same_header, tidied
 from duckflow.reading.header import fold
+from duckflow.reading.inputs import MOST_IN_PLACE, InputFile
 from duckflow.reading.layout import Layout
 from duckflow.reading.options import ReadOptions
-from duckflow.reading.plain_csv import Verdict, arguments_for
+from duckflow.reading.plain_csv import Verdict, arguments_for, closed
 from duckflow.reading.plans import Plan, Target
 from duckflow.reading.raw import Scan
+from duckflow.reading.unpacking import scratch_twin
+
+_SMALL_BYTES = 1 << 18
 
 
 def plain_parts(
@@ -45,10 +51,33 @@ def plain_parts(
             [(rows,)] = queries.rows(f"select count(*) from ({scan.select(files)})")
         else:
             rows = sum(each.rows or 0 for _, each in group)
+            if _are_many_and_small(files):
+                scan = _scan(tidied(plan.layout), plan, verdict, options)
+                scan = replace(scan, pieces=(_joined([csv for csv, _ in group], scratch),))
+                files = tuple(replace(file, lasting=False) for file in files)
         select = (
             f"select {_items(plan, drift.positions(header), target)} from ({scan.select(files)})"
         )
         yield Part(files, select, rows, is_text=True, same_header=same_header(first))
+
+
+def _are_many_and_small(files: Sequence[InputFile]) -> bool:
+    """Then DuckDB would spend more time on opening them than on their rows."""
+    if len(files) <= MOST_IN_PLACE or any(file.folders for file in files):
+        return False
+    return sum(os.path.getsize(file.path) for file in files) < len(files) * _SMALL_BYTES
+
+
+def _joined(csvs: Sequence[CsvFile], scratch: Path) -> str:
+    """The path of one file that has the rows of all."""
+    path = scratch_twin(csvs[0].file, scratch).path
+    with open(path, "wb") as out:
+        out.write(codecs.BOM_UTF8)
+        for csv in csvs:
+            with open(csv.file.path, "rb") as stream:
+                stream.seek(csv.layout.start)
+                out.write(closed(csv.layout, stream.read()))
+    return path
 
 
 def _scan(layout: Layout, plan: Plan, verdict: Verdict, options: ReadOptions) -> Scan:

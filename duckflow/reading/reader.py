@@ -150,9 +150,9 @@ class Reader:
                     open_sheet(file, options, own_names, self.scratch, self.bad_rows)
                 )
             else:
-                self.csvs.append(
-                    CsvFile(file, read_layout(file, options, format == "tsv", own_names))
-                )
+                last = self.csvs[-1].layout if self.csvs else None
+                layout = read_layout(file, options, format == "tsv", own_names, last)
+                self.csvs.append(CsvFile(file, layout))
         self.tables += open_parquet(self.queries, parquet, options)
         self.documents = open_json(self.queries, documents, options, self.scratch)
         headers = [(csv.file, csv.layout.names) for csv in self.csvs]

@@ -58,6 +58,7 @@ class Grammar:
         self._solid_bare = rf'[^{separator}\r\n" \t]{rest}'
         padded = "" if delimiter == " " else rf'| (?:[^{separator}\r\n"]{rest})?'
         self._bare = rf'[^{separator}\r\n" ]{rest}{padded}|'
+        self.regular = lru_cache(maxsize=8)(self._regular)
         self.record = f"{self.field(True)}(?:{separator}{self.field(True)})*"
 
     def field(self, multiline: bool) -> str:
@@ -85,6 +86,11 @@ class Grammar:
         tail = [*fields[lead:], *['(?:"")?'] * (width - len(fields))]
         row = self.separator.join([f"(?:{'|'.join(heads)})", *tail])
         return f"(?:{row}{re.escape(newline)})*"
+
+    def _regular(self, columns: int, width: int, newline: str) -> Any:
+        """The automaton for lines of which each is a well-formed row."""
+        fields, solid = [self.field(False)] * columns, [self.solid_field(False)] * columns
+        return automaton(self.rows(fields, [*solid], width, newline))
 
     def split(self, block: bytes) -> list[bytes]:
         """The records of a block with their line ends. Broken quoting costs only its own line."""

@@ -11,7 +11,7 @@ from duckflow.core.quoting import union_all
 from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
 from duckflow.disk.digests import Stamp, content_digest, stamp
-from duckflow.reading.inputs import InputFile, find_files
+from duckflow.reading.inputs import MOST_IN_PLACE, InputFile, find_files
 from duckflow.reading.options import ReadOptions
 from duckflow.sources import in_place
 from duckflow.sources.registry import Surroundings
@@ -25,8 +25,6 @@ IN_PLACE_BYTES = 32 << 20
 _FIXED_TIMES_END = 631_152_000 * 10**9
 # Storing text as a table takes about as long as parsing it this many times.
 _MOST_SCANS_OF_TEXT = 3
-# Other clients check each one's header by a query of its own, and thousands take DuckDB minutes.
-_MOST_CSV_FILES = 400
 
 
 class FileSource:
@@ -124,9 +122,7 @@ class FileSource:
         if reading:
             is_large = sum(size for size, *_ in self._stamps.values()) > IN_PLACE_BYTES
             is_dated = all(time > _FIXED_TIMES_END for _, time, *_ in self._stamps.values())
-            room = _MOST_CSV_FILES - sum(
-                len(group["files"]) for group in before.get("in_place", ())
-            )
+            room = MOST_IN_PLACE - sum(len(group["files"]) for group in before.get("in_place", ()))
             for part in reading.parts:
                 stays = is_large and is_dated and part.lasting and self._node.kind != "seed"
                 stays = stays and not (part.same_header and len(part.files) > room)

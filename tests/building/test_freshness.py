@@ -267,7 +267,7 @@ def test_columns_swapped_under_the_same_size_and_time_are_not_misread(project, m
 
 def test_csv_files_past_the_most_that_are_read_in_place_are_copied(project, monkeypatch):
     monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
-    monkeypatch.setattr(files, "_MOST_CSV_FILES", 2)
+    monkeypatch.setattr(files, "MOST_IN_PLACE", 2)
     project.write({"models/m.sql": "from 'd'"})
     for n in range(3):
         project.write({f"d/{n}.csv": f"n\n{n}\n"})
