@@ -6,6 +6,7 @@ from dataclasses import replace
 from duckflow.build.contents import measure
 from duckflow.build.context import Context
 from duckflow.core.graph import OWN_SCHEMA, Ref
+from duckflow.core.project import Target
 from duckflow.core.protocols import Session
 from duckflow.core.trace import Trace
 
@@ -20,25 +21,26 @@ _LEFT_WITH_HISTORY = (
 def find_damage(context: Context) -> None:
     """Mark the traces whose tables or views are no longer as they were built."""
     engine = context.wiring.engine
-    intact = [trace for trace in context.traces.values() if trace.ref and not trace.damage]
+    intact = [(t, t.ref) for t in context.traces.values() if t.ref and not t.damage]
     if not intact:
         return
-    session, altered_views = engine.session(), engine.altered_views()
+    session, target = engine.session(), context.project.target
+    altered_views = {_place(target, ref) for ref in engine.altered_views()}
     damaged = [
         replace(trace, damage=damage, result=os.urandom(12).hex())
-        for trace in intact
-        if (damage := _damage(session, trace, altered_views))
+        for trace, ref in intact
+        if (damage := _damage(session, trace, _place(target, ref) in altered_views))
     ]
     if damaged:
         session.record(damaged)
         context.traces.update((trace.key, trace) for trace in damaged)
 
 
-def _damage(session: Session, trace: Trace, altered_views: set[Ref]) -> str:
+def _damage(session: Session, trace: Trace, is_altered_view: bool) -> str:
     if trace.is_view and trace.ref:
         if session.kind_of(trace.ref) != "view":
             return "its view was removed"
-        if trace.ref._replace(database=None) in altered_views:
+        if is_altered_view:
             return "its view was altered"
     for ref, total in trace.tables:
         if session.kind_of(ref) != "table":
@@ -54,20 +56,28 @@ def sweep(context: Context) -> list[str]:
     orphans = [t for key, t in context.traces.items() if key.removeprefix("rejected:") not in nodes]
     if not orphans:
         return []
-    taken_over = {_folded(t.ref) for key, t in context.traces.items() if key in nodes and t.ref}
+    target = context.project.target
+    spared = {
+        _place(target, trace.ref)
+        for key, trace in context.traces.items()
+        if trace.ref and key in nodes
+    }
     gone: list[Trace] = []
     hidden: list[Trace] = []
     named: dict[str, list[str]] = {_PRUNED: [], _LEFT: [], _LEFT_WITH_HISTORY: []}
     for trace in orphans:
-        if not trace.ref or _folded(trace.ref) in taken_over or trace.damage.endswith("removed"):
+        if not trace.ref or _place(target, trace.ref) in spared:
             gone.append(trace)
+        elif trace.damage.endswith("removed"):
+            gone.append(trace)
+            spared.add(_place(target, trace.ref))  # What has its name now is someone else's.
         elif trace.ref.schema == OWN_SCHEMA:
             hidden.append(trace)
         elif request.prune and (request.full_refresh or not trace.history):
             gone.append(trace)
-            named[_PRUNED].append(trace.ref.label)
+            named[_PRUNED].append(_label(target, trace.ref))
         else:
-            named[_LEFT_WITH_HISTORY if trace.history else _LEFT].append(trace.ref.label)
+            named[_LEFT_WITH_HISTORY if trace.history else _LEFT].append(_label(target, trace.ref))
     # A view that is left, or that failed to be rebuilt, may still read a hidden table.
     going = {trace.key for trace in gone}
     read = {
@@ -75,18 +85,29 @@ def sweep(context: Context) -> list[str]:
     }
     gone += [trace for trace in hidden if trace.key not in read]
     if gone:
-        _remove(context.wiring.engine.session(), gone, taken_over)
+        _remove(context.wiring.engine.session(), target, gone, spared)
     return [note.format(", ".join(sorted(names))) for note, names in named.items() if names]
 
 
-def _remove(session: Session, traces: list[Trace], spared: set[tuple[str, str]]) -> None:
+def _remove(session: Session, target: Target, traces: list[Trace], spared: set[Ref]) -> None:
+    made = (ref for trace in traces for ref in (trace.ref, *dict(trace.tables)) if ref)
+    refs = [ref for ref in made if _place(target, ref) not in spared]
+    for ref in refs:  # One transaction writes to one database.
+        if (alias := _place(target, ref).database) and session.kind_of(ref):
+            session.attach_for_writing(alias)
+            session.drop(ref)
     with session.transaction():
+        for ref in refs:
+            session.drop(ref)
         for trace in traces:
-            for ref in filter(None, [trace.ref, *dict(trace.tables)]):
-                if _folded(ref) not in spared:
-                    session.drop(ref)
             session.forget(trace.key)
 
 
-def _folded(ref: Ref) -> tuple[str, str]:
-    return ref.schema.lower(), ref.name.lower()
+def _place(target: Target, ref: Ref) -> Ref:
+    """The same for all spellings of one table. It has a `database` only if that is attached."""
+    alias = (ref.database or "").lower()
+    return Ref(ref.schema.lower(), ref.name.lower(), alias if target.attachment(alias) else None)
+
+
+def _label(target: Target, ref: Ref) -> str:
+    return f"{ref.database}.{ref.label}" if _place(target, ref).database else ref.label

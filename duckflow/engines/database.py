@@ -68,9 +68,7 @@ class Database:
         )
 
     def _prepare(self, cursor: Cursor) -> None:
-        for entry in self.target.attach:
-            if entry["type"] == "duckdb":
-                self._attach(cursor, entry["alias"])
+        self._attach_all(cursor)
         self.relations.update(self.catalog(cursor))
         if self.name_of(Ref(OWN_SCHEMA, "state")) not in self.relations:
             cursor.execute(state.CREATE)
@@ -78,6 +76,13 @@ class Database:
         self.traces = state.read_traces(cursor)
         [(last,)] = cursor.rows(f"select coalesce(max(serial), 0) from {state.TRACES}")
         self.serials = itertools.count(last + 1)
+
+    def _attach_all(self, cursor: Cursor) -> None:
+        aliases = [entry["alias"] for entry in self.target.attach if entry["type"] == "duckdb"]
+        attached = cursor.rows("select database_name from duckdb_databases()") if aliases else []
+        for alias in aliases:
+            if (alias,) not in attached:
+                self._attach(cursor, alias)
 
     def _attach(self, cursor: Cursor, alias: str) -> None:
         """For reading only, so that a mistyped path makes no file and other readers stay."""
@@ -168,7 +173,9 @@ class Database:
                     # A view's text is spelt differently once it has been stored and loaded.
                     self._connection.close()
                     self._connection = self._reopen()
-                Cursor(self._connection).execute(f"{state.COMPACT}; checkpoint")
+                cursor = Cursor(self._connection)
+                self._attach_all(cursor)  # Their views are noted too.
+                cursor.execute(f"{state.COMPACT}; checkpoint")
             elif self.rolled_back:  # Give back the space of what was written in vain.
                 with suppress(duckdb.Error):
                     self._connection.execute("checkpoint")

@@ -69,7 +69,7 @@ class DuckDBEngine:
         return session
 
     def altered_views(self) -> set[Ref]:
-        return {Ref(*row) for row in self.session().rows(state.ALTERED_VIEWS)}
+        return state.altered_views(self.session())
 
     def interrupt(self) -> None:
         if self._database:

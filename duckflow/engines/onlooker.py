@@ -50,7 +50,7 @@ class Onlooker(Visitor, Tables):
         """The next build finds the same damage again."""
 
     def altered_views(self) -> set[Ref]:
-        return {Ref(*row) for row in self.rows(state.ALTERED_VIEWS)}
+        return state.altered_views(self)
 
 
 class StandIn(Visitor):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.graph import OWN_SCHEMA
+from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
 from duckflow.core.trace import Trace
@@ -14,18 +14,19 @@ STATE_VERSION = 1
 TRACES = f"{OWN_SCHEMA}.traces"
 _LATEST = f"select key, arg_max_null(trace, serial) as trace from {TRACES}"
 _VIEWS = f"{OWN_SCHEMA}.views"
-_VIEWS_NOW = (
-    "select schema_name, view_name, md5(sql) as definition from duckdb_views() "
-    "where database_name = current_database() and not internal"
-)
+# The schema of an attached database is stored with that database's name before it.
+_VIEWS_NOW = """select database_name, schema_name as schema, view_name, md5(sql) as definition,
+    concat_ws('.', nullif(database_name, current_database()), schema_name) as place
+    from duckdb_views() where not internal and not temporary"""
+
 CREATE = f"""begin; create schema if not exists {OWN_SCHEMA};
     create table {OWN_SCHEMA}.state as select {STATE_VERSION} as version;
     create table {TRACES} (key varchar, serial bigint, trace varchar);
     create table {_VIEWS} (schema_name varchar, view_name varchar, definition varchar); commit"""
 COMPACT = f"""begin; create or replace table {TRACES} as
     select key, 0::bigint as serial, trace from ({_LATEST} group by key) where trace is not null;
-    create or replace table {_VIEWS} as {_VIEWS_NOW}; commit"""
-ALTERED_VIEWS = f"select schema_name, view_name from ({_VIEWS_NOW} except select * from {_VIEWS})"
+    create or replace table {_VIEWS} as
+    select place as schema_name, view_name, definition from ({_VIEWS_NOW}); commit"""
 
 
 def check_version(queries: Queries) -> None:
@@ -42,6 +43,15 @@ def read_traces(queries: Queries, keys: Iterable[str] | None = None) -> dict[str
     where = "" if keys is None else f"where list_contains({literal(list(keys))}, key)"
     latest = queries.rows(f"{_LATEST} {where} group by key")
     return {key: Trace.from_json(text) for key, text in latest if text}
+
+
+def altered_views(queries: Queries) -> set[Ref]:
+    """Those that are not as the last build left them."""
+    found = queries.rows(
+        f"select schema, view_name, database_name from ({_VIEWS_NOW}) now anti join {_VIEWS} old "
+        "on (place, now.view_name, now.definition) = (schema_name, old.view_name, old.definition)"
+    )
+    return {Ref(*row) for row in found}
 
 
 def insert_statement(entries: Iterable[tuple[str, int, Trace | None]]) -> str:

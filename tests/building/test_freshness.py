@@ -191,6 +191,52 @@ def test_tables_of_deleted_models_are_reported_and_pruned_on_request(shop):
     assert "note" not in shop.build().err
 
 
+@pytest.mark.parametrize(
+    ("config", "old", "new"), [("", "view", "table"), (TABLE, "table", "view")]
+)
+def test_what_has_taken_the_name_of_a_deleted_model_is_left_alone(project, config, old, new):
+    project.write({"models/x.sql": config + "select 1", "models/y.sql": "select 1"}).build()
+    with duckdb.connect(project / "warehouse.duckdb") as db:
+        db.execute(f"drop {old} x; create {new} x as select 99")
+    project.write({"models/x.sql": None}).build()
+    project.build("--prune")
+    assert project.rows("from x") == [(99,)]
+
+
+MART = {"profiles.yml": "p: {outputs: {dev: {attach: [{alias: mart, path: mart.duckdb}]}}}"}
+IN_MART = "{{ config(database='mart') }}"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "left", "kept"),
+    [(IN_MART, None, "mart.x", []), (IN_MART, "", "mart.x", ["warehouse"]), ("", IN_MART, "x", ["mart"])],
+)  # fmt: skip
+def test_a_table_is_pruned_from_the_database_that_its_model_has_left(
+    project, before, after, left, kept
+):
+    project.write(MART | {"models/x.sql": TABLE + before + "select 1", "models/y.sql": "select 1"})
+    project.build()
+    project.write({"models/x.sql": None if after is None else TABLE + after + "select 2"})
+    assert f"any more: {left};" in project.build().err
+    project.build("--prune")
+    holders = project.rows("select database_name from duckdb_tables() where table_name = 'x'")
+    assert [name for (name,) in holders] == kept
+    assert "note" not in project.build().err
+
+
+def test_a_view_that_was_altered_in_an_attached_database_is_made_again(project):
+    project.write(MART | {"models/x.sql": IN_MART + "select 1 as n", "models/y.sql": "select 1"})
+    project.build()
+    project.write({"models/y.sql": TABLE + "select 2"}).build()
+    shutil.rmtree(project / "target")
+    assert project.build().ran == {}
+    with duckdb.connect(project / "mart.duckdb") as db:
+        db.execute("create or replace view x as select 99 as n")
+    assert "its view was altered" in project.run("plan").out
+    assert project.build().ran == {"x": "built"}
+    assert project.rows("from mart.x") == [(1,)]
+
+
 def test_the_database_and_the_cache_do_not_grow(shop):
     def size():
         return sum(path.stat().st_size for path in shop.root.rglob("*") if path.is_file())
