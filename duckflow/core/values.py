@@ -1,5 +1,6 @@
 """What kind of value a setting takes. YAML makes a number, a flag or a list of what looks so."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -28,6 +29,16 @@ COLUMNS = Kind(
     "a column's name, or a list of them",
     lambda v: all(map(_is_name, v)) if isinstance(v, list | tuple) else isinstance(v, str),
     ("string", "array"),
+)
+TEXTS = Kind(
+    "text or a list of texts: put a number in quotes",
+    lambda value: all(isinstance(each, str) for each in as_list(value)),
+    ("string", "array"),
+)
+SECONDS = Kind(
+    "a number of seconds",
+    lambda value: bool(re.fullmatch(r"\d+(\.\d+)?", str(value))),
+    ("number", "string"),
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from duckflow.core.errors import Problem, suggest
-from duckflow.core.values import COLUMNS, LIST, MAPPING, NAME, RENAMING, TEXT, mistyped
+from duckflow.core.values import LIST, MAPPING, NAME, RENAMING, TEXT, TEXTS, mistyped
 from duckflow.project import dbt_files, keys
 from duckflow.project.drafts import Draft
 from duckflow.templating.macros import Macros
@@ -62,8 +62,9 @@ _KEYS = {
 }  # fmt: skip
 VALUES = {
     "alias": NAME, "schema": NAME, "schema_file": TEXT, "strategy": TEXT, "updated_at": TEXT,
-    "unique_key": COLUMNS, "check_cols": COLUMNS, "merge_update_columns": COLUMNS,
-    "merge_exclude_columns": COLUMNS, "contract": MAPPING, "persist_docs": MAPPING,
+    "unique_key": TEXTS, "check_cols": TEXTS, "merge_update_columns": TEXTS,
+    "merge_exclude_columns": TEXTS, "contract": MAPPING, "persist_docs": MAPPING,
+    "meta": MAPPING, "freshness": MAPPING,
     "column_types": RENAMING, "snapshot_meta_column_names": RENAMING, "constraints": LIST,
 }  # fmt: skip
 
@@ -92,7 +93,8 @@ def config_problems(draft: Draft, source_keys: Collection[str], is_dbt: bool) ->
                 suggest(str(value), keys.CHOICES[key]) or f"; use {', '.join(keys.CHOICES[key])}"
             )
             yield Problem(f'`{key}` cannot be "{value}"{advice}', draft.place_of(key))
-    for key, message in mistyped(config, VALUES):
+    of_a_file = {"options": MAPPING} if config.get("materialized") == "external" else {}
+    for key, message in mistyped(config, VALUES | of_a_file):
         yield Problem(message, draft.place_of(key))
         del config[key]  # Loading goes on, to find the other problems.
     if not str(config.get("limit") or 0).isdigit() and draft.kind == "test":

@@ -27,7 +27,8 @@ _HARMLESS_OPTIONS = (
 
 def source_settings(draft: Draft) -> Mapping[str, Any]:
     """dbt-duckdb looks for its settings both in a source's `meta` and in its `config`."""
-    return {**(draft.config.get("meta") or {}), **draft.config}
+    meta = draft.config.get("meta")  # Any other kind of value is reported with the other settings.
+    return {**(meta if isinstance(meta, Mapping) else {}), **draft.config}
 
 
 def external_location(draft: Draft, ref: Ref) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from duckflow.core import secrets
 from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.project import IN_MEMORY, Target
-from duckflow.core.values import MAPPING, NAME, TEXT
+from duckflow.core.values import MAPPING, NAME, TEXT, TEXTS
 from duckflow.project import keys
 from duckflow.project.inputs import Inputs
 from duckflow.project.settings import Settings
@@ -52,6 +52,7 @@ def read_target(
 
 def _check_target(output: Section, inputs: Inputs) -> None:
     output.require({"path": NAME, "schema": NAME, "external_root": TEXT, "config_options": MAPPING})
+    output.require({"module_paths": TEXTS})
     inputs.note_unknown(output.unknown_keys(keys.TARGET, "a target"))
     if str(output.get("path")).startswith(("md:", "motherduck:", "ducklake:")) or (
         "remote" in output and inputs.is_dbt and output.get("type") == "duckdb"

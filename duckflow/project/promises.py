@@ -8,6 +8,7 @@ from duckflow.core.errors import Place, ProjectError
 from duckflow.core.graph import Relation
 from duckflow.core.templates import Template
 from duckflow.core.trace import digest
+from duckflow.core.values import LIST
 from duckflow.project.drafts import Draft
 from duckflow.project.hooks import hooks_of
 from duckflow.project.linking import Linker, require_known_refs
@@ -28,7 +29,9 @@ def description_of(entry: Section, templates: Templates, package: str) -> str:
 def column_properties(column: Section, templates: Templates, package: str) -> dict[str, Any]:
     given = {**column, **column.section("config")}
     own = column.like({key: given[key] for key in _COLUMN_PROPERTIES if key in given})
-    return dict(templates.render_values(own, column.place(), package))
+    rendered: Section = templates.render_values(own, column.place(), package)
+    rendered.require({"constraints": LIST})
+    return dict(rendered)
 
 
 def completed(node: Relation, draft: Draft, templates: Templates, linker: Linker) -> Relation:

@@ -12,7 +12,7 @@ from duckflow.core.graph import Check, ModelNode, Query, TestNode
 from duckflow.core.quoting import without_semicolon
 from duckflow.core.templates import Template
 from duckflow.core.trace import digest
-from duckflow.core.values import as_list
+from duckflow.core.values import MAPPING, as_list
 from duckflow.project import keys
 from duckflow.project.configs import is_enabled
 from duckflow.project.drafts import Draft
@@ -74,6 +74,7 @@ class UnitTests:
                 raise ProjectError("each entry of `given` needs an `input`", entry.place("given"))
             given[self._input(each, draft)] = self._fixture(each)
         overrides = self._templates.render_values(entry.section("overrides"), test.place)
+        overrides.require(dict.fromkeys(("macros", "vars", "env_vars"), MAPPING))
         unit = {
             "given": given,
             "expect": self._fixture(entry.section("expect")),

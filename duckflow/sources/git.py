@@ -1,5 +1,6 @@
 """Files of a git repository, at a branch, a tag or a commit. Only that commit is fetched."""
 
+import math
 import os
 import re
 import subprocess
@@ -51,7 +52,8 @@ class GitSource(FileSource):
         if user := re.match(r"https?://([^/:@]+)@", url):  # A token, where no password follows.
             secrets.remember(user[1])
         folder = project.target_dir / "cache" / "git" / digest(url, ref, project.target.name)
-        clone = _Clone(folder, url, project.root, int(config.get("timeout", _STALL_SECONDS)))
+        stall_seconds = math.ceil(float(config.get("timeout", _STALL_SECONDS)))
+        clone = _Clone(folder, url, project.root, stall_seconds)
         with _locks[folder]:
             if _fetched_for.get(folder) is not self._surroundings:
                 clone.check_out(ref)

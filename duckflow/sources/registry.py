@@ -11,6 +11,7 @@ from duckflow.core.graph import SourceNode
 from duckflow.core.outcome import Listener
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
+from duckflow.core.values import SECONDS, mistyped
 from duckflow.disk.digests import Digests
 from duckflow.reading import options
 
@@ -43,6 +44,8 @@ class Surroundings:
 def check_settings(settings: Mapping[str, Any]) -> None:
     is_avro = "table" in settings and settings.get("format") == "avro"  # Of a Kafka topic.
     options.ReadOptions.parse({**settings, "format": None} if is_avro else settings)
+    for _, message in mistyped(settings, {"timeout": SECONDS}):
+        raise ProjectError(message)
     for key in ("git", "python"):
         if key in settings:
             import_module(f"duckflow.sources.{key}").check_settings(settings)

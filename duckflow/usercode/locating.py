@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.project import Target
+from duckflow.core.values import as_list
 
 _STEP = re.compile(r"(.+\.py):([^\W\d]\w*)")
 
@@ -35,7 +36,7 @@ class Step(NamedTuple):
 
 def module_folders(root: Path, target: Target) -> tuple[Path, ...]:
     """Where any of the project's files can import from. `module_paths` is dbt-duckdb's key."""
-    return root, *(root / each for each in target.options.get("module_paths") or ())
+    return root, *(root / each for each in as_list(target.options.get("module_paths")))
 
 
 def candidates(name: str, importer: Path, folders: tuple[Path, ...]) -> list[Path]:

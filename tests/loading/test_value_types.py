@@ -4,6 +4,7 @@ SOURCE = "sources: [{name: raw, tables: [{name: t, path: d.csv, %s}]}]"
 MODEL = "models: [{name: m, %s}]"
 EXPORT = MODEL % "exports: [{path: m.csv, %s}]"
 TARGET = "shop: {outputs: {dev: {%s}}}"
+UNIT_TEST = "unit_tests: [{name: u, model: m, expect: {rows: []}, overrides: {%s}}]"
 RELATED = "columns: [{name: a, tests: [{relationships: {to: m, %s}}]}]"
 
 
@@ -19,6 +20,14 @@ RELATED = "columns: [{name: a, tests: [{relationships: {to: m, %s}}]}]"
         ("models/p.yml", SOURCE, "member: [a.csv]"),
         ("models/p.yml", SOURCE, "sheet: 2026-01-05"),
         ("models/p.yml", SOURCE, "schema_file: true"),
+        ("models/p.yml", SOURCE, "meta: abc"),
+        ("models/p.yml", SOURCE, "freshness: 12h"),
+        ("models/p.yml", SOURCE, "timeout: 30s"),
+        ("models/p.yml", MODEL % "config: {materialized: incremental, %s}", "unique_key: [2026]"),
+        ("models/p.yml", MODEL % "config: {materialized: external, %s}", "options: gzip"),
+        ("models/p.yml", MODEL % "columns: [{name: a, %s}]", "constraints: 5"),
+        ("models/p.yml", UNIT_TEST, "macros: is_incremental"),
+        ("profiles.yml", TARGET, "module_paths: 5"),
         ("models/p.yml", MODEL % "config: {%s}", "alias: [a]"),
         ("models/p.yml", MODEL % RELATED, "field: [a]"),
         ("models/p.yml", EXPORT, "key: 1"),
