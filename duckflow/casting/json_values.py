@@ -4,15 +4,14 @@ DuckDB parses every JSON fraction into a double. So before it parses a document,
 for a double are wrapped in strings with a marker, and they are unwrapped on the way out.
 """
 
-from duckflow.casting.sql import let, replaced
+from duckflow.casting.sql import JSON_STRING, let, replaced
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
 
 Slots = dict[tuple[str, str], str]  # The SQL for a member, by that for its object and its name.
 
 _MARKER = "\ue000#"  # From Unicode's private use area.
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_STRING_OR_LONG_NUMBER = rf"({_STRING})|(-?\d[\d.]{{15,}}(?:[eE][-+]?\d+)?)"
+_STRING_OR_LONG_NUMBER = rf"({JSON_STRING})|(-?\d[\d.]{{15,}}(?:[eE][-+]?\d+)?)"
 
 
 def protect(document: str) -> str:
@@ -24,11 +23,6 @@ def protect(document: str) -> str:
     )
     has_long_number = rf"regexp_matches({document}, '\d[\d.]{{15}}')"
     return f"(case when {has_long_number} then {wrapped} else {document} end)::json"
-
-
-def outside_strings(document: str) -> str:
-    """JSON's text, less its strings."""
-    return replaced(f"{document}::varchar", _STRING)
 
 
 def restore(value: str) -> str:

@@ -2,6 +2,8 @@
 
 from duckflow.core.quoting import literal
 
+JSON_STRING = r'"(?:[^"\\]|\\.)*"'
+
 
 def matches(value: str, pattern: str) -> str:
     return f"regexp_full_match({value}, {literal(pattern)})"
@@ -13,6 +15,11 @@ def replaced(value: str, pattern: str, replacement: str = "") -> str:
 
 def extracted(value: str, pattern: str) -> str:
     return f"regexp_extract({value}, {literal(pattern)}, 1)"
+
+
+def outside_strings(document: str) -> str:
+    """JSON's text, less its strings."""
+    return replaced(f"{document}::varchar", JSON_STRING)
 
 
 def trimmed(value: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from duckflow.casting.casts import cast
-from duckflow.casting.json_values import outside_strings
+from duckflow.casting.sql import outside_strings
 from duckflow.casting.style import Style
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from duckflow.casting.json_values import outside_strings
+from duckflow.casting.sql import outside_strings
 from duckflow.connectors import fields
 from duckflow.connectors.alchemy import KEY_LENGTH, Alchemy, changed
 from duckflow.connectors.base import Delivery, Keep, Table, Wanted

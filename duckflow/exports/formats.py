@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from duckflow.casting.json_values import outside_strings
+from duckflow.casting.sql import outside_strings
 from duckflow.core.columns import Column, cast_to
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import file_list, identifier, literal, subquery

@@ -14,7 +14,6 @@ from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.trace import Trace, digest
 from duckflow.exports import rows
-from duckflow.exports.ledger import Ledger
 from duckflow.exports.registry import COMMON_KEYS
 from duckflow.usercode.locating import Step, module_folders
 
@@ -63,6 +62,7 @@ class PythonExport:
         self._shipment, self._previous = shipment, previous
 
     def publish(self, session: Session) -> Receipt:
+        from duckflow.exports.ledger import Ledger
         from duckflow.usercode.imports import local_modules
 
         assert self._shipment
