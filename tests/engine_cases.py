@@ -21,6 +21,13 @@ TABLES = {
             n / [2, 4, 8, 3, 10, 0.0007][range % 6 + 1] * [1, 1, 1, 1e9, 1e-4][range % 5 + 1] as f
         from range(3000)
     """,
+    # Where Java 17 prints other digits than the fewest and nearest, or DuckDB does for a FLOAT.
+    "edges": """
+        select pow(2, range) as x from range(-1074, 1024, 7)
+        union all select pow(2, 53 + range % 40) * (1 + range / 1009) from range(400)
+        union all select unnest([2e23, 1e23, 5e-323, 1.01171875, 33604192, 1.9762556093094777e25, 5.804809852245524e17, 1.7976931348623157e308])
+    """,
+    "letters": "select unnest(['i', 'I', 'İ', 'ı', 'ſ', '\u212a', 'sS-k', 'aéẞ', 'AÉß']) as s",
     "texts": r"""
         select unnest(['1', ' 12 ', '-1.5', '2.5', '1e2', '.5', '5.', '+3', 'abc', '', '1,5', '99999999999', 'nan', '-inf', '1d', 'true', 'Y', '0',
             '2024-02-29', '2023-02-29', '2024-2-3', '2024-02-03 04:05:06.5', '2024-02-03T04:05', '2024', '2024-02', '03/04/2024', '31/4/2024',
@@ -108,7 +115,12 @@ QUERIES = [
     "select id, x from t, generate_series(1, id % 3) as e(x)",
     "select id, count(distinct i) over (partition by g) as a, string_agg(s, '|') over (order by id) as b, avg(n) over (partition by id) as c from t",
     "select k, median(n), quantile_cont(n, 0.37), quantile_cont(f, 0.9)::float, quantile_disc(n, 0.3), quantile_disc(f, 0.5), avg(n), round(avg(n), 2) from numbers group by k",
-    "select round(f, 2), round(f, 1), round(f, 5), round(f, -2), round(n / 8, 2), round(f::float, 2), f::decimal(38,18), f::decimal(20,2), (f * 1e9)::hugeint, (n * 1.0000000000000007)::double, f::varchar::double from numbers",
+    "select round(f, 2), round(f, 1), round(f, 5), round(f, -2), round(n / 8, 2), round(f::float, 2), f::decimal(38,18), f::decimal(20,2), (f * 1e9)::hugeint, (n * 1.0000000000000007)::double, f::varchar, f::float::varchar from numbers",
+    "select x::varchar, try_cast(x as float)::varchar, md5(concat(x, '-')) from edges",
+    "select sum(random()) between 0 and 7, avg(random() * 0 + i), count(*) filter (random() < 2), count(distinct uuid()), len(list(id order by random())) from t",
+    "select g, max(random()) < 1, first(g order by random()), arg_max(g, random()) from t group by g",
+    "select id, sum(random()) over (partition by g) < 3 from t",
+    r"select s, regexp_matches(s, 'i', 'i'), regexp_matches(s, '(?i)ı|İ'), regexp_replace(s, '[a-z]', '_', 'gi'), regexp_replace(s, '[^h-l]', '_', 'gi'), regexp_replace(s, '(?i:\W)|S', '_', 'g'), regexp_extract(s, 'a(?i)\p{Lu}ß{1,2}') from letters",
     "select id, 'nan'::double as a, null as b, [] as c, 1::utinyint as d from t limit 0",
 ]
 
@@ -122,6 +134,7 @@ FAILURES = [
     "select s::date from t",
     "select n::decimal(3,2) from t",
     "select f::bigint from t",
+    "select (f * 1e30)::float from t",
     "select strptime(s, '%Y') from t",
     "select (select v from u where k = i) from t",
     "select (select v from u) from t",

@@ -117,7 +117,9 @@ class Expressions:
                 return f"{low} and {self._compared(node.this, '<=', node.args['high'])}"
             case exp.Like() | exp.ILike():
                 text, pattern = (cast(value(n), TEXT, ansi) for n in (node.this, node.expression))
-                return f"{text} {negated}{node.key} {pattern} escape '\\'"
+                if isinstance(node, exp.ILike):
+                    text, pattern = (functions.call("lower", [v], ansi) for v in (text, pattern))
+                return f"{text} {negated}like {pattern} escape '\\'"
             case exp.Exists():
                 return f"exists {self.subquery(node.this)}"
             case exp.In() if node.expressions:

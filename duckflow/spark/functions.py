@@ -4,7 +4,7 @@ import re
 
 from duckflow.core.columns import TIMESTAMPTZ
 from duckflow.core.quoting import literal
-from duckflow.spark import arithmetic, times
+from duckflow.spark import arithmetic, texts, times
 from duckflow.spark.values import (
     FLOATS,
     INTEGERS,
@@ -25,8 +25,6 @@ _REST = f"substr({{0}}, greatest({_START}, 0) + 1"
 _PAD = "pad({0}, greatest({1}, {1} - {1}), "
 # By name and the types that the arguments are cast to: the result's type, and its SQL.
 _PLAIN = {
-    "lower s": ("s", "lower({0})"),
-    "upper s": ("s", "upper(replace({0}, 'ß', 'SS'))"),
     "length s": ("i", "length({0})"),
     "trim s": ("s", "trim({0}, ' ')"),
     "ltrim s": ("s", "ltrim({0}, ' ')"),
@@ -114,6 +112,10 @@ def call(name: str, args: list[Value], ansi: bool) -> Value:
             return call("date_format", [time, *(patterns or [_USUAL_PATTERN])], ansi)
         case ("isnull" | "isnotnull", [value]):
             return Value(f"({value} is {'not ' * (name != 'isnull')}null)", "BOOLEAN")
+        case ("lower", [value]):
+            return Value(texts.lower(text(value)), TEXT)
+        case ("upper", [value]):
+            return Value(texts.upper(text(value)), TEXT)
         case ("concat", [_, *_]):
             return Value(f"({' || '.join(str(text(arg)) for arg in args)})", TEXT)
         case ("concat_ws", [_, _, *_]):
@@ -141,15 +143,16 @@ def call(name: str, args: list[Value], ansi: bool) -> Value:
         case ("trunc", [value, Value(constant=str(unit))]) if _unit(unit) in _UNITS[:4]:
             return Value(f"date_trunc('{_unit(unit)}', {cast(value, 'DATE', ansi)})::date", "DATE")
         case ("rlike", [value, pattern]):
-            return Value(f"regexp_matches({text(value)}, {_regex(pattern)})", "BOOLEAN")
+            return Value(f"regexp_matches({texts.matched(text(value), pattern)})", "BOOLEAN")
         case ("regexp_extract", [value, pattern, Value(constant=int(group))]):
-            return Value(f"regexp_extract({text(value)}, {_regex(pattern)}, {group})", TEXT)
+            sql = f"regexp_extract({texts.matched(text(value), pattern)}, {group})"
+            return Value(sql, TEXT)
         case ("regexp_replace", [value, pattern, Value(constant=str(new))]) if "\\" not in new:
             new = literal(re.sub(r"\$(\d)", r"\\\1", new))
-            sql = f"regexp_replace({text(value)}, {_regex(pattern, consuming=True)}, {new}, 'g')"
-            return Value(sql, TEXT)
+            found = texts.matched(text(value), pattern, consuming=True)
+            return Value(f"regexp_replace({found}, {new}, 'g')", TEXT)
         case ("split", [value, pattern]):
-            sql = f"regexp_split_to_array({text(value)}, {_regex(pattern, consuming=True)})"
+            sql = f"regexp_split_to_array({texts.matched(text(value), pattern, consuming=True)})"
             return Value(sql, "VARCHAR[]")
         case ("array", [_, *_]):
             args = unified(args, ansi)
@@ -207,18 +210,3 @@ def aggregate(name: str, args: list[Value], distinct: bool, after: str, ansi: bo
 
 def _unit(name: str) -> str:
     return _UNIT_NAMES.get(name.lower(), name.lower())
-
-
-def _regex(pattern: Value, consuming: bool = False) -> str:
-    """One that Java and RE2 read alike. They step over an empty match differently."""
-    text = pattern.constant
-    if not isinstance(text, str):
-        raise refusal("a regular expression that is not a literal")
-    only_java = r"\(\?[=!<>]|\\[1-9GZhHRuvVXp]|[*+?}]\+|&&|\[[^\]]*\["
-    try:
-        differs = re.search(only_java, text) or (consuming and re.search(text, ""))
-    except re.error:
-        raise refusal(f"the regular expression {pattern}") from None
-    if differs:
-        raise refusal(f"the regular expression {pattern}")
-    return literal(text)

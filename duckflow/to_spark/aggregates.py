@@ -1,5 +1,7 @@
 """GROUP BY, and the aggregates that windows use too."""
 
+import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -24,6 +26,7 @@ _EXTREMES = {
     **dict.fromkeys(("min", "arg_min", "argmin", "min_by", "arg_min_null"), "asc"),
     **dict.fromkeys(("max", "arg_max", "argmax", "max_by", "arg_max_null"), "desc"),
 }
+_CHANCE = re.compile(r'"(random|uuid|gen_random_uuid|uuidv4)"\]')  # The end of a function's path.
 
 
 def plain_aggregate(call: Call, apply: Apply) -> Term:
@@ -105,6 +108,7 @@ def call_of(tree: Tree, inputs: Sequence[Term]) -> Call:
 
 
 def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
+    rows, trees = _with_chances_drawn(writer, rows, node.get("expressions", ()))
     keys = [expression(each, rows.columns) for each in node.get("groups", ())]
     rows = writer.select(rows, [*rows.columns, *keys])
     inputs, keys = (
@@ -116,7 +120,6 @@ def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
     if not keys and not is_plain:
         raise refusal("GROUPING SETS without a column")
     ranker = _Ranker(writer, rows, keys if is_plain else [])
-    trees = node.get("expressions", ())
     if not keys and [each["qname"]["path"][-1] for each in trees[-2:]] == ["first", "count_star"]:
         ranker.rows = replace(rows, order=[Key(typed("1 + 0", "INTEGER"), "asc")])  # A subquery.
     values = [_aggregate(each, inputs, ranker) for each in trees]
@@ -126,6 +129,26 @@ def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
     listed = [", ".join(str(keys[index]) for index in each) for each in sets]
     by = ", ".join(map(str, keys)) if is_plain else f"grouping sets (({'), ('.join(listed)}))"
     return writer.select(ranker.ranked(), [*keys, *values], f"group by {by}" if keys else "")
+
+
+def _with_chances_drawn(writer: Writer, rows: Rows, calls: list[Tree]) -> tuple[Rows, list[Tree]]:
+    """Spark takes no random() within an aggregate, so such an argument becomes a column."""
+    columns = list(rows.columns)
+
+    def drawn(tree: Tree) -> Tree:
+        if not _CHANCE.search(json.dumps(tree)):
+            return tree
+        if tree.get("qname", {}).get("path", [""])[-1] == "create_sort_key":
+            return {**tree, "children": [drawn(each) for each in tree["children"]]}
+        columns.append(expression(tree, rows.columns))
+        return {"type": "BOUND_REF", "index": len(columns) - 1}
+
+    calls = [
+        {**call, "children": [drawn(each) for each in call.get("children", ())]}
+        | ({"filter": drawn(call["filter"])} if "filter" in call else {})
+        for call in calls
+    ]
+    return writer.select(rows, columns) if len(columns) > len(rows.columns) else rows, calls
 
 
 class _Ranker:

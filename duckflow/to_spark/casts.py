@@ -7,7 +7,7 @@ from duckflow.core.cluster import PLAIN
 from duckflow.core.columns import Column
 from duckflow.to_spark import patterns
 from duckflow.to_spark.constants import interval, member, struct
-from duckflow.to_spark.numbers import decimal_as_double, exact_decimal, whole
+from duckflow.to_spark.numbers import INFINITY, IS_FINITE, decimal_as_double, exact_decimal, whole
 from duckflow.to_spark.printing import printed
 from duckflow.to_spark.terms import Term, as_type, failure, fill, let, refusal, spark_type, text
 from duckflow.to_spark.times import DAY, SECOND, micros
@@ -75,6 +75,10 @@ def _number(value: Term, kinds: str, target: Column, cast: str) -> str:
         )
     if kinds == "nf":
         return decimal_as_double(value)
+    if kinds == "ff" and target.type == "FLOAT":  # Spark's cast would give infinity.
+        wrong = "null" if cast == "try_cast" else failure("Could not convert to FLOAT: ", "{0}")
+        overflows = f"abs(cast({{0}} as float)) = {INFINITY} and {IS_FINITE}"
+        return fill(f"if({overflows}, {wrong}, {{0}})", value)
     if kinds == "ni":
         return f"round({value})"
     if kinds == "fn" and target.digits:

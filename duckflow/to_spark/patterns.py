@@ -1,6 +1,7 @@
 """RE2's regular expressions, spelt so that Spark reads them the same way."""
 
 import re
+from functools import cache
 
 import re2
 
@@ -28,28 +29,51 @@ def translated(pattern: str, options: str = "") -> str:
     if "l" in options:
         pattern = re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", pattern)
     flags = "".join(flag for flag in "is" if flag in options)
-    pieces, groups, dot_is_all = [], 0, [False]
-    for token in _TOKEN.findall(f"(?{flags})" * bool(flags) + pattern):
+    pieces, groups, in_force = [], 0, [flags]  # The flags of each group that is open.
+    for token in _TOKEN.findall(pattern):
         if token == "(" or (token.endswith(">") and token.startswith("(?")):
             groups += 1
-            dot_is_all.append(dot_is_all[-1])
+            in_force.append(in_force[-1])
             token = f"(?<g{groups}>"
         elif token.startswith("(?"):
             if set(token[2:-1]) - set("is"):
                 raise refusal(f"{token} in a regular expression")
-            dot_is_all += dot_is_all[-1:] * token.endswith(":")
-            dot_is_all[-1] |= "s" in token
-            token = token.replace("i", "iu")
+            in_force += in_force[-1:] * token.endswith(":")
+            in_force[-1] += token[2:-1]
+            token = "(?:" * token.endswith(":")
         elif token == ")":
-            dot_is_all.pop()
-        elif token == "." and not dot_is_all[-1]:
-            token = r"[^\n]"
-        elif token.startswith("["):
-            token = _character_class(token)
+            in_force.pop()
+        elif token == ".":
+            token = "(?s:.)" if "s" in in_force[-1] else r"[^\n]"
         else:
-            token = _escape(token, inside=False) if token[0] == "\\" else _plain(token)
+            token = _in_any_case(token) if "i" in in_force[-1] else _atom(token)
         pieces.append(token)
     return "".join(pieces)
+
+
+def _atom(token: str) -> str:
+    if token.startswith("["):
+        return _character_class(token)
+    return _escape(token, inside=False) if token[0] == "\\" else _plain(token)
+
+
+@cache
+def _in_any_case(token: str) -> str:
+    """With the other cases written out as RE2 has them: Java takes each Turkish i for an i."""
+    atom = _atom(token)
+    if token in (r"\b", r"\A", r"\z") or (token[0] not in "[\\" and token not in _cased()):
+        return atom
+    exact, blind = (set(re2.findall(flag + token, _cased())) for flag in ("", "(?i)"))
+    gained, lost = "".join(sorted(blind - exact)), "".join(sorted(exact - blind))
+    if gained:
+        atom = f"[{atom}{gained}]"
+    return f"[{atom}&&[^{lost}]]" if lost else atom
+
+
+@cache
+def _cased() -> str:
+    letters = map(chr, range(0x20000))  # The later planes have no cases.
+    return "".join(each for each in letters if each.lower() != each or each.upper() != each)
 
 
 def _plain(token: str) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from duckflow.to_spark import patterns
+from duckflow.to_spark import patterns, shortest
 from duckflow.to_spark.constants import member
 from duckflow.to_spark.numbers import INFINITY, IS_NEGATIVE
 from duckflow.to_spark.terms import Term, fill, let, refusal, text, typed
@@ -46,29 +46,16 @@ def printed(value: Term) -> str:
 
 def _float(value: Term, as_json: bool = False) -> str:
     """The fewest digits that read back as the same number, laid out as DuckDB does."""
-    kind, plain = value.type.type.lower(), "cast(abs({0}) as string)"
-    shortest = f"when length({plain}) < {16 if kind == 'double' else 8} then {plain}"
-    for places in (14, 15) if kind == "double" else (5, 6, 7):  # Java 17 can print one too many.
-        fewer = f"format_string('%.{places}e', cast(abs({{0}}) as double))"
-        shortest += f" when cast({fewer} as {kind}) = abs({{0}}) then {fewer}"
-    size = let(f"lower(case {shortest} else {plain} end)", lambda each: _laid_out(each, as_json))
     nan, infinity = ("NaN", "Infinity") if as_json else ("nan", "inf")
-    return fill(
-        f"concat(if({IS_NEGATIVE}, '-', ''), case when {{0}} is null then null "
-        f"when isnan({{0}}) then '{nan}' when abs({{0}}) = {INFINITY} then '{infinity}' "
-        f"when {{0}} = 0 then '0.0' else {size} end)",
-        value,
+    spelt = (
+        f"case when {{0}} is null then null when isnan({{0}}) then '{nan}' else "
+        f"concat(if({IS_NEGATIVE}, '-', ''), case when abs({{0}}) = {INFINITY} then '{infinity}' "
+        "when {0} = 0 then '0.0' else {1} end) end"
     )
+    return shortest.with_digits(value, spelt.format(shortest.VALUE, _laid_out(as_json)))
 
 
-def _laid_out(number: str, as_json: bool) -> str:
-    mantissa = f"split_part({number}, 'e', 1)"
-    digits = f"replace({mantissa}, '.', '')"
-    # That of the first digit which is not a zero.
-    exponent = (
-        f"coalesce(try_cast(split_part({number}, 'e', 2) as int), 0) - 1 - length({digits}) "
-        f"+ length(split_part({mantissa}, '.', 1)) + length(trim(leading '0' from {digits}))"
-    )
+def _laid_out(as_json: bool) -> str:
     low, high = (-6, 20) if as_json else (-4, 15)
     power = "{1}" if as_json else "if({1} < 0, '-', '+'), if(abs({1}) < 10, '0', ''), abs({1})"
     layout = f"""case
@@ -78,7 +65,7 @@ def _laid_out(number: str, as_json: bool) -> str:
         else concat(left({{0}}, 1), if(length({{0}}) > 1, '.', ''), substring({{0}}, 2),
             'e', {power})
         end"""
-    return fill(layout, f"trim(both '0' from {digits})", f"({exponent})")
+    return layout.format(shortest.DIGITS, shortest.EXPONENT)
 
 
 def _interval(value: str) -> str:

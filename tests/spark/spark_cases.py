@@ -19,6 +19,7 @@ TABLES = {
             (4, null, null, null, null, null, null, null)
         ) v(id, n, price, x, s, num, day, ts)""",
     "u": "from (values ('one', 1), ('uno', 1), ('five', 5), ('none', null)) v(word, id)",
+    "letters": r"from (values ('ﬁn ŉ ᾳ ß'), ('ΟΔΟΣ ΟΔΟΣ. Σ ΑΣΣ ΑΣ.Α'), ('İı'), (e'a\rb'), ('a' || chr(11) || 'b'), (e'a\nb'), (''), (null)) v(s)",
     "messy": "from (values ('1.9'), ('-.5'), ('1e2'), ('x'), (''), ('1_0'), ('yes'), ('2024-2-3'), ('2024-02-30'), ('2024'), ('2024-01-05T01:02:03Z')) v(s)",
 }
 _EXPRESSIONS = r"""
@@ -88,6 +89,7 @@ select id from t except select id from u
 select n as v from t union all select num from t
 select id, part from t lateral view explode(split(s, ',')) parts as part
 select n + 1 as a, a * 2 as `B b`, cast(num as int) from t
+select upper(s) a, lower(s) b, s ilike '%δος %' c, s ilike 'i_' d, s rlike '^a.b$' e, s rlike '(?s)a.b' f, s rlike '(?i)A\\\\sB' g, regexp_replace(s, '[^\\\\s]', '_') h, size(split(s, '\\\\S')) i from letters
 select try_cast(s as int) a, try_cast(s as double) b, try_cast(s as date) c from messy
 """
 _WITHOUT_ANSI = """

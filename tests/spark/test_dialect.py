@@ -1,4 +1,5 @@
 import json
+import re
 
 import duckdb
 import pytest
@@ -110,3 +111,12 @@ def test_incremental_models_and_unit_tests_are_translated_too(project):
     assert project.build().statuses["halves"] == "passed"
     project.write({"data/n.csv": "n\n1\n9\n"}).build()
     assert project.rows("from m order by n") == [(7, 3), (9, 4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"), [(r"a\n", "a$"), (r"a\rb", "(?m)^b"), ("\u017f", "(?i)s"), ("É", "(?i)é")]
+)
+def test_text_that_re2_would_match_otherwise_than_java_is_refused(project, text, pattern):
+    table = "{{ config(dialect='spark', materialized='table') }}"
+    project.write({"models/m.sql": f"{table} select '{text}' rlike '{pattern}' as v"})
+    assert re.search("cannot (match|give)", project.run("build", code=1).err)
