@@ -10,7 +10,7 @@ from duckflow.core.columns import Column
 from duckflow.to_spark.expressions import comparable, expression
 from duckflow.to_spark.numbers import NAN, unscaled
 from duckflow.to_spark.rules import Call, Rule, Rules
-from duckflow.to_spark.selects import Key, Rows, Writer, keys_of, over, unordered
+from duckflow.to_spark.selects import ANY_ORDER, Key, Rows, Writer, keys_of, over, unordered
 from duckflow.to_spark.terms import RefusalError, Term, Tree, as_type, fill, refusal, type_of, typed
 
 # Applies one of Spark's aggregates to values, with the call's DISTINCT, FILTER and OVER.
@@ -121,7 +121,7 @@ def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
         raise refusal("GROUPING SETS without a column")
     ranker = _Ranker(writer, rows, keys if is_plain else [])
     if not keys and [each["qname"]["path"][-1] for each in trees[-2:]] == ["first", "count_star"]:
-        ranker.rows = replace(rows, order=[Key(typed("1 + 0", "INTEGER"), "asc")])  # A subquery.
+        ranker.rows = replace(rows, order=[ANY_ORDER])  # A subquery.
     values = [_aggregate(each, inputs, ranker) for each in trees]
     for positions in node.get("grouping_functions", ()):
         bits = (f"grouping({keys[p]}) * {1 << n}L" for n, p in enumerate(reversed(positions)))

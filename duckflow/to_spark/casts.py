@@ -9,7 +9,17 @@ from duckflow.to_spark import patterns
 from duckflow.to_spark.constants import interval, member, struct
 from duckflow.to_spark.numbers import INFINITY, IS_FINITE, decimal_as_double, exact_decimal, whole
 from duckflow.to_spark.printing import printed
-from duckflow.to_spark.terms import Term, as_type, failure, fill, let, refusal, spark_type, text
+from duckflow.to_spark.terms import (
+    Term,
+    as_type,
+    each_item,
+    failure,
+    fill,
+    let,
+    refusal,
+    spark_type,
+    text,
+)
 from duckflow.to_spark.times import DAY, SECOND, micros
 
 _PAD = "[[:space:]]*"
@@ -39,9 +49,8 @@ def converted(value: Term, target: Column, lenient: bool) -> Term:
     if kinds[0] == "s" and kinds[1] in _READERS:
         return as_type(let(value, lambda bound: _from_text(bound, target, lenient)), target)
     if kinds == "ll":
-        name = f"item{source.sql_type.count('[]')}"
-        item = converted(Term(name, source.fields[0]), target.fields[0], lenient)
-        return as_type(f"transform({value}, {name} -> {item})", target)
+        items = each_item(value, lambda item: converted(item, target.fields[0], lenient))
+        return as_type(items, target)
     if kinds == "rr":
         return as_type(let(value, lambda row: _members(row, source, target, lenient)), target)
     if kinds[0] == "N" and kinds[1] in "dtzc":  # Rounded to the microsecond.

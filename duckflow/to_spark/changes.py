@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from duckflow.to_spark.constants import member
 from duckflow.to_spark.expressions import expression
 from duckflow.to_spark.plans import Planner
-from duckflow.to_spark.selects import Rows, over, unordered
+from duckflow.to_spark.selects import ANY_ORDER, Rows, over, unordered
 from duckflow.to_spark.terms import Term, Tree, refusal, typed
 
 
@@ -44,7 +44,7 @@ def _updated(planner: Planner, table: Rows, found: Rows, old: Term, change: Tree
     values = [expression(each, found.columns) for each in change["expressions"]]
     found = writer.select(found, [*_fields(old), *values])
     keys = found.columns[:width]
-    number = typed(f"row_number() {over(keys, ())[:-1]} order by 1 + 0)", "INTEGER")
+    number = typed(f"row_number() {over(keys, [ANY_ORDER])}", "INTEGER")
     found = writer.select(found, [*found.columns, number])
     found = writer.select(found, found.columns, f"where {found.columns[-1]} = 1")  # Each row once.
     new = dict(zip(change["columns"], found.columns[width:], strict=False))

@@ -13,6 +13,7 @@ from duckflow.to_spark.terms import (
     Term,
     Tree,
     as_type,
+    each_item,
     fill,
     refusal,
     type_of,
@@ -124,8 +125,7 @@ def compared(comparison: str, left: Term, right: Term) -> str:
 def comparable(value: Term) -> str:
     """For sorting. Within a list or a struct, Spark puts NULLs first and DuckDB last."""
     if value.kind == "l":
-        name = f"item{value.type.sql_type.count('[]')}"
-        return f"transform({value}, {name} -> {_nulls_last([Term(name, value.type.fields[0])])})"
+        return each_item(value, lambda item: _nulls_last([item]))
     if value.kind == "r":
         members = _nulls_last([member(value, field) for field in value.type.fields])
         return f"if({value} is null, null, {members})"
@@ -143,10 +143,7 @@ def row_hash(values: Sequence[Term]) -> str:
     for value in values:
         parts.append(f"cast({value} is null as int)")
         if value.kind == "l":
-            name = f"item{value.type.sql_type.count('[]')}"
-            parts.append(
-                f"transform({value}, {name} -> {row_hash([Term(name, value.type.fields[0])])})"
-            )
+            parts.append(each_item(value, lambda item: row_hash([item])))
         elif value.kind == "r":
             parts.append(row_hash([member(value, field) for field in value.type.fields]))
         else:

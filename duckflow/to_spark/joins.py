@@ -45,8 +45,7 @@ def joined(writer: Writer, node: Tree, left: Rows, right: Rows) -> Rows:
 
 
 def kept(node: Tree, side: str, rows: Rows) -> list[Term]:
-    positions = node.get(f"{side}_projection_map") or range(len(rows.columns))
-    return [rows.columns[position] for position in positions]
+    return rows.kept(node.get(f"{side}_projection_map"))
 
 
 def _conditions(node: Tree, left: Rows, right: Rows) -> list[str]:

@@ -10,7 +10,16 @@ from duckflow.to_spark.aggregates import grouped
 from duckflow.to_spark.constants import constant, member, struct
 from duckflow.to_spark.expressions import ROWID, called, compared, expression
 from duckflow.to_spark.rules import Call
-from duckflow.to_spark.selects import Key, Rows, Writer, keys_of, order_by, over, unordered
+from duckflow.to_spark.selects import (
+    ANY_ORDER,
+    Key,
+    Rows,
+    Writer,
+    keys_of,
+    order_by,
+    over,
+    unordered,
+)
 from duckflow.to_spark.terms import Term, Tree, as_type, refusal, type_of, typed
 from duckflow.to_spark.windows import windowed
 
@@ -68,7 +77,7 @@ class Planner:
         else:
             rows = self.rows(child)
             conditions = [expression(tree, rows.columns).sql for tree in trees]
-        columns = [rows.columns[n] for n in node.get("projection_map") or range(len(rows.columns))]
+        columns = rows.kept(node.get("projection_map"))
         return self.writer.select(rows, columns, f"where {' and '.join(conditions) or 'true'}")
 
     def _sides(self, node: Tree) -> tuple[Rows, Rows]:
@@ -113,7 +122,7 @@ class Planner:
 
     def _order_by(self, node: Tree) -> Rows:
         rows = self._child(node)
-        columns = [rows.columns[n] for n in node.get("projections") or range(len(rows.columns))]
+        columns = rows.kept(node.get("projections"))
         return replace(rows, columns=columns, order=keys_of(node["orders"], rows.columns))
 
     def _limit(self, node: Tree) -> Rows:
@@ -138,7 +147,7 @@ class Planner:
         self, rows: Rows, by: Sequence[Term], keys: Sequence[Key], where: str = ""
     ) -> Rows:
         """With each row's number among those equal in `by`, or only those that `where` keeps."""
-        window = over(by, keys or [Key(typed("1 + 0", "INTEGER"), "asc")])
+        window = over(by, keys or [ANY_ORDER])
         rows = self.writer.select(rows, [*rows.columns, typed(f"row_number() {window}", "INTEGER")])
         *columns, number = rows.columns
         return self.writer.select(rows, columns, where.format(number)) if where else rows

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from duckflow.to_spark import patterns, shortest
 from duckflow.to_spark.constants import member
 from duckflow.to_spark.numbers import INFINITY, IS_NEGATIVE
-from duckflow.to_spark.terms import Term, fill, let, refusal, text, typed
+from duckflow.to_spark.terms import Term, each_item, fill, let, refusal, text, typed
 
 _BACKSLASH, _QUOTE = text("\\"), text("'")
 
@@ -102,9 +102,7 @@ def _inside(value: Term) -> str:
 def _nested(value: Term, item: Callable[[Term], str], as_json: bool) -> str:
     fields, comma = value.type.fields, text("," if as_json else ", ")
     if value.kind == "l":
-        name = f"item{value.type.sql_type.count('[]')}"
-        items = f"transform({value}, {name} -> {item(Term(name, fields[0]))})"
-        return f"concat('[', array_join({items}, {comma}), ']')"
+        return f"concat('[', array_join({each_item(value, item)}, {comma}), ']')"
     is_tuple = value.type.type == "TUPLE"
     opening, closing = ("{", "}") if not is_tuple else "[]" if as_json else ("(", ")")
     closing = "," * (is_tuple and not as_json and len(fields) == 1) + closing

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from duckflow.to_spark.expressions import comparable, expression
-from duckflow.to_spark.terms import Term, Tree
+from duckflow.to_spark.terms import Term, Tree, typed
 
 
 class Key(NamedTuple):
@@ -18,12 +18,19 @@ class Key(NamedTuple):
         return f"{comparable(self.term)} {self.direction}"
 
 
+ANY_ORDER = Key(typed("1 + 0", "INTEGER"), "asc")  # Spark wants one, and takes 1 for a position.
+
+
 @dataclass(frozen=True)
 class Rows:
     source: str
     columns: Sequence[Term]  # Each is a name in the source, or a literal.
     order: Sequence[Key] = ()  # What DuckDB would keep them sorted by.
     is_join: bool = False
+
+    def kept(self, positions: Sequence[int] | None) -> list[Term]:
+        """The columns that a projection map of the plan lists. Without one, all of them."""
+        return [self.columns[at] for at in positions or range(len(self.columns))]
 
 
 @dataclass

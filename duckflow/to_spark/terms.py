@@ -119,6 +119,12 @@ def let(value: object, body: Callable[[str], str]) -> str:
     return f"transform(array({sql}), {variable} -> {body(variable)})[0]"
 
 
+def each_item(items: Term, body: Callable[[Term], object]) -> str:
+    """A list of what `body` makes of each item. A list within gets another name for its own."""
+    item = Term(f"item{items.type.sql_type.count('[]')}", items.type.fields[0])
+    return f"transform({items}, {item} -> {body(item)})"
+
+
 def fill(template: str, *values: object) -> str:
     """Put the values in the place of {0}, {1} and so on, each computed once."""
     for index, value in enumerate(values):

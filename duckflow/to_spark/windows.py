@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from duckflow.to_spark.aggregates import JOINED, applying, call_of, plain_aggregate, separator
 from duckflow.to_spark.expressions import expression
-from duckflow.to_spark.selects import Key, Rows, keys_of, over
-from duckflow.to_spark.terms import Term, Tree, as_type, refusal, type_of, typed
+from duckflow.to_spark.selects import ANY_ORDER, Rows, keys_of, over
+from duckflow.to_spark.terms import Term, Tree, as_type, refusal, type_of
+from duckflow.to_spark.times import DAY
 
 _RANKS = {
     "ROW_NUMBER": "row_number", "RANK": "rank", "RANK_DENSE": "dense_rank", "NTILE": "ntile",
     "PERCENT_RANK": "percent_rank", "CUME_DIST": "cume_dist", "LAG": "lag", "LEAD": "lead",
 }  # fmt: skip
 _PICKS = ("FIRST_VALUE", "LAST_VALUE", "NTH_VALUE")
-_ANY_ORDER = Key(typed("1 + 0", "INTEGER"), "asc")  # Spark wants one, and takes 1 for a position.
 
 
 def windowed(tree: Tree, rows: Rows) -> Term:
@@ -47,7 +47,7 @@ def windowed(tree: Tree, rows: Rows) -> Term:
         if values[at].constant is None:
             raise refusal(f"{kind.lower()}() with a count that is not a literal")
         arguments[at] = str(values[at].constant)
-    window = over(partitions, keys or [_ANY_ORDER], frame * (kind in _PICKS))
+    window = over(partitions, keys or [ANY_ORDER], frame * (kind in _PICKS))
     nulls = "ignore nulls " * tree["ignore_nulls"]
     sql = f"{_RANKS.get(kind, kind.lower())}({', '.join(arguments)}) {nulls}{window}"
     return as_type(sql, type_of(tree["return_type"]))
@@ -73,7 +73,7 @@ def _edge(edge: str, tree: Tree | None, inputs: Sequence[Term]) -> str:
         tree = tree["children"][1] if "children" in tree else None
     distance = expression(tree, inputs).constant if tree else 0
     if isinstance(distance, tuple) and not distance[0]:
-        distance = f"interval '{(distance[1] * 86_400_000_000 + distance[2]) / 1e6:f}' second"
+        distance = f"interval '{(distance[1] * DAY + distance[2]) / 1e6:f}' second"
     elif distance is None or isinstance(distance, tuple):
         raise refusal("a window frame whose size is in months, or is not a literal")
     return f"{distance} {edge.split('_')[1].lower()}"
