@@ -35,6 +35,16 @@ def flush_to_disk(path: str | Path) -> None:
         os.fsync(file.fileno())
 
 
+def flush_folder(path: Path) -> None:
+    """The names in it. Windows has no call for that."""
+    if sys.platform != "win32":
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 def swap_in(staged: Path, path: Path, aside: Path) -> None:
     """Put a file or a folder at `path`. A folder that was there ends up at `staged` or `aside`."""
     if not path.exists() or (staged.is_file() and path.is_file()):

@@ -21,7 +21,7 @@ _FORMATS = {
     "ndjson": "jsonl",
 }
 _NOT_WRITTEN = {
-    **dict.fromkeys(("xlsx", "xls", "ods"), "A spreadsheet opens a .csv file."),
+    **dict.fromkeys(("xlsx", "xls", "ods"), "`duckflow serve` has a download for spreadsheets."),
     **dict.fromkeys(("bz2", "xz", "zip"), "Files are packed as .gz or .zst."),
     **dict.fromkeys(("duckdb", "sqlite"), "A database's table is exported by `table`."),
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from duckflow.core.errors import LockError
-from duckflow.disk.atomic import swap_in, undo_half_swap
+from duckflow.disk.atomic import flush_folder, swap_in, undo_half_swap
 from duckflow.disk.locking import try_lock
 from duckflow.filetools.naming import name_within
 
@@ -55,7 +55,9 @@ class SegmentFolder:
             self.staged.mkdir(parents=True)
             self.scratch.mkdir()
             yield
+            flush_folder(self.staged)
             swap_in(self.staged, self.path, self._aside)
+            flush_folder(self.path.parent)
 
     def _lock(self) -> IO[bytes]:
         path = self._beside("lock")

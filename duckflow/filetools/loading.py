@@ -13,12 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from duckflow.core.errors import Place, ProjectError, counted
+from duckflow.core.errors import DataError, Place, ProjectError, counted
 from duckflow.core.outcome import Listener
 from duckflow.disk.digests import content_digest
 from duckflow.filetools.folders import SegmentFolder
 
 _SHOWN_BYTES = 8000
+_DIGEST_LENGTH = 32
 _PROGRESS_SECONDS = 1.0
 
 
@@ -50,33 +51,44 @@ def find_script(path: str) -> str:
 def load(
     folder: SegmentFolder, script: str, pool_size: int, resume: bool, listener: Listener
 ) -> Loaded:
-    """A success is logged with the segment's digest, so other rows under its name still run."""
+    """A success is logged with the segment's digest, so other rows under its name are noticed."""
     with folder.held(), folder.load_log.open("a+b", buffering=0) as log:
         log.seek(0)
         if not resume:
             log.truncate()
         entries = (line.partition(" ") for line in log.read().decode(errors="replace").splitlines())
         log.write(b"\n" * bool(log.tell()))  # A kill may have left half a line.
-        earlier = {name: digest for name, _, digest in entries}
+        earlier = {name: digest for name, _, digest in entries if len(digest) == _DIGEST_LENGTH}
         names = folder.segments()
-        run = _Run(folder.path, script, earlier, log, listener, Loaded(len(names)))
-        run.all(names, pool_size)
+        _refuse_changed(folder.path, earlier)
+        run = _Run(folder.path, script, log, listener, Loaded(len(names), skipped=len(earlier)))
+        run.all([name for name in names if name not in earlier], pool_size)
         run.result.failures.sort(key=lambda failure: failure.segment)
         return run.result
+
+
+def _refuse_changed(folder: Path, earlier: dict[str, str]) -> None:
+    """To run such a segment would load most of its rows twice, and to skip it would lose some."""
+    for name, digest in sorted(earlier.items()):
+        segment = folder / name
+        if not segment.exists() or content_digest(segment) != digest:
+            raise DataError(
+                "has changed since it was loaded, so --resume cannot tell which rows are missing",
+                Place(str(segment)),
+                "Remove the loaded rows from your store, and run the command without --resume.",
+            )
 
 
 @dataclass
 class _Run:
     folder: Path
     script: str
-    earlier: dict[str, str]
     log: IO[bytes]
     listener: Listener
     result: Loaded
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _stop: threading.Event = field(default_factory=threading.Event)
     _outputs: set[str] = field(default_factory=set)
-    _changed: int = 0
     _last_progress: float = 0.0
 
     def all(self, names: Sequence[str], pool_size: int) -> None:
@@ -105,17 +117,6 @@ class _Run:
     def _one(self, name: str) -> None:
         segment = self.folder / name
         digest = content_digest(segment)
-        if self.earlier.get(name) == digest:
-            with self._lock:
-                self.result.skipped += 1
-            return
-        if name in self.earlier:
-            with self._lock:
-                self._changed += 1
-                if self._changed == 1:
-                    self.listener.said(
-                        "note: segments that changed since they were loaded run again"
-                    )
         failure = self._call(segment)
         with self._lock:
             if failure:
@@ -124,6 +125,7 @@ class _Run:
                 self.log.write(f"{name} {digest}\n".encode())
                 self.result.loaded += 1
             self._progress()
+        os.fsync(self.log.fileno())  # Or a power cut would have it loaded twice.
 
     def _call(self, segment: Path) -> Failure | None:
         # A pipe would stay open for as long as anything that the script left running.

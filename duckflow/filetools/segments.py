@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from duckflow.disk.atomic import flush_to_disk
 from duckflow.filetools.folders import segment_name
 
 _WAITING_PER_THREAD = 2
+_FLUSHERS = 16  # They only wait, and a disk serves flushes that come together as one.
 
 
 class Segment(Protocol):
@@ -52,16 +54,35 @@ class TextSegment:
 
 
 def write_segments(stream: Stream, folder: Path, size: int, threads: int) -> tuple[int, int]:
-    """The number of rows, and of segments."""
+    """The number of rows, and of segments. When it returns, they would outlast a power cut."""
+    with ThreadPoolExecutor(_FLUSHERS) as flushers:
+        flushes: deque[Future[None]] = deque()
+
+        def flush(path: Path) -> None:
+            flushes.append(flushers.submit(flush_to_disk, path))
+            if len(flushes) > _FLUSHERS * 64:
+                flushes.popleft().result()
+
+        counts = _write_all(stream, folder, size, threads, flush)
+        for each in flushes:
+            each.result()
+    return counts
+
+
+def _write_all(
+    stream: Stream, folder: Path, size: int, threads: int, closed: Callable[[Path], None]
+) -> tuple[int, int]:
     writing: dict[int, Segment] = {}
 
     def write(number: int, piece: Any, is_last: bool) -> None:
+        path = folder / segment_name(number + 1, stream.extension)
         if number not in writing:
-            writing[number] = stream.begin(folder / segment_name(number + 1, stream.extension))
+            writing[number] = stream.begin(path)
         if piece is not None:
             writing[number].add(piece)
         if is_last:
             writing.pop(number).close()
+            closed(path)
 
     def close_the_rest() -> None:
         for segment in writing.values():
@@ -85,6 +106,8 @@ def write_segments(stream: Stream, folder: Path, size: int, threads: int) -> tup
                 pending.popleft().result()
         for future in pending:
             future.result()
+        if rows % size:
+            write(rows // size, None, True)
         if rows == 0 and stream.may_be_empty:
             write(0, None, True)
             return 0, 1

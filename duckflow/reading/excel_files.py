@@ -11,7 +11,7 @@ from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, missing_extra, suggest
 from duckflow.reading.bad_rows import BadRows
-from duckflow.reading.header import find_header, fold
+from duckflow.reading.header import filled, find_header, fold, header_by_schema
 from duckflow.reading.inputs import InputFile, extension
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.raw import RawTable, Scan
@@ -30,10 +30,10 @@ def open_sheet(
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
-    cells, errors = _cells(file, options, scratch)
+    wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
+    cells, errors = _cells(file, options, wanted, scratch)
     skip = options.skip or 0
     head = [_row(cells, index) for index in range(skip, min(skip + _HEAD_ROWS, len(cells)))]
-    wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
     exact = options.skip is not None or not options.header
     position = find_header(head, wanted, exact, file.label)
     start = skip + position + options.header
@@ -82,7 +82,7 @@ def _locate(cells: Any, lines: Any, rows: Sequence[int]) -> Iterator[tuple[int, 
 
 
 def _cells(
-    file: InputFile, options: ReadOptions, scratch: Path
+    file: InputFile, options: ReadOptions, wanted: frozenset[str], scratch: Path
 ) -> tuple[Any, list[tuple[int, int, str]]]:
     """Every cell of the sheet as text, and the (row, column, error) of those that hold errors."""
     try:
@@ -97,7 +97,9 @@ def _cells(
         path = shutil.copy(path, f"{scratch_twin(file, scratch).path}.{extension(file.name)}")
     try:
         book = fastexcel.read_excel(os.fspath(path))
-        load = partial(book.load_sheet, _sheet(book, file, options), header_row=None, skip_rows=0)
+        is_named = options.sheet is not None
+        sheet = _named(book, file, str(options.sheet)) if is_named else _only(book, file, wanted)
+        load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
         texts, errors = load(dtypes="string").to_arrow_with_errors()
         numbers = load(dtypes="float").to_arrow()
     except fastexcel.FastExcelError as error:
@@ -112,15 +114,41 @@ def _cells(
     return pa.table(columns, names=texts.schema.names), found
 
 
-def _sheet(book: Any, file: InputFile, options: ReadOptions) -> str:
+def _only(book: Any, file: InputFile, wanted: frozenset[str]) -> str:
+    """The one visible sheet that can be meant."""
     names: list[str] = book.sheet_names
-    if options.sheet is None:
-        for name in names:
-            require_modest_sheet(file, name)
-            if book.load_sheet(name, n_rows=0).visible == "visible":
-                return name
-        return names[0]
-    wanted = str(options.sheet)
+    heads = {}
+    for name in names:
+        require_modest_sheet(file, name)
+        if len(names) > 1 and (head := _visible_head(book, name)):
+            heads[name] = head
+    scores = {name: header_by_schema(head, wanted)[0] for name, head in heads.items()}
+    best = max(scores.values(), default=0)
+    fitting = [name for name in heads if scores[name] == best]
+    tables = [name for name in fitting if max(map(filled, heads[name])) > 1]
+    # One column is a note where it follows the table. Before it, it may be the table itself.
+    if tables[:1] == fitting[:1] and tables and not best:
+        fitting = tables
+    if len(fitting) > 1:
+        raise DataError(
+            f"has several sheets that could be the table: {', '.join(fitting)}",
+            Place(file.label),
+            "Set `sheet` on the source to the name of one.",
+        )
+    return (fitting or names)[0]
+
+
+def _visible_head(book: Any, name: str) -> list[list[str]]:
+    """The sheet's first rows that hold anything."""
+    sheet = book.load_sheet(name, header_row=None, n_rows=_HEAD_ROWS, dtypes="string")
+    if sheet.visible != "visible" or not sheet.width:
+        return []
+    cells = sheet.to_arrow()
+    return [row for index in range(len(cells)) if filled(row := _row(cells, index))]
+
+
+def _named(book: Any, file: InputFile, wanted: str) -> str:
+    names: list[str] = book.sheet_names
     by_name = {fold(name): name for name in names}
     by_number = {str(number): name for number, name in enumerate(names, 1)}
     if found := by_name.get(fold(wanted)) or by_number.get(wanted):

@@ -14,6 +14,7 @@ from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import file_list, identifier, literal
 from duckflow.core.trace import Trace
 from duckflow.sources.registry import Surroundings
+from duckflow.sources.seed_shapes import refuse_odd_shape
 
 _NULLS = ("", "null", "NULL", "Null")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
@@ -53,6 +54,7 @@ class DbtSeed:
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
         copy = scratch / "seed.csv"
+        refuse_odd_shape(self._path, self._label, self._node.config.get("delimiter"))
         names, first_lines = self._copy(copy)
         declared = {str(k).lower(): str(v) for k, v in self._node.config["column_types"].items()}
         texts = literal({f"c{index}": "VARCHAR" for index in range(len(names))})

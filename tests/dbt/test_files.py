@@ -158,3 +158,42 @@ def test_in_memory_only_the_files_last_and_later_runs_read_them(dbt):
     dbt.run("run", "-s", "b", "--vars", "{n: 5}")
     assert duckdb.sql(f"from '{dbt / 'out/b.parquet'}'").fetchall() == [(6,)]
     assert not list(dbt.root.glob("*.duckdb"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id;name\n1;Ann\n", 'separated by ";"'),
+        ('"id";"name"\n"1";"Ann"\n', 'separated by ";"'),
+        ("id;price, net;n\n1;1,5;2\n", 'separated by ";"'),
+        ("id\tname\n1\tAnn\n", r'separated by "\t"'),
+        ("sep=,\nid,name\n1,Ann\n", "like a title"),
+        ("sep=;\nid;name;n\n1;Ann;2\n", "like a title"),
+        ("Staff,\nfirst,last\nAnn,Lee\n", "like a title"),
+        ("Staff,,\n,,\nid,name,n\n1,Ann,2\n", "like a title"),
+        ("Staff,2026,\nid,name,n\n1,Ann,2\n", "like a title"),
+        ("Staff\nid,name\n1,Ann\n", "like a title"),
+        ("Staff\nid;name\n1;Ann\n", "like a title"),
+        ("Staff\n\nid\n1\n2\n", "like a title"),
+        (",\nid,name\n1,Ann\n", "like a title"),
+    ],
+)
+def test_a_seed_that_dbt_would_misread_is_refused_with_the_cause(dbt, text, cause):
+    error = dbt.write({"seeds/s.csv": text.encode()}).build(code=1).err
+    assert "seeds/s.csv:1" in error and cause in error
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("tags\na;b\nc;d\n", [("a;b",), ("c;d",)]),
+        ('"a;b"\nx\n', [("x",)]),
+        ("name\n\nAnn\nBob\n", [(None,), ("Ann",), ("Bob",)]),
+        (",name\n0,Ann\n", [("0", "Ann")]),
+        ("id,\n1,x\n", [("1", "x")]),
+        ("id,name\n\n1,Ann\n2,Bob\n", [("1", "Ann"), ("2", "Bob")]),
+    ],
+)
+def test_an_odd_seed_that_dbt_reads_well_is_read_the_same(dbt, text, rows):
+    dbt.write({"seeds/s.csv": text.encode()}).build()
+    assert dbt.rows("select columns(*)::varchar from s order by rowid") == rows

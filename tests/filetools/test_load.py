@@ -45,12 +45,21 @@ def test_without_resume_all_runs_again_and_earlier_successes_are_forgotten(proje
     assert loaded(project) == [1, 2, 3, 4, 5, 6]
 
 
-def test_resume_goes_by_what_a_segment_holds(project):
+@pytest.mark.parametrize("edit", [("4", "9"), ("2\n", ""), ("6\n", "")])
+def test_resume_loads_no_row_twice_when_loaded_segments_have_changed(project, edit):
     prepare(project, PICKY)
     project.run("load", "in.csv")
-    prepare(project, PICKY, NUMBERS.replace("4", "9"))
-    assert "changed since" in project.run("load", "in.csv", "--resume").err
-    assert loaded(project) == [1, 2, 3, 4, 5, 6, 9]
+    prepare(project, PICKY, NUMBERS.replace(*edit))
+    assert "changed since" in project.run("load", "in.csv", "--resume", code=1).err
+    assert loaded(project) == [1, 2, 3, 4, 5, 6]
+
+
+def test_resume_takes_a_failed_segment_that_was_mended(project):
+    prepare(project, PICKY)
+    project.write({"broken": ""}).run("load", "in.csv", code=1)
+    prepare(project, PICKY, NUMBERS.replace("3", "9"))
+    project.write({"broken": None}).run("load", "in.csv", "--resume")
+    assert loaded(project) == [1, 2, 4, 5, 6, 9]
 
 
 def test_pool_size_scripts_run_at_once_and_no_more(project):

@@ -310,3 +310,20 @@ def test_a_file_that_changes_meanwhile_is_not_published(project, monkeypatch):
 def test_wrong_calls(project, flags, schema, message):
     project.write({"in.csv": PRODUCTS, **({"schema.yaml": schema} if schema else {})})
     assert message in project.run("transform", "in.csv", *flags, code=2).err
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_segments_are_on_the_disk_before_they_replace_the_old(project, monkeypatch, format):
+    flushed, fsync = {}, os.fsync
+
+    def note(file):
+        fsync(file)
+        if not list(project.root.glob("output/*/part-*")):
+            flushed[os.fstat(file).st_ino] = os.fstat(file).st_size
+
+    monkeypatch.setattr(os, "fsync", note)
+    project.write({"in.csv": PRODUCTS})
+    files = segments(project, "in.csv", "--segment-size", "2", "--transform-type", format)
+    assert len(files) == 2
+    for status in (each.stat() for each in (*files, files[0].parent)):
+        assert flushed.get(status.st_ino) == status.st_size

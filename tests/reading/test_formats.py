@@ -281,3 +281,24 @@ def test_seeds_and_quoted_paths_use_the_same_reader(project):
         == project.texts("'in/z.csv'")
         == [("01067", "1.50")]
     )
+
+
+TABLE = [["id", "name"], [1, "Ann"], [2, "Bob"]]
+COVERS = [[["Staff list"], [], ["Made in January"]], [["Author", "Finance"], ["Year", 2026]]]
+
+
+@pytest.mark.parametrize("first", [*COVERS, [["id"], [7]]])
+def test_a_cover_sheet_is_not_taken_for_the_table(project, first):
+    files = {"t.xlsx": workbook(cover=first, staff=TABLE)}
+    assert "could be the table: cover, staff" in refusal(project, files)
+    assert read(project, files, {"id": "INTEGER", "name": "STRING"}) == PEOPLE
+
+
+def test_empty_sheets_and_later_notes_leave_no_doubt(project):
+    files = {"t.xlsx": workbook(blank=[], staff=[[]] * 70 + TABLE, notes=COVERS[0], more=[])}
+    assert read(project, files, skip=70) == PEOPLE
+
+
+def test_a_second_sheet_of_the_same_table_is_not_lost(project):
+    files = {"t.xlsx": workbook(jan=TABLE, feb=TABLE)}
+    assert "jan, feb" in refusal(project, files, {"id": "INTEGER", "name": "STRING"})
