@@ -119,8 +119,8 @@ def survey_text(
     return found
 
 
-def survey_json(queries: Queries, values: str) -> dict[str, tuple[Evidence, int]]:
-    """The evidence and the first position for each path among `values`: (path, place, value)."""
+def survey_json(queries: Queries, values: str) -> dict[str, tuple[Evidence, list[str]]]:
+    """For each path among `values`, (path, after, value): its evidence, and what it comes after."""
     # A string stays a string, unless it is a date or a time.
     may_be_time = matches("text", r"\d{4}-.*|\d\d:.*")
     string_kind = f"case when {may_be_time} then {_time_kind()} else 'text' end"
@@ -130,18 +130,18 @@ def survey_json(queries: Queries, values: str) -> dict[str, tuple[Evidence, int]
         "else json_kind end"
     )
     opened = (
-        f"select path, place, {json_values.kind('value')} as json_kind, value "
+        f"select path, after, {json_values.kind('value')} as json_kind, value "
         f"from ({values}) where value is not null"
     )
     may_matter = """json_kind = 'NUMBER' or value::varchar between '"0' and '":'"""
     text = f"case when {may_matter} then {json_values.text('value')} end"
     texts = f"select *, {text} as text from ({opened})"
-    opened = f"select distinct path, place, json_kind, {typical('text')} as text from ({texts})"
+    opened = f"select distinct path, after, json_kind, {typical('text')} as text from ({texts})"
     digits = f"case when json_kind = 'NUMBER' then {_digits('.')} end"
-    classified = f"select path, place, {kind} as kind, {digits} as digits from ({opened})"
+    classified = f"select path, after, {kind} as kind, {digits} as digits from ({opened})"
     return {
-        path: (evidence, place)
-        for (path, place), evidence in _summed(queries, classified, "path, min(place)")
+        path: (evidence, [each for each in after if each is not None])
+        for (path, after), evidence in _summed(queries, classified, "path, list(distinct after)")
     }
 
 

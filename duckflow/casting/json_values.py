@@ -11,7 +11,8 @@ from duckflow.core.quoting import literal
 Slots = dict[tuple[str, str], str]  # The SQL for a member, by that for its object and its name.
 
 _MARKER = "\ue000#"  # From Unicode's private use area.
-_STRING_OR_LONG_NUMBER = rf"({JSON_STRING})|(-?\d[\d.]{{15,}}(?:[eE][-+]?\d+)?)"
+_LONG_NUMBER = r"-?\d[\d.]{15,}(?:[eE][-+]?\d+)?"
+_STRING_OR_LONG_NUMBER = rf"({JSON_STRING})|({_LONG_NUMBER})"
 
 
 def protect(document: str) -> str:
@@ -22,7 +23,10 @@ def protect(document: str) -> str:
         f"replace(replace(replace({tagged}, '\x01\x02', ''), '\x01', {opening}), '\x02', '\"')"
     )
     has_long_number = rf"regexp_matches({document}, '\d[\d.]{{15}}')"
-    return f"(case when {has_long_number} then {wrapped} else {document} end)::json"
+    # Far quicker. It gives no valid JSON where it has matched within a string.
+    blindly = replaced(document, _LONG_NUMBER, f'"{_MARKER}\\0"')
+    protected = f"coalesce(try_cast({blindly} as json), {wrapped}::json)"
+    return f"(case when {has_long_number} then {protected} else {document}::json end)"
 
 
 def restore(value: str) -> str:

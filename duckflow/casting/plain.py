@@ -114,8 +114,8 @@ def _number(column: Column, mark: str, unsettled: bool, inferred: bool) -> Spell
         size = digits(whole if is_decimal else whole - 1, scale)
     elif inferred:  # A double holds 17 digits; more make the column a decimal.
         sizes = [digits(whole, 17 - whole) for whole in range(1, 16)]
-        tiny = rf"0[{mark}]0+[1-9]\d{{3,16}}"
-        size = "|".join([*sizes, tiny, rf"[1-9](?:[{mark}]\d{{1,16}})?[eE][-+]\d\d?"])
+        small = rf"0[{mark}]0*[1-9]\d{{3,16}}"
+        size = "|".join([*sizes, small, rf"[1-9](?:[{mark}]\d{{1,16}})?[eE][-+]\d\d?"])
     else:
         size = rf"{digits(15, 30)}|\d(?:[{mark}]\d+)?[eE][-+]?\d\d?"
     pattern = f"{'' if column.type.startswith('U') else '-?'}(?:{size})"

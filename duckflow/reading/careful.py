@@ -21,8 +21,9 @@ from duckflow.core.quoting import file_list, identifier, literal
 from duckflow.reading.bad_rows import SHOWN, BadRows, malformed
 from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
-from duckflow.reading.raw import RawTable, select_all
+from duckflow.reading.raw import RawTable, select_all, select_keys
 
+_TEXTS = ("VARCHAR", READ_JSON)
 ABSENT = Column("", '"NULL"')
 # COPY overshoots by up to 2,048 rows. A table that is made from groups larger than its own has
 # splinters between them, and DuckDB writes all of it again to join those.
@@ -81,8 +82,8 @@ def read_carefully(
         if may_fail and (scan.is_text or scan.defect != "NULL"):
             # Converting text is the costly step. Its result is kept, unless there is little of it
             # and a view can read the files where they are.
-            texts = sum(f.source.type == "VARCHAR" != f.target.type for f in fields)
-            if texts * 3 <= len(fields) and all(t.same_header and t.file.lasting for t in tables):
+            texts = sum(f.source.type in _TEXTS and f.source.type != f.target.type for f in fields)
+            if texts * 3 <= len(fields) and all(file.lasting for file in files):
                 judged = counted = _kept(queries, f"select _file, _fault from ({judged})", scratch)
             else:
                 judged = counted = brief = _kept(queries, judged, scratch)
@@ -174,15 +175,18 @@ def _votes(
     queries: Queries, group: Sequence[RawTable], fields: Sequence[Field]
 ) -> dict[tuple[int, int], Votes]:
     conventions = group[0].scan.conventions
+    keys = {f"c{index}" for index in range(len(group[0].scan.columns), len(group[0].columns))}
 
     def counted(texts: Mapping[int, str]) -> dict[tuple[int, int], Votes]:
-        values = tallied(stacked(select_all(group), "_file", texts), MAY_VOTE)
-        return count_votes(queries, values) if texts else {}
+        if not texts:
+            return {}
+        rows = select_keys if all(fields[index].value in keys for index in texts) else select_all
+        return count_votes(queries, tallied(stacked(rows(group), "_file", texts), MAY_VOTE))
 
     texts = {
         index: field.text
         for index, field in enumerate(fields)
-        if field.source.type in ("VARCHAR", READ_JSON) and needs_votes(field.target, conventions)
+        if field.source.type in _TEXTS and needs_votes(field.target, conventions)
     }
     # Where the dot is the rule, dots need counting only against a vote for the comma.
     commas = {

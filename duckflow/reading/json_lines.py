@@ -1,7 +1,9 @@
 """JSON Lines without its blank and broken lines, so that the others may still prove plain."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from duckflow.core.protocols import Queries
@@ -45,6 +47,15 @@ def sieved(queries: Queries, group: Sequence[RawTable], scratch: Path) -> Iterat
                 elif (row := row + 1) not in defects:
                     out.write(record)
         if defects or blank:
-            yield Sieved(table, replace(table, file=twin), defects)
+            locate = partial(_locate_kept, table, sorted(defects))
+            yield Sieved(table, replace(table, file=twin, locate=locate), defects)
         else:
             Path(twin.path).unlink()
+
+
+def _locate_kept(
+    original: RawTable, left_out: list[int], rows: Sequence[int]
+) -> Iterator[tuple[int, str]]:
+    assert original.locate
+    kept_before = [row - count for count, row in enumerate(left_out, 1)]
+    return original.locate([row + bisect_left(kept_before, row) for row in rows])

@@ -5,8 +5,9 @@ What matches it is valid JSON, has no key twice, and is read exactly by DuckDB's
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
 from typing import Any
@@ -16,6 +17,8 @@ from duckflow.core.columns import Column
 from duckflow.reading.header import fold
 
 _LONGEST_PATTERN = 1 << 20
+Shape = tuple[str, ...]  # The keys of an object.
+_NOTHING = r"[^\x00-\xff]"
 _HEX = "[0-9a-fA-F]"
 _ESCAPE = (
     rf'["\\/bfnrt]|u(?:[0-9a-cefA-CEF]{_HEX}{{3}}|[dD][0-7]{_HEX}{{2}}'
@@ -39,36 +42,41 @@ class NotPlain(Exception):
 class Patterns:
     space: str  # What may stand between two tokens.
     inferred: bool  # No value may match that would have given its column another type.
+    decimal_digits: int = 38
 
-    def record(self, sample: Sequence[dict[str, Any]], columns: Mapping[str, Column]) -> str:
-        """`columns` is by key. The values of other keys need only be valid."""
-        return self._objects(sample, columns, keys_may_go=True)
+    def record(self, shapes: Sequence[Shape], values: Mapping[str, str], required: set[str]) -> str:
+        """`values` has the pattern for each key of the `shapes`."""
+        return self._object(shapes, values, required, order=())
 
-    def _value(self, seen: Sequence[Any], column: Column | None) -> str:
-        objects = [each for each in seen if isinstance(each, dict)]
-        items = [item for each in seen if isinstance(each, list) for item in each]
-        if column is None:
-            kinds = [self._any(seen, _NUMBER)]
-        elif self.inferred and all(each is None for each in seen):
-            kinds = []
+    def plain(self, seen: Sequence[Any], column: Column) -> str:
+        """Values that the typed reader gives as the full rules would."""
+        if self.inferred and all(each is None for each in seen):
+            return "null"
+        if column.type == "STRUCT":
+            pattern = self._struct([each for each in seen if isinstance(each, dict)], column)
+        elif column.type == "LIST":
+            items = [item for each in seen if isinstance(each, list) for item in each]
+            pattern = self._list(self.plain(items, column.fields[0]))
         elif column.type == "JSON":  # Empty objects are JSON only until one has a field.
             may_change = self.inferred and all(each in (None, {}) for each in seen)
-            kinds = [rf"\{{{self.space}\}}" if may_change else self._any(seen, _SHORT_NUMBER)]
-        elif column.type == "STRUCT":
-            # Fields are inferred in the order of their places, which a missing key would move.
-            fields = {field.name: field for field in column.fields}
-            kinds = [self._objects(objects, fields, not self.inferred) if objects else ""]
-        elif column.type == "LIST":
-            kinds = [self._list(self._value(items, column.fields[0]))]
+            pattern = rf"\{{{self.space}\}}" if may_change else self._any(seen, _SHORT_NUMBER)
+        elif column.type == "VARCHAR":  # Beside a string, a number is inferred to be text too.
+            kinds = {type(each) for each in seen}
+            is_mixed = kinds & {int, float, bool} and (str in kinds or not self.inferred)
+            pattern = self._any((), _SHORT_NUMBER) if is_mixed else _STRING
         else:
-            kinds = [self._scalar(column)]
-        kinds.append("" if column and column.required else "null")
-        if not any(kinds):
-            raise NotPlain
-        return f"(?:{'|'.join(filter(None, kinds))})"
+            pattern = self._scalar(column)
+        return f"(?:{pattern})" if column.required else f"(?:{pattern}|null)"
+
+    def unrounded(self, seen: Sequence[Any]) -> str:
+        """Any values in which DuckDB's parser changes no number."""
+        return f"(?:{self._any(seen, _SHORT_NUMBER)}|null)"
+
+    def valid(self, seen: Sequence[Any]) -> str:
+        return f"(?:{self._any(seen, _NUMBER)}|null)"
 
     def _any(self, seen: Sequence[Any], number: str) -> str:
-        """Values, with any keys, that are nested no deeper than those seen. Not a bare null."""
+        """Values with any keys, nested no deeper than those seen; not a bare null."""
         kinds = [_STRING, number, "true|false"]
         members = [value for each in seen if isinstance(each, dict) for value in each.values()]
         if any(isinstance(each, dict) for each in seen):
@@ -84,33 +92,42 @@ class Patterns:
         space = self.space
         return f"{opening}{space}(?:{item}{space}(?:,{space}{item}{space})*)?{closing}"
 
-    def _objects(
-        self, objects: Sequence[dict[str, Any]], columns: Mapping[str, Column], keys_may_go: bool
+    def _struct(self, objects: Sequence[dict[str, Any]], column: Column) -> str:
+        if not objects:
+            return _NOTHING
+        fields = {field.name: field for field in column.fields}
+        seen = values_by_key(objects)
+        require_distinct({*seen, *fields})
+        values = {
+            key: self.plain(each, fields[key]) if key in fields else self.valid(each)
+            for key, each in seen.items()
+        }
+        required = {key for key, field in fields.items() if field.required}
+        # Keys in an order that the sample does not have could change that of the fields.
+        order = tuple(key for key in fields if key in seen) if self.inferred else ()
+        return self._object([*map(tuple, objects)], values, required, order)
+
+    def _object(
+        self, shapes: Sequence[Shape], values: Mapping[str, str], required: set[str], order: Shape
     ) -> str:
-        shapes, space = list(dict.fromkeys(map(tuple, objects))), self.space
-        keys = dict.fromkeys(key for shape in shapes for key in shape)
-        names = {*keys, *columns}
-        if len(set(map(fold, names))) < len(names):
-            raise NotPlain  # DuckDB's reader minds letter case.
-        members = {}
-        for key in keys:
-            value = self._value([each[key] for each in objects if key in each], columns.get(key))
-            members[key] = f"{space}{_key(key)}{space}:{space}{value}{space}"
-        required = {key for key, column in columns.items() if column.required}
-        shapes = [shape for shape in shapes if required.issubset(shape)]
-        merged = _merged(shapes) if keys_may_go and shapes else None
-        layouts = [merged] if merged else [(shape, set(shape)) for shape in shapes]
-        size = sum(len(members[key]) for order, _ in layouts for key in order)
+        space = self.space
+        members = {key: f"{space}{_key(key)}{space}:{space}{v}{space}" for key, v in values.items()}
+        shapes = [shape for shape in dict.fromkeys(shapes) if required.issubset(shape)]
+        layouts = _layouts(shapes, required, order)
+        size = sum(len(members[key]) for keys, _ in layouts for key in keys)
         if not layouts or size > _LONGEST_PATTERN:
             raise NotPlain
-        bodies = (_joined(members, order, always) or space for order, always in layouts)
+        bodies = (_joined(members, keys, always) or space for keys, always in layouts)
         return rf"\{{(?:{'|'.join(bodies)})\}}"
 
     def _scalar(self, column: Column) -> str:
-        if column.type == "VARCHAR":
-            return _STRING
         if column.type == "BOOLEAN":
             return "true|false"
+        if column.digits and column.type.startswith("DECIMAL"):
+            width, scale = min(sum(column.digits), self.decimal_digits), column.digits[1]
+            if scale > width:
+                raise NotPlain
+            column = replace(column, type=f"DECIMAL({width},{scale})")
         found = spellings(column, ".", None, self.inferred)
         if not found:
             raise NotPlain
@@ -141,14 +158,36 @@ def _key(key: str) -> str:
     return f"(?:{'|'.join(sorted(map(re.escape, written)))})"
 
 
-def _merged(shapes: Sequence[tuple[str, ...]]) -> tuple[tuple[str, ...], set[str]] | None:
-    """An order of the keys that all shapes keep to, and the keys that all of them have."""
+def values_by_key(objects: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    found = defaultdict(list)
+    for each in objects:
+        for key, value in each.items():
+            found[key].append(value)
+    return found
+
+
+def require_distinct(keys: set[str]) -> None:
+    if len(set(map(fold, keys))) < len(keys):
+        raise NotPlain  # DuckDB's reader minds letter case.
+
+
+def _layouts(shapes: list[Shape], required: set[str], order: Shape) -> list[tuple[Shape, set[str]]]:
+    """Orders of keys that cover the shapes, each with the keys that have to be there."""
+    if len(shapes) < 2 or not (merged := _merged([*shapes, order])):
+        return [(shape, set(shape)) for shape in shapes]
+    if common := required or set(shapes[0]).intersection(*shapes):
+        return [(merged, required or {min(common, key=merged.index)})]
+    firsts = dict.fromkeys(shape[:1] for shape in shapes)
+    return [(first and merged[merged.index(first[0]) :], set(first)) for first in firsts]
+
+
+def _merged(shapes: Sequence[Shape]) -> Shape | None:
+    """An order of the keys that all shapes keep to."""
     sorter: TopologicalSorter[str] = TopologicalSorter({k: () for each in shapes for k in each})
-    for earlier, later in (pair for shape in shapes for pair in pairwise(shape)):
+    for earlier, later in {pair: None for shape in shapes for pair in pairwise(shape)}:
         sorter.add(later, earlier)
-    always = set(shapes[0]).intersection(*shapes)
     try:
-        return (tuple(sorter.static_order()), always) if always else None
+        return tuple(sorter.static_order())
     except CycleError:
         return None
 

@@ -71,11 +71,11 @@ def _check(
     claims = [_claim(csv, verdict, options, multiline) for csv, verdict in files]
     again = []
     for (csv, verdict), proof in zip(files, prover.prove(claims), strict=True):
-        if proof.unfit_at is None:
+        if not proof.unfit:
             verdict.rows, verdict.longest = None if multiline else proof.lines, proof.longest
             verdict.skipped, verdict.cuts = csv.layout.lines_above + proof.blank, proof.cuts
             continue
-        grammar, rest = grammar_of(csv.layout.delimiter), _lines_at(csv, proof.unfit_at)
+        grammar, rest = grammar_of(csv.layout.delimiter), _lines_at(csv, proof.unfit[0])
         if not multiline and rest and grammar.cells(rest.splitlines()[0]) is None:
             again.append((csv, verdict))  # The line may begin a row with a quoted line break.
             continue

@@ -12,15 +12,15 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.protocols import Queries
-from duckflow.core.quoting import identifier, literal
 from duckflow.reading.bad_rows import BadRows
 from duckflow.reading.header import fold
 from duckflow.reading.json_lines import Sieved, sieved
 from duckflow.reading.json_patterns import NotPlain, Patterns
+from duckflow.reading.json_plans import Care, JsonPlan, plan
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.plans import Target
 from duckflow.reading.proving import Claim, Proof, Prover
-from duckflow.reading.raw import RawTable, Scan
+from duckflow.reading.raw import RawTable
 from duckflow.reading.records import automaton
 from duckflow.reading.unpacking import scratch_twin
 
@@ -32,7 +32,6 @@ _SAMPLED_FILES = 4
 _GUESSES = 12
 _SPACE = b" \t\r\n"
 _BETWEEN_ITEMS = re.compile(r"[ \t\r\n,]*")
-_UNREAD = Column("", '"NULL"')
 Surveyor = Callable[[list[RawTable]], None]
 
 
@@ -46,7 +45,7 @@ class PlainJson:
     options: ReadOptions
     scratch: Path
     _is_array: bool = False
-    _unfit_at: dict[str, int | None] = field(default_factory=dict)  # By path.
+    _unfit_at: dict[str, int] = field(default_factory=dict)  # By path.
     _sieved: dict[str, Sieved] = field(default_factory=dict)  # By the path of the copy.
     _sample: dict[str, dict[str, Any]] = field(default_factory=dict)  # By their text.
     _prover: Prover = field(default_factory=Prover)
@@ -98,39 +97,36 @@ class PlainJson:
         """What `sift` has left, for the target that it ended with."""
         if not self.tables:
             return []
-        own, columns = self.tables[0].scan, self._columns(target)
-        types = literal({key: column.sql_type for key, column in columns.items()})
-        values = {key: f"_scan.{identifier(key)}" for key in columns}
-        shape = "array" if self._is_array else "newline_delimited"
-        scan = Scan(
-            "read_json",
-            f"format='{shape}', records=true, compression='uncompressed', columns={types}",
-            tuple(replace(columns.get(c.name, _UNREAD), name=c.name) for c in own.columns),
-            tuple(values.get(column.name, "NULL") for column in own.columns),
-            own.conventions,
-            proved=frozenset(range(len(own.columns))),
-        )
-        proofs = self._prove(self._pattern(target))
+        plan = self._plan(target)
+        scan = plan.scan(self.tables[0].scan, self._is_array)
+        may_stay = all(care == Care.NONE for care in plan.care.values())
         return [
-            replace(table, scan=scan, rows=None if self._is_array else proof.lines)
-            for table, proof in proofs
+            replace(
+                table,
+                file=replace(table.file, lasting=table.file.lasting and may_stay),
+                scan=scan,
+                rows=None if self._is_array else proof.lines,
+            )
+            for table, proof in self._prove(plan)
         ]
 
     def _guess(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
         self._is_array, start = _beginning(self.tables[0].file.path)
-        proofs = [(self.tables[0], Proof(unfit_at=start))]
+        proofs = [(self.tables[0], Proof([start]))]
         for guess in range(_GUESSES):
             known = len(self._sample)
-            unfit = [(t.file.path, p.unfit_at) for t, p in proofs if p.unfit_at is not None]
-            for path, position in unfit[:_SAMPLED_FILES]:
-                self._sample.update(islice(self._records(path, position), _SAMPLE_RECORDS))
+            unfit = [(table.file.path, proof.unfit) for table, proof in proofs if proof.unfit]
+            for path, places in unfit[:_SAMPLED_FILES]:
+                for position in places:
+                    records = self._records(path, position)
+                    self._sample.update(islice(records, max(_SAMPLE_RECORDS // len(places), 1)))
             if len(self._sample) > known:
                 survey([self._sample_table()])
             elif guess:
                 break
-            proofs = self._prove(self._pattern(target()))
-        self._unfit_at = {table.file.path: proof.unfit_at for table, proof in proofs}
-        return [table for table, proof in proofs if proof.unfit_at is None]
+            proofs = self._prove(self._plan(target()))
+        self._unfit_at = {table.file.path: proof.unfit[0] for table, proof in proofs if proof.unfit}
+        return [table for table, proof in proofs if not proof.unfit]
 
     def _records(self, path: str, position: int) -> Iterator[tuple[str, dict[str, Any]]]:
         """The objects from that byte on, up to the first thing that is not one."""
@@ -167,14 +163,16 @@ class PlainJson:
             raise NotPlain
         return columns
 
-    def _pattern(self, target: Target) -> str:
-        space = r"[ \t\r\n]*" if self._is_array else r"[ \t\r]*"
-        record = Patterns(space, target.inferred).record(
-            list(self._sample.values()), self._columns(target)
-        )
-        return rf"(?:{space}{record}{space}{',' if self._is_array else chr(10)})*"
+    def _plan(self, target: Target) -> JsonPlan:
+        return plan(self._sample, self._columns(target), Patterns(self._space, target.inferred))
 
-    def _prove(self, pattern: str) -> list[tuple[RawTable, Proof]]:
+    @property
+    def _space(self) -> str:
+        return r"[ \t\r\n]*" if self._is_array else r"[ \t\r]*"
+
+    def _prove(self, plan: JsonPlan) -> list[tuple[RawTable, Proof]]:
+        space, end = self._space, "," if self._is_array else "\n"
+        pattern = f"(?:{space}{plan.record}{space}{end})*"
         proofs = self._prover.prove([_claim(table.file.path, pattern) for table in self.tables])
         return list(zip(self.tables, proofs, strict=True))
 
@@ -192,7 +190,7 @@ def _claim(path: str, pattern: str) -> Claim:
     is_array, start = _beginning(path)
     line = None if is_array else automaton(r"[^\n]*\n")
     closed = _closed_array if is_array else _closed_lines
-    return Claim(path, start, automaton(pattern), line, closed, _LONGEST_RECORD)
+    return Claim(path, start, automaton(pattern), line, closed, _LONGEST_RECORD, _SAMPLE_RECORDS)
 
 
 def _closed_array(last: bytes) -> bytes:

@@ -22,10 +22,11 @@ class Claim(NamedTuple):
     any_record: Any  # For one that is whole, plain or not; None where that cannot be told.
     closed: Callable[[bytes], bytes]  # Makes the file's last record end as the others do.
     limit: int  # No longer record is plain.
+    most_unfit: int = 1  # The search for those that are not plain ends with so many.
 
 
 class Proof(NamedTuple):
-    unfit_at: int | None  # Where the first record that is not plain begins; None if all are.
+    unfit: Sequence[int]  # Where records that are not plain begin: none, or the first ones.
     lines: int = 0
     blank: int = 0  # Lines at the end.
     longest: int = 0  # No record has more bytes.
@@ -40,11 +41,11 @@ class _Range(NamedTuple):
 
 
 class _Match(NamedTuple):
-    end: int
-    is_unfit: bool  # If not, what is left may be a record that goes on in the next range.
-    lines: int
-    blank: int
-    longest: int
+    end: int | None  # After the last whole record; None if the search has ended before.
+    unfit: list[int]
+    lines: int = 0
+    blank: int = 0
+    longest: int = 0
 
 
 class Prover:
@@ -101,20 +102,22 @@ def _batches(ranges: Iterator[_Range]) -> Iterator[list[_Range]]:
 
 def _joined(ranges: list[_Range], matches: list[_Match]) -> Proof:
     """A range counts only if it begins where the records before it end."""
-    position, lines, longest, cuts = ranges[0].start, 0, 0, set()
+    position, lines, longest, cuts, unfit = ranges[0].start, 0, 0, set(), []
     for each, found in zip(ranges, matches, strict=True):
         cuts.add(position)
         if each.start != position:
             found = _match(each._replace(start=position))
-        if found.is_unfit:
-            return Proof(found.end)
+        unfit += found.unfit
+        if found.end is None or len(unfit) >= each.claim.most_unfit:
+            return Proof(unfit)
         position, lines, longest = found.end, lines + found.lines, max(longest, found.longest)
-    return Proof(None, lines, found.blank, longest, tuple(sorted(cuts)))
+    return Proof(unfit, lines, found.blank, longest, tuple(sorted(cuts)))
 
 
 def _match(span: _Range) -> _Match:
     claim, position, left = span.claim, span.start, span.stop - span.start
     pending, lines, blank, longest = b"", 0, 0, 0
+    unfit: list[int] = []
     with open(claim.path, "rb") as stream:
         stream.seek(position)
         while True:
@@ -124,17 +127,19 @@ def _match(span: _Range) -> _Match:
                 closed = claim.closed(pending)
                 blank, pending = max(pending.count(b"\n") - closed.count(b"\n"), 0), closed
             end = claim.records.match(pending).end()
+            while claim.any_record and (other := claim.any_record.match(pending, end)):
+                unfit.append(position + end)
+                if len(unfit) >= claim.most_unfit:
+                    return _Match(None, unfit)
+                end = claim.records.match(pending, other.end()).end()
             if not (pending.isascii() or _is_utf8(pending[:end])):
-                return _Match(position, True, lines, blank, longest)
+                return _Match(None, unfit or [position])
             lines, longest = lines + pending.count(b"\n", 0, end), max(longest, end)
             position, pending = position + end, pending[end:]
-            is_unfit = bool(pending) and (is_end or _cannot_match(claim, pending))
-            if is_unfit or not left:
-                return _Match(position, is_unfit, lines, blank, longest)
-
-
-def _cannot_match(claim: Claim, rest: bytes) -> bool:
-    return len(rest) > claim.limit or bool(claim.any_record and claim.any_record.match(rest))
+            if len(pending) > (0 if is_end else claim.limit):
+                return _Match(None, [*unfit, position])
+            if not left:
+                return _Match(position, unfit, lines, blank, longest)
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -26,7 +26,7 @@ class Scan:
     conventions: Conventions
     is_text: bool = True  # Its VARCHAR columns are text whose types are still to be found.
     defect: str = "NULL"  # The SQL for what is wrong with a record as a whole.
-    shared: str = ""  # A select item that the values build on.
+    shared: str = ""  # Select items that the values build on.
     alone: str = ""  # The file's path, where a column of its own hides DuckDB's `file_index`.
     condition: str = ""  # It holds for every record, and only steers DuckDB.
     pieces: tuple[str, ...] = ()  # The files that are read in place of the one, in order.
@@ -44,9 +44,11 @@ class Scan:
         if numbered:
             values.append("row_number() over () as _row")
         file = "0" if self.alone or self.pieces else "file_index"
-        items = [self.shared, *values, f"{self.defect} as _defect", f"{file} as _file"]
+        items = [*values, f"{self.defect} as _defect", f"{file} as _file"]
+        if self.shared:  # Beside the values, DuckDB would bind it anew for each.
+            call = f"(select *, file_index, {self.shared} from {call} as _scan)"
         where = f" where {self.condition}" if self.condition else ""
-        return f"select {', '.join(filter(None, items))} from {call} as _scan{where}"
+        return f"select {', '.join(items)} from {call} as _scan{where}"
 
 
 def _partition(folder: str) -> str:
@@ -80,6 +82,15 @@ def grouped(tables: Sequence[RawTable]) -> list[list[RawTable]]:
     for table in tables:
         groups.setdefault((table.scan, partition_columns(table.file)), []).append(table)
     return list(groups.values())
+
+
+def select_keys(group: Sequence[RawTable]) -> str:
+    """Like `select_all`, with only the partition keys and one row for each file. It opens none."""
+    first, paths = group[0], literal([table.file.path for table in group])
+    folders = enumerate(first.file.folders, len(first.scan.columns))
+    keys = ", ".join(f"{_partition(folder)} as c{index}" for index, folder in folders)
+    files = f"unnest({paths}) with ordinality as _files(_duckflow_path, _place)"
+    return f"select {keys}, _place - 1 as _file from {files}"
 
 
 def select_all(group: Sequence[RawTable]) -> str:

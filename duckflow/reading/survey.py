@@ -17,7 +17,7 @@ from duckflow.core.errors import DataError, Place
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
 from duckflow.reading.header import fold
-from duckflow.reading.raw import RawTable, select_all
+from duckflow.reading.raw import RawTable, select_all, select_keys
 
 # Deeper values, and objects with more keys (they are maps, not records), stay JSON.
 _DEEPEST = 8
@@ -33,7 +33,8 @@ class Survey:
     """What has been seen so far. It only grows, so a later build can add new files to it."""
 
     evidence: dict[str, Evidence] = field(default_factory=dict)
-    places: dict[str, int] = field(default_factory=dict)  # Of members within their objects.
+    # For each member of an object: the keys that have stood right before its own.
+    after: dict[str, list[str]] = field(default_factory=dict)
     stated: dict[str, tuple[str, str]] = field(default_factory=dict)  # Type, and first file.
 
     def add_sample(
@@ -54,28 +55,31 @@ class Survey:
 
     def add_files(self, queries: Queries, names: Sequence[str], group: Sequence[RawTable]) -> None:
         first, select = group[0], select_all(group)
-        texts, documents = {}, {}
+        texts, keys, documents = {}, {}, {}
         for index, column in enumerate(first.columns):
             if not names[index] or index in first.scan.proved:
                 continue
             if column.type == READ_JSON:
                 documents[fold(names[index])] = f"c{index}"
-            elif first.scan.is_text or index >= len(first.scan.columns):
+            elif index >= len(first.scan.columns):
+                keys[index] = f"c{index}"
+            elif first.scan.is_text:
                 texts[index] = f"c{index}"
             else:
                 self._add_stated(names[index], column, first.file.label)
-        if texts := {index: texts[index] for index in self._open(names) if index in texts}:
-            values = stacked(select, "_file", texts)
-            self._add_text(queries, names, values, first.scan.conventions, whole_files=True)
+        for found, rows in (texts, select_all), (keys, select_keys):
+            if found := {index: found[index] for index in self._open(names) if index in found}:
+                values = stacked(rows(group), "_file", found)
+                self._add_text(queries, names, values, first.scan.conventions, whole_files=True)
         if documents:
             self._add_json(queries, f"select * from ({select}) where _defect is null", documents)
 
     def columns(self, names: Sequence[str]) -> tuple[Column, ...]:
-        members = defaultdict(list)
+        members: dict[str, dict[str, list[str]]] = defaultdict(dict)
         # Each field costs time to plan, so past the limit every object stays JSON.
-        paths = self.places if len(self.places) <= _MOST_FIELDS_IN_ALL else ()
-        for path in sorted(paths, key=lambda path: (self.places[path], path)):
-            members[path.rpartition(_MEMBER)[0]].append(path)
+        for path in self.after if len(self.after) <= _MOST_FIELDS_IN_ALL else ():
+            parent, _, key = path.rpartition(_MEMBER)
+            members[parent][key] = self.after[path]
         columns = []
         for name in names:
             path = fold(name)
@@ -93,7 +97,7 @@ class Survey:
 
     def to_json(self) -> list[Any]:
         evidence = {path: each.to_json() for path, each in self.evidence.items()}
-        return [evidence, self.places, self.stated]
+        return [evidence, self.after, self.stated]
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Survey":
@@ -145,7 +149,7 @@ class Survey:
 
     def _add_json(self, queries: Queries, select: str, documents: Mapping[str, str]) -> None:
         values = (
-            f"select unnest({literal(list(documents))}) as path, 0 as place, "
+            f"select unnest({literal(list(documents))}) as path, NULL::varchar as after, "
             f"unnest([{', '.join(documents.values())}]) as value from ({select})"
         )
         for _ in range(_DEEPEST):
@@ -159,10 +163,10 @@ class Survey:
                     self._note(parent, Evidence(frozenset({"text"})))
                     continue
                 for path in paths:
-                    evidence, place = found[path]
+                    evidence, after = found[path]
                     self._note(path, evidence)
                     if parent:
-                        self.places[path] = min(place, self.places.get(path, place))
+                        self.after[path] = sorted({*after, *self.after.get(path, ())})
                     if self.evidence[path].kinds in ({"OBJECT"}, {"ARRAY"}):
                         parents.append(path)
             if not parents:
@@ -171,15 +175,30 @@ class Survey:
         for path in parents:
             self._note(path, Evidence(frozenset({"text"})))
 
-    def _column(self, name: str, path: str, members: Mapping[str, list[str]]) -> Column:
+    def _column(
+        self, name: str, path: str, members: Mapping[str, Mapping[str, list[str]]]
+    ) -> Column:
         evidence = self.evidence.get(path, Evidence())
         if evidence.kinds == {"ARRAY"}:
             return Column(name, "LIST", fields=(self._column(name, path + _ITEM, members),))
-        keys = [member.rpartition(_MEMBER)[2] for member in members.get(path, [])]
+        keys = _in_order(members.get(path, {}))
         if evidence.kinds == {"OBJECT"} and 0 < len(keys) == len({*map(fold, keys)} - {""}):
             fields = (self._column(key, path + _MEMBER + key, members) for key in keys)
             return Column(name, "STRUCT", fields=tuple(fields))
         return Column(name, "JSON" if evidence.kinds & {"OBJECT", "ARRAY"} else evidence.type)
+
+
+def _in_order(after: Mapping[str, list[str]]) -> list[str]:
+    """The keys as the records have them, and else by name.
+
+    Further records that keep to this order do not change it, so a sample can settle it.
+    """
+    left = {key: set(before) for key, before in sorted(after.items())}
+    keys = []
+    while left:
+        keys.append(min(left, key=lambda key: not left[key].isdisjoint(left)))
+        del left[keys[-1]]
+    return keys
 
 
 def _children(values: str, parents: list[str]) -> str:
@@ -192,5 +211,6 @@ def _children(values: str, parents: list[str]) -> str:
     )
     return (
         f"select path || coalesce('{_MEMBER}' || unnest(keys), '{_ITEM}') as path, "
-        f"generate_subscripts(items, 1) as place, unnest(items) as value from ({opened})"
+        "unnest(list_prepend(NULL, keys)[: len(keys)]) as after, "
+        f"unnest(items) as value from ({opened})"
     )

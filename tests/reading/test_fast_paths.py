@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
+import one_source
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from one_source import lay_out
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
@@ -21,6 +21,7 @@ from duckflow.reading import layout, plain_json, plans, proving
 from duckflow.reading.inputs import find_files
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.reader import read
+from duckflow.sources import files
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +34,9 @@ def outcome(visitor, name, text, columns):
     """The query; and the columns, rows and bad rows, or the refusal."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / name).write_text(text, encoding="utf-8", newline="")
-        files, options = find_files(Path(folder), name), ReadOptions(on_bad_rows="quarantine")
+        found, options = find_files(Path(folder), name), ReadOptions(on_bad_rows="quarantine")
         try:
-            reading = read(visitor, files, options, columns, Path(folder))
+            reading = read(visitor, found, options, columns, Path(folder))
         except DataError as error:
             return "", str(error).replace(folder, "")
         rows = visitor.rows(f"select columns(*)::varchar from ({reading.select})")
@@ -110,7 +111,7 @@ JSON_VALUES = {
     "DECIMAL(18,2)": (["1.5", "1.50", "3", "1234567890123456.78"], ["1.239", "1.500", '"1,5"', "1E2"]),
     "DECIMAL(18,8)": (["0.12345678", "0.000001", "0.0"], ["0.0000001", "0.00000000", "1.0000000"]),
     "DOUBLE": (["0.30000000000000004", "1e-9", "-0.0"], ["1e+20", "1e999", "9007199254740993", "NaN"]),
-    "VARCHAR": (['"a"', '"é\\n\\"}"', '"\\ud83d\\ude00"', '""'], ["1.50", '"\\ud83d"', '"\t"', "[1]"]),
+    "VARCHAR": (['"a"', "true", '"é\\n\\"}"', '"\\ud83d\\ude00"', '""'], ["1.50", '"\\ud83d"', '"\t"', "[1]"]),
     "JSON": (
         ['{"a": [1.50, {}], "a": null}', '"\\u0000\\/\\u00e9"', "[1E3, -0, -0.0, 999999999999999999]", "{}", "1234567.1234567"],
         ["0.10000000000000001", "[123456789012345678901234567890]", "[1,]", '{"a": [[[1e999]]]}'],
@@ -164,15 +165,56 @@ def test_json_that_is_plain_or_nearly(visitor):
     assert unguarded > SEEDS / 3
 
 
+@pytest.mark.parametrize(
+    "objects, fields",
+    [
+        (['{"z": 1, "a": 1}', '{"z": 1, "m": 1}', '{"m": 1, "a": 1}'], ["z", "m", "a"]),
+        (['{"z": 1}', '{"z": 1}', "{}", '{"a": 1}', '{"z": 1, "a": 1}'], ["z", "a"]),
+        (['{"k": 1, "z": 1, "a": 1}'] * 2 + ['{"k": 1, "a": 1, "z": 1}'], ["k", "a", "z"]),
+    ],
+)
+def test_fields_come_in_the_order_of_the_records_and_else_by_name(visitor, objects, fields):
+    text = "".join(f'{{"item": {each}}}\n' for each in objects)
+    select, ([item], _, _) = same_both_ways_in_json(visitor, text, None)
+    assert [field.name for field in item.fields] == fields
+    assert "read_json(" in select
+
+
+@pytest.mark.parametrize("odd", ['{"n": 0.10000000000000001}', '"n 0.10000000000000001"'])
+def test_one_odd_key_leaves_the_others_unguarded(visitor, odd):
+    lines = ["[1]", "[0.10000000000000001]", odd]
+    text = "".join(f'{{"item": {{"n": 1}}, "any": {each}}}\n' for each in [*lines, "2"])
+    select, (_, rows, _) = same_both_ways_in_json(visitor, text, None)
+    assert [row[1] for row in rows] == [each.replace(": ", ":") for each in [*lines, "2"]]
+    assert "json_transform(" in select
+
+
+def test_json_whose_decimals_an_older_client_would_round_is_copied(project, monkeypatch):
+    monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
+    monkeypatch.setattr(plain_json, "_WORTH_PROVING_BYTES", 0)
+    for price, stays in ("1234567890123.45", True), ("1234567890123456.78", False):
+        assert one_source.read(project, {"t.jsonl": f'{{"price": {price}}}\n'}) == [(price,)]
+        [(view,)] = project.rows("select sql from duckdb_views() where view_name = 't'")
+        assert ("t.jsonl" in view) == stays
+
+
+def test_many_small_files_of_which_some_are_unlike_the_first(project):
+    texts = {f"{n:03}.csv": f"id,name\n{n},a" + "\n" * (n % 3) for n in range(500)}
+    texts["100.csv"] = "id,name\n100,a,\n"
+    texts["200.csv"] = "name,id\r\na,200\r\n"
+    texts["300.csv"] = "id,name\n\n300,a\n"
+    assert sorted(one_source.read(project, texts)) == sorted((str(n), "a") for n in range(500))
+
+
 def test_large_json_files_in_partition_folders_of_which_one_has_a_broken_line(project):
     lines = [json.dumps({"id": n, "item": {"price": n / 4, "note": "x" * 60}}) for n in range(9000)]
     late = '{"id": 9000, "item": {"price": 0.125, "note": null}, "late": true}'
-    files = {
+    texts = {
         "shop=1/a.jsonl": "\n".join(lines),
         "shop=2/a.jsonl": "\n".join([*lines, "{broken"]),
         "shop=3/a.jsonl": "\n".join([*lines, *lines, late]),
     }
-    lay_out(project, files, on_bad_rows="quarantine")
+    one_source.lay_out(project, texts, on_bad_rows="quarantine")
     project.write({"models/m.sql": "select shop, count(*), sum(item.price), count(late) from raw.t group by 1"})  # fmt: skip
     project.build()
     assert sorted(project.texts("m")) == [
