@@ -135,6 +135,7 @@ def lineage(call: Call, name: str, downstream: bool = False) -> Lineage:
     relations = graph.upstream(
         key for key in keys if graph.nodes[key].kind not in ("test", "export")
     )
-    return ColumnTracer(graph, bind(project, call, relations).columns).lineage(
-        node, column, downstream
-    )
+    tracer = ColumnTracer(project, bind(project, call, relations).columns)
+    found = tracer.lineage(node, column, downstream)
+    tracer.remember(keep_unused=True)
+    return found

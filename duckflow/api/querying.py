@@ -49,10 +49,11 @@ class Console:
             columns = self.visitor.columns(select)
             yield from formatted(self.visitor.batches, select, columns, format, limit)
 
-    def write_parquet(self, sql: str, path: Path) -> None:
+    def write_file(self, sql: str, path: Path, name: str) -> None:
+        """As an export in the format of that name would, on all of DuckDB's threads."""
         from duckflow.exports.formats import FileFormat
 
-        format = FileFormat.parse({"path": "rows.parquet"})
+        format = FileFormat.parse({"path": f"rows.{name}"})
         with self.selecting(sql) as select:
             if not select:
                 raise DataError("the statement gives no rows to write")

@@ -30,7 +30,7 @@ _NOT_WRITTEN = (".tsv", ".xlsx", ".xls", ".ods", ".gz", ".zst", ".bz2", ".zip", 
     type=click.Choice(FORMATS),
     help="[default: table, or by the output's extension]",
 )
-@click.option("--output", "-o", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path),
               metavar="FILE", help="Write to a file, Parquet too.")  # fmt: skip
 @in_project
 def query(call: Call, sql: str, format: str | None, output: Path | None) -> None:
@@ -49,9 +49,9 @@ def query(call: Call, sql: str, format: str | None, output: Path | None) -> None
             hint = f"Name a file that ends in one of {', '.join(_BY_SUFFIX)}, or give --format."
             raise ProjectError(f"--output cannot write a {output.suffix} file", hint=hint)
         format = format or _BY_SUFFIX.get(output.suffix.lower(), "csv")
-        with replacing(output) as draft:
-            if format == "parquet":
-                console.write_parquet(sql, draft)
+        with replacing(output.absolute()) as draft:
+            if format in ("parquet", "csv"):
+                console.write_file(sql, draft, format)
             else:
                 with draft.open("w", encoding="utf-8", newline="") as file:
                     file.writelines(console.text(sql, format))

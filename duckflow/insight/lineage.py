@@ -7,7 +7,10 @@ from typing import Any
 from duckflow.core.columns import Column
 from duckflow.core.errors import EngineError, ProjectError, suggest
 from duckflow.core.graph import Graph, ModelNode, Relation, TestNode
+from duckflow.core.project import LoadedProject
 from duckflow.core.quoting import identifier, name_parts
+from duckflow.core.trace import digest
+from duckflow.disk.cache import Memo
 from duckflow.parsing.facts import read_sql, substitute
 
 ColumnKey = tuple[str, str]  # A relation's key, and the name of its column.
@@ -75,8 +78,9 @@ def _explore(start: Any, step: Callable[[Any], list[Any]]) -> dict[Any, list[Any
 class ColumnTracer:
     """`columns` has those of each relation, by key, where they are known."""
 
-    def __init__(self, graph: Graph, columns: Mapping[str, Sequence[Column]]) -> None:
-        self._graph = graph
+    def __init__(self, project: LoadedProject, columns: Mapping[str, Sequence[Column]]) -> None:
+        self._graph = project.graph
+        self._memo = Memo(project.target_dir / "cache" / "lineage")
         self._names = {key: [column.name for column in each] for key, each in columns.items()}
         self._sources: dict[str, dict[str, list[ColumnKey] | str]] = {}
 
@@ -84,11 +88,22 @@ class ColumnTracer:
         """For each column of a relation, what it is computed from, or why that is not known."""
         if key not in self._sources:
             node, names = self._graph.nodes[key], self._names.get(key, [])
-            found = (
-                self._trace(node, names) if isinstance(node, ModelNode) else {n: [] for n in names}
-            )
+            found: Mapping[str, list[ColumnKey] | str] = {name: [] for name in names}
+            if isinstance(node, ModelNode):
+                found = self._memo.get(self._basis(node), lambda: self._trace(node, names))
             self._sources[key] = dict(found)
         return self._sources[key]
+
+    def remember(self, keep_unused: bool) -> None:
+        """Tracing takes sqlglot far longer than all else that a page or a command needs."""
+        self._memo.save(keep_unused)
+
+    def _basis(self, node: ModelNode) -> str:
+        """All that a model's lineage follows from."""
+        read = [self._graph.nodes[key] for key in node.inputs]
+        tables = [(each.key, each.ref) for each in read if isinstance(each, Relation)]
+        names = [self._names.get(key) for key in (node.key, *node.inputs)]
+        return digest(node.definition, node.query.sql, tables, names)
 
     def lineage(self, node: Relation, column: str, downstream: bool) -> Lineage:
         if node.key not in self._names:

@@ -26,7 +26,7 @@ def site_data(
     first_rows: Callable[[Relation], Any],
 ) -> Any:
     graph = project.graph
-    tracer, places = ColumnTracer(graph, columns), _layout(graph)
+    tracer, places = ColumnTracer(project, columns), _layout(graph)
     outcomes = {(each["kind"], each["name"]): each for each in last_build.get("nodes", ())}
 
     def status(node: Node) -> dict[str, Any]:
@@ -56,11 +56,13 @@ def site_data(
             "sample": first_rows(node) if isinstance(node, Relation) and trace else None,
         }  # fmt: skip
 
+    nodes = [entry(node) for key, node in graph.nodes.items() if key in places]
+    tracer.remember(keep_unused=False)
     return redacted(
         {
             "project": project.name or project.root.name,
             "target": project.target.name,
-            "nodes": [entry(node) for key, node in graph.nodes.items() if key in places],
+            "nodes": nodes,
             "lastBuild": last_build,
         }
     )

@@ -1,4 +1,5 @@
 import json
+import sys
 from decimal import Decimal
 
 import pyarrow.parquet as pq
@@ -61,6 +62,12 @@ def test_output_files_are_replaced_only_by_a_whole_result(project):
     project.run("query", "select 1 as n", "-o", "r.csv")
     project.run("query", "select error('no')", "-o", "r.csv", code=1)
     assert (project / "r.csv").read_text() == "n\n1\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdout")
+def test_output_may_be_a_pipe(project):
+    query = project.spawn("query", "select '' as a, null as b", "-o", "/dev/stdout")
+    assert query.communicate(timeout=30) == ('a,b\n"",\n', "")
 
 
 def test_large_results_stream(project):

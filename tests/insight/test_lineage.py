@@ -80,6 +80,14 @@ def test_downstream_through_a_source_and_past_what_is_unknown(project):
     assert 'did you mean "twice"' in project.run("lineage", "m.twise", code=2).err
 
 
+def test_lineage_follows_an_edit_of_what_a_model_reads(project):
+    sql = "select v from a, b"
+    for a, b, source in ("v", "w", "a.v"), ("w", "v", "b.v"):
+        models = {"a": f"select 1 as {a}", "b": f"select 1 as {b}", "m": sql}
+        project.write({f"models/{name}.sql": text for name, text in models.items()})
+        assert [edge["from"] for edge in lineage(project, "m.v")["edges"]] == [source]
+
+
 def test_names_stay_text_in_mermaid(project):
     project.write({**BASE, "models/m.sql": 'select x as "a""] --> <b>" from a'})
     assert project.run("lineage", "a.x", "--downstream", "-f", "mermaid").out.splitlines() == [
