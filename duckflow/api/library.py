@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,6 +42,11 @@ class Project:
         target: str | None = None,
         vars: Mapping[str, Any] | None = None,
     ) -> None:
+        if sys.getfilesystemencoding() != "utf-8":
+            raise ProjectError(
+                f"this Python reads file names as {sys.getfilesystemencoding()}, DuckDB as UTF-8",
+                hint="Start it with PYTHONUTF8=1, or in a UTF-8 locale.",
+            )
         call = Call(None if path is None else Path(path).expanduser(), target, dict(vars or {}))
         self.root = call.required_root()
         self._call = replace(call, project_dir=self.root, listener=Logs())

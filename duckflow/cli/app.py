@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -100,6 +101,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":
+        # DuckDB takes every path for UTF-8, and only at its start can Python be told to.
+        words = (word.encode(errors="surrogateescape") for word in sys.orig_argv[1:])
+        os.execv(sys.executable, [os.fsencode(sys.executable), b"-Xutf8", *words])
     # Start-up makes many objects and hardly any garbage.
     gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):

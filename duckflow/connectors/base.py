@@ -57,6 +57,9 @@ class Delivery:
     before: Mark = field(default_factory=dict)
     mark: Mark = field(default_factory=dict)
     parked: Table | None = None  # Where others have put the rows already, in the staging types.
+    # A stream tells this where the last message lies before it commits: see `has_arrived`.
+    before_commit: Callable[[str], None] = lambda place: None
+    place: str = ""
     rows: int = 0  # How many were read from it.
     # Closed after each try: the session runs nothing else while a result is open.
     results: ExitStack = field(default_factory=ExitStack)
@@ -181,6 +184,10 @@ class Connector:
     def holds(self, table: Table, rows: int) -> bool:
         """Whether it looks as the overwrite that wrote so many rows left it."""
         return True
+
+    def has_arrived(self, table: Table, place: str) -> bool:
+        """Whether a stream has committed the delivery whose last message was put there."""
+        raise NotImplementedError
 
     def write(self, delivery: Delivery) -> None:
         """Safe to repeat, even where the first try went through and only its answer was lost."""

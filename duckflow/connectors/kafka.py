@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import Any
 
 import confluent_kafka as kafka
@@ -157,9 +158,9 @@ class Kafka(Connector):
             raise fields.no_such_type(column, "JSON")
         return Field(Column(column.name, ANY_TYPE))
 
-    def write(self, delivery: Delivery) -> None:
-        """In one transaction, so readers of committed messages get all of them or none."""
-        topic, target = delivery.table.name, self.project.target
+    def _producer(self, topic: str) -> Any:
+        """Making it ends, one way or the other, any transaction that this target left open."""
+        target = self.project.target
         self._cluster()
         name = f"duckflow-{digest(self.project.name, target.name, topic)}"
         settings = {
@@ -171,11 +172,36 @@ class Kafka(Connector):
         if error := producer.list_topics(topic, CONNECT_SECONDS).topics[topic].error:
             raise KafkaException(error)
         producer.init_transactions(_STALL_SECONDS)
+        return producer
+
+    def has_arrived(self, table: Table, place: str) -> bool:
+        self._producer(table.name)
+        number, offset = map(int, place.split(":"))
+        partition = table.name, number
+        first, end = self.consumer.get_watermark_offsets(
+            TopicPartition(*partition), CONNECT_SECONDS
+        )
+        if end <= offset:
+            raise PassingFault(
+                f"cannot tell whether the last export to {table.name} arrived: a transaction of "
+                "another producer is open, or the topic was made again and the export needs a "
+                "new `name`"
+            )
+        return first <= offset and bool(
+            [*self.consume({partition: offset}, {partition: offset + 1})]
+        )
+
+    def write(self, delivery: Delivery) -> None:
+        """In one transaction, so readers of committed messages get all of them or none."""
+        if delivery.place and self.has_arrived(delivery.table, delivery.place):
+            return  # Only the answer to the last try was lost.
+        producer = self._producer(delivery.table.name)
         producer.begin_transaction()
         try:
-            for key, value in self._messages(delivery):
-                while len(producer) >= 5 * _POLLED or not _queued(producer, topic, key, value):
-                    producer.poll(0.05)
+            delivery.place = _produce(producer, delivery.table.name, self._messages(delivery))
+            delivery.results.close()
+            if delivery.place:
+                delivery.before_commit(delivery.place)
             producer.commit_transaction()
         except BaseException:
             with suppress(KafkaException):  # If this fails too, the broker aborts it in time.
@@ -198,9 +224,25 @@ class Kafka(Connector):
         delivery.rows = pairs.rows
 
 
-def _queued(producer: Any, topic: str, key: str | None, value: str | bytes) -> bool:
+def _produce(producer: Any, topic: str, messages: Iterator[Sequence[Any]]) -> str:
+    """The last one's partition and offset, which compaction spares; "" if it was not delivered."""
+    places = []
+
+    def note(error: Any, message: Any) -> None:
+        places.append("" if error else f"{message.partition()}:{message.offset()}")
+
+    for (key, value), following in pairwise(chain(messages, [()])):
+        report = None if following else note
+        while len(producer) >= 5 * _POLLED or not _queued(producer, topic, key, value, report):
+            producer.poll(0.05)
+    while producer.flush(0.5):  # In short steps, so that Ctrl-C is heard.
+        pass
+    return "".join(places)
+
+
+def _queued(producer: Any, topic: str, key: str | None, value: str | bytes, report: Any) -> bool:
     try:
-        producer.produce(topic, value, key)
+        producer.produce(topic, value, key, on_delivery=report)
     except BufferError:
         return False
     return True

@@ -1,6 +1,7 @@
 """Object stores, through fsspec. The options come from the profile's `filesystems`."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from duckflow.connectors.faults import PASSING_STATUSES, Fault, retried
-from duckflow.core.errors import ProjectError, needing
+from duckflow.core.errors import DataError, ProjectError, needing
 from duckflow.core.project import Target
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ _CLASSES = {
     "azure": ("adlfs", "AzureBlobFileSystem"),
 }
 _TRANSFERS = 8
+_COPY_SECONDS = 900
 _LOST_CONNECTION = re.compile("Connect|Timeout|Disconnect|Payload|ServiceRe|Incomplete|HTTPClient")
 _S3_STATUSES = {"InternalError": 500, "SlowDown": 503}  # They can come within an answer of 200.
 
@@ -127,6 +129,12 @@ class Store:
     def copy(self, url: str, to: str) -> None:
         """Within the store: the bytes do not come here."""
         self._attempt(to, lambda: self._system.cp_file(self._key(url), self._key(to)))
+        if store_of(url) == "azure" and (source := self.find(url)):
+            deadline = time.monotonic() + _COPY_SECONDS  # The blob is empty until it has finished.
+            while not (copy := self.find(to)) or copy.size != source.size:
+                if time.monotonic() > deadline:
+                    raise DataError(f"{to}: the store has not finished copying to it")
+                time.sleep(0.5)
 
     def download(self, url: str, to: Path) -> None:
         self._attempt(url, lambda: self._system.get_file(self._key(url), str(to)))

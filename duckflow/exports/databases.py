@@ -43,6 +43,7 @@ class DatabaseExport:
         self._mode = node.config.get("mode", self._connector.modes[0])
         self._owner = Owner.abroad(project)
         self._shipment: Shipment | None = None
+        self._previous: Trace | None = None
 
     @staticmethod
     def check_settings(settings: Mapping[str, Any], target: Target) -> None:
@@ -95,7 +96,7 @@ class DatabaseExport:
         return found is not None
 
     def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        self._shipment = shipment
+        self._shipment, self._previous = shipment, previous
 
     def publish(self, session: Session) -> Receipt:
         with _TURNS[self._connector.path]:
@@ -199,9 +200,12 @@ class DatabaseExport:
         outgoing = delivery.select
         if not connector.is_stream and not replaces_by_key:
             delivery.key = ()
-        self._send(delivery)
-        if ledger and not connector.is_transactional:
-            self._note_sent(session, ledger, whole, outgoing)
+        if ledger and connector.is_stream:
+            self._stream(delivery, ledger, whole if self._mode == "merge" else outgoing)
+        else:
+            self._send(delivery)
+            if ledger and not connector.is_transactional:
+                ledger.add(outgoing)
         state: dict[str, Any] = {"delivery": name}
         if delivery.mode == "overwrite":
             state["rows"] = delivery.rows
@@ -212,19 +216,26 @@ class DatabaseExport:
         delivery.select = encoded(delivery.select, delivery.fields)
         self._connector.attempt(lambda: _write(self._connector, delivery))
 
+    def _stream(self, delivery: Delivery, ledger: DeliveryLedger, sent: str) -> None:
+        """A merge compares with the last rows alone, so a value that comes back is sent again."""
+
+        def note(place: str) -> None:
+            if self._previous:  # Whatever the rows are by the next build, it has to look.
+                damaged = replace(self._previous, damage="its last run did not finish")
+                delivery.session.record([damaged])
+            ledger.settle(has_arrived=False, replaces=False)  # That of an earlier try.
+            ledger.add(sent, place)
+
+        delivery.before_commit = note
+        self._send(delivery)
+        ledger.settle(has_arrived=True, replaces=self._mode == "merge")
+
     def _unchanged(self, delivery: Delivery, ledger: DeliveryLedger, whole: str) -> Receipt:
         if self._mode == "merge":
-            self._note_sent(delivery.session, ledger, whole, whole)
-        return Receipt(0, "unchanged", state={"delivery": self._last_in(delivery.before)})
-
-    def _note_sent(
-        self, session: Session, ledger: DeliveryLedger, whole: str, outgoing: str
-    ) -> None:
-        """A merge compares with the last rows alone, so a value that comes back is sent again."""
-        with session.transaction():
-            if self._mode == "merge":
+            with delivery.session.transaction():
                 ledger.start()
-            ledger.add(whole if self._mode == "merge" else outgoing)
+                ledger.add(whole)
+        return Receipt(0, "unchanged", state={"delivery": self._last_in(delivery.before)})
 
     def _keep_unsent(self, session: Session, delivery: Delivery) -> tuple[DeliveryLedger, int]:
         connector, columns = self._connector, session.columns(delivery.select)
@@ -232,6 +243,9 @@ class DatabaseExport:
         if "key" in self._settings and not connector.is_stream:
             by = named_columns(self._settings, "key", columns)
         ledger = DeliveryLedger(session, f"{self._sender} -> {self._label}", by)
+        if connector.is_stream and (place := ledger.in_doubt()):
+            has_arrived = connector.attempt(lambda: connector.has_arrived(delivery.table, place))
+            ledger.settle(has_arrived, replaces=self._mode == "merge")
         last = self._last_in(delivery.before)
         if connector.is_transactional and last and not ledger.return_to(last):
             if by is columns and not ledger.has_same_names():

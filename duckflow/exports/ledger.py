@@ -62,7 +62,8 @@ class DeliveryLedger(Ledger):
     """Each id is stored with the delivery that carries it, before that is sent.
 
     The mark that commits with the rows over there then shows which deliveries arrived, whenever a
-    build was killed.
+    build was killed. A stream takes no mark, so a delivery to it is named for the place of its last
+    message, until that is known to have arrived.
     """
 
     _more_columns = ", 0 as serial, '' as delivery"
@@ -82,3 +83,17 @@ class DeliveryLedger(Ledger):
         serial = f"(select coalesce(max(serial), 0) + 1 from {self._table})"
         ids = f"{rows.ledger_of(select, self._by)} union all select NULL"
         self._insert(f"select id, {serial}, {literal(delivery)} from {subquery(ids)}")
+
+    def in_doubt(self) -> str:
+        """Of a stream: the delivery whose commit has not been heard of."""
+        named = f"select coalesce(max(delivery), '') from {self._table}"
+        return str(self._session.rows(named)[0][0]) if self.basis() else ""
+
+    def settle(self, has_arrived: bool, replaces: bool) -> None:
+        """Keep or forget the delivery in doubt. One that `replaces` is then all that is kept."""
+        with self._session.transaction():
+            if not has_arrived:
+                self._session.execute(f"delete from {self._table} where delivery <> ''")
+            elif replaces:
+                self._session.execute(f"delete from {self._table} where delivery = ''")
+            self._session.execute(f"update {self._table} set delivery = '' where delivery <> ''")

@@ -2,12 +2,15 @@
 
 A store cannot rename, so the marker is what commits. Its first generation is the published one;
 the files of any other are left over from an upload, and the next build removes them.
+
+Other programs know no marker. While a folder holds a mix, fences lie in it: files that they cannot
+read, so that they fail rather than count a partition twice.
 """
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from duckflow.connectors.stores import Store, marker_of, side_by_side
@@ -19,6 +22,9 @@ from duckflow.core.trace import Trace, digest
 from duckflow.exports.files import FileExport
 from duckflow.exports.owner import Owner
 from duckflow.exports.site import THE_FILE, Generation, Site
+
+_FENCE = "being-replaced"
+_FENCE_BYTES = b'\xff\x00"duckflow is replacing these files, or a build was killed\n\xff,\xff,"\n'
 
 
 def destination(settings: Mapping[str, Any], target: Target) -> str:
@@ -59,6 +65,8 @@ class ObjectSite(Site):
         self._work, self.store = work, Store(url, project.target)
         self._marker_url = marker_of(url)
         self._present: dict[str, list[Any]] | None = None
+        self.workplaces = f"{self._marker_url.rpartition('/')[0]}/written"
+        self.stands_for: dict[Path, str] = {}  # A staged file, and its copy in the store.
 
     @property
     def has_leftovers(self) -> bool:
@@ -120,32 +128,54 @@ class ObjectSite(Site):
             message = f"is a folder that holds {others[0]}, which duckflow did not write"
             raise DataError(message, Place(self.label))
         old = self._known[0] if self._known else Generation()
-        self._write_marker([old, new])
+        replaced = old.files.keys() - new.files.keys()
+        fences = Generation(files={name: [""] for name in _fences(new, {*staged}, replaced)})
+        self._write_marker([old, fences, new])
         try:
             if new.ledger_by:
                 self._upload(super().ledger(new), self.ledger_url(new))
+            if fences.files and replaced:  # The old rows stay readable during the slow part.
+                side_by_side(self._park, [self.staged / name for name in staged])
+            side_by_side(lambda n: self.store.write(self.url(n), _FENCE_BYTES), [*fences.files])
             side_by_side(lambda n: self._upload(self.staged / n, self.url(n)), list(staged))
         except BaseException:
             with suppress(DataError):  # Or the next build does.
                 self.store.remove(self.url(name) for name in staged if name != THE_FILE)
+                self.store.remove(map(self.url, fences.files))
             raise
         self._present = None
         found = {**self.listing()}
         if THE_FILE in found and THE_FILE not in staged:  # A folder takes the place of one file.
             found = {n: list(each) for n, each in self.store.listing(self.label).items()}
         self._stamp(new, found)
-        self._write_marker([new, old])
+        self._write_marker([new, fences, old])
         self._tidy()
 
+    def _park(self, path: Path) -> None:
+        if path not in self.stands_for:
+            self.stands_for[path] = f"{self.workplaces}/{digest(str(path))}"
+            self.store.upload(path, self.stands_for[path])
+
     def _upload(self, path: Path, url: str) -> None:
-        self.store.upload(path, url)
+        if path in self.stands_for:
+            self.store.copy(self.stands_for[path], url)
+        else:
+            self.store.upload(path, url)
+
+    def _clear_workplaces(self) -> None:
+        names = self.store.listing(self.workplaces)
+        self.store.remove(f"{self.workplaces}/{name}" for name in names)
 
     def _tidy(self) -> None:
         if self.has_leftovers:
             live, *others = self._known
             names = {name for each in others for name in each.files} - live.files.keys()
             ledgers = [self.ledger_url(each) for each in others if each.ledger_by]
-            self.store.remove([*map(self.url, names), *ledgers])
+            fences = {name for name in names if _FENCE in PurePosixPath(name).name}
+            self.store.remove([*map(self.url, names - fences), *ledgers])
+            if fences:
+                self.store.remove(map(self.url, fences))
+                self._clear_workplaces()
             self._write_marker([live])
             self._present = None
 
@@ -155,3 +185,15 @@ class ObjectSite(Site):
     def _write_marker(self, generations: list[Generation]) -> None:
         self.store.write(self._marker_url, self._marker_text(generations))
         self._known = generations
+
+
+def _fences(new: Generation, staged: set[str], replaced: set[str]) -> set[str]:
+    """One in each folder that would hold its rows twice; else one for all, while rows are missing.
+
+    None for a change in one step, nor for an append, whose readers take each file as it comes.
+    """
+    changed = staged | replaced
+    if len(changed) < 2 or THE_FILE in changed or new.ledger_by:
+        return set()
+    paths = map(PurePosixPath, replaced or [min(staged)])
+    return {str(each.parent / f"part-{new.id}-{_FENCE}{''.join(each.suffixes)}") for each in paths}

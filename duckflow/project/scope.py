@@ -206,6 +206,8 @@ class Scope:
     def _env_var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
         value = self.overrides("env_vars").get(name, self.ask("env", name))
         if value is not None:
+            if any("\ud800" <= each <= "\udfff" for each in str(value)):  # Undecodable bytes.
+                raise ProjectError(f'the environment variable "{name}" is not UTF-8 text')
             self.rendering.has_secret |= secrets.holds_secret(str(value))
             return value
         if default is _NO_DEFAULT:

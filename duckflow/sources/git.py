@@ -95,7 +95,7 @@ class _Clone:
         if not attributes.exists():
             self._git("init", "--quiet", "--template=")
             attributes.parent.mkdir(exist_ok=True)
-            attributes.write_text(_ATTRIBUTES)
+            attributes.write_text(_ATTRIBUTES, encoding="utf-8")
         self._git("read-tree", "--reset", "-u", self._fetch(ref))
         self._git("clean", "-dffxq")
 
@@ -148,8 +148,8 @@ class _Clone:
             return subprocess.run(
                 ["git", *(word for each in settings for word in ("-c", each)), *arguments],
                 cwd=self._root if arguments[0] == "fetch" else self.files,  # A URL may be relative.
-                env=others | own, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                errors="replace",
+                env=others | own, stdin=subprocess.DEVNULL, capture_output=True,
+                encoding="utf-8", errors="replace",
             )  # fmt: skip
         except FileNotFoundError:
             raise DataError("a `git` source needs git", hint="Install it.") from None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 
 import pyarrow.dataset
@@ -108,3 +109,34 @@ def test_data_gives_no_orders_to_github_actions(project):
     said = project.build(code=1, env={"GITHUB_ACTIONS": "true"}).err
     assert [line[:7] for line in said.splitlines() if line.strip().startswith("::")] == ["::error"]
     assert "##[" not in said
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="file names are always UTF-8 elsewhere")
+def test_an_ascii_locale_changes_nothing(project):
+    env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "SIGN": "é"}
+    project.write(
+        {
+            "duckflow.yml": "vars: {town: Köln}",
+            "städte.csv": "ort\nKöln\nBonn\n".encode(),
+            "models/größe.sql": "{{ config(exports=[{'path': 'ü.csv'}]) }} select ort, "
+            "'{{ env_var('SIGN') }}' as sign from 'städte.csv' where ort = '{{ var('town') }}'",
+        }
+    )
+
+    def output(*args):
+        process = project.spawn(*args, env=env, encoding="utf-8")
+        out, err = process.communicate()
+        assert process.returncode == 0, err
+        return out
+
+    output("build", "--select", "größe")
+    assert output("query", "from 'ü.csv'", "--format", "csv") == "ort,sign\nKöln,é\n"
+    assert output("search", "städte.csv", "--pattern", "ö", "-o", "-") == "ort\nKöln\n"
+    command = [sys.executable, "-c", "import duckflow; duckflow.Project()"]
+    library = subprocess.run(command, env=os.environ | env, cwd=project.root, capture_output=True)
+    assert b"PYTHONUTF8=1" in library.stderr
+
+
+def test_a_variable_that_is_not_utf8_is_named(project):
+    project.write({"models/m.sql": "select '{{ env_var('SIGN') }}' as sign"})
+    assert '"SIGN" is not UTF-8' in project.run("build", env={"SIGN": "\udce9"}, code=2).err

@@ -185,3 +185,53 @@ def test_a_build_killed_while_it_reads_neither_loses_nor_repeats(bus):
     build.communicate()
     project.build()
     assert project.rows("select count(*), count(distinct n) from raw.t") == [(20_001, 20_001)]
+
+
+def with_commit(monkeypatch, commit):
+    kafka = driver("confluent_kafka")
+    real = kafka.Producer.commit_transaction
+    methods = {"commit_transaction": lambda producer: commit(lambda: real(producer))}
+    monkeypatch.setattr(kafka, "Producer", type("Producer", (kafka.Producer,), methods))
+
+
+@pytest.mark.parametrize(("mode", "sent"), [("append", "ab"), ("merge", "aab")])
+def test_a_build_that_ends_just_after_the_commit_sends_nothing_twice(bus, monkeypatch, mode, sent):
+    def die(commit):
+        commit()
+        raise OSError("killed")
+
+    bus.export(pairs((1, "a")), mode=mode, key=["id"])
+    with monkeypatch.context() as patch:
+        with_commit(patch, die)
+        bus.export(pairs((1, "b")), code=1, mode=mode, key=["id"])
+    bus.export(pairs((1, "a")), mode=mode, key=["id"])
+    if mode == "append":
+        bus.export(pairs((1, "b")), mode=mode, key=["id"])
+    assert bus.rows("v") == [(v,) for v in sent]
+
+
+def test_a_commit_whose_answer_is_lost_is_not_repeated(bus, monkeypatch):
+    kafka = driver("confluent_kafka")
+
+    def lose_answer(commit):
+        commit()
+        raise kafka.KafkaException(kafka.KafkaError(kafka.KafkaError._TIMED_OUT))
+
+    with_commit(monkeypatch, lose_answer)
+    assert export_of(bus.export(pairs((1, "a"), (2, "b"))))[1] == 2
+    assert bus.rows("id, v") == [(1, "a"), (2, "b")]
+
+
+def test_an_aborted_export_is_sent_again(bus, monkeypatch):
+    """The mock shows aborted messages, so here the export's own reader is made to skip them."""
+    from duckflow.connectors.kafka import Kafka
+
+    def die(commit):
+        raise OSError("killed")
+
+    with monkeypatch.context() as patch:
+        with_commit(patch, die)
+        bus.export(pairs((1, "a")), code=1)
+    monkeypatch.setattr(Kafka, "consume", lambda *_: iter(()))
+    assert export_of(bus.project.build())[1] == 1
+    assert bus.project.build().ran == {}

@@ -2,10 +2,13 @@
 
 import io
 import shutil
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import duckdb
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 from connecting import assert_no_secret, export_of, exported, pairs, profile, sources
@@ -134,7 +137,7 @@ def test_the_build_after_one_that_ended_between_two_steps_repairs_it(
     write, writes = Store.write, []
 
     def die(*arguments):
-        writes.append(arguments)
+        writes.extend(url for url in arguments[1:2] if url.endswith("/marker"))
         if len(writes) >= step:
             raise OSError("killed")
         write(*arguments)
@@ -213,6 +216,49 @@ def test_azure_with_a_shared_access_signature(lake):
     token = generate_container_sas("tester", "lake", AZURE_KEY, permission="rwdl", expiry=expiry)
     endpoint = f"http://{HOST}:{lake.store.port}/tester"
     lake.connect(connection_string=f"BlobEndpoint={endpoint};SharedAccessSignature={token}")
+    lake.export(pairs((2, "b")))
     run = lake.export(pairs((1, "a")))
     assert lake.rows() == [(1, "a")]
     assert_no_secret(lake.project, run, secret=token.rpartition("sig=")[2])
+
+
+@on_s3
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_other_readers_get_the_old_rows_the_new_or_an_error(lake, monkeypatch, format):
+    from duckflow.connectors.stores import Store
+
+    def with_arrow():
+
+        found = pyarrow.dataset.dataset(f"{lake.key}/out", filesystem=lake.files, format=format)
+        return found.to_table(columns=["id"])["id"].to_pylist()
+
+    def with_duckdb():
+        with duckdb.connect() as db:
+            db.register_filesystem(lake.files)
+            return [
+                n for (n,) in db.sql(f"select id from '{lake.url}/out/*/*.{format}'").fetchall()
+            ]
+
+    seen, turn = set(), threading.RLock()
+
+    def watched(change):
+        def call(*arguments):
+            with turn:
+                change(*arguments)
+                for read in (with_arrow, with_duckdb):
+                    lake.files.invalidate_cache()
+                    try:
+                        seen.add(tuple(sorted(read())))
+                    except (OSError, UnicodeError, pa.ArrowException, duckdb.Error):
+                        seen.add("error")
+
+        return call
+
+    remove = Store.remove
+    monkeypatch.setattr(Store, "remove", lambda s, urls: [watched(remove)(s, [u]) for u in urls])
+    for name in ("write", "upload", "copy"):
+        monkeypatch.setattr(Store, name, watched(getattr(Store, name)))
+    for rows in ([(1, "a"), (2, "b")], [(3, "a"), (4, "c")]):
+        lake.export(pairs(*rows), partition_by=["v"], format=format)
+    assert seen == {(1, 2), (3, 4), "error"}
+    assert (len(lake.names()), lake.names(".out.duckflow")) == (2, ["marker"])

@@ -35,19 +35,8 @@ class ClusterObjectExport(ClusterExport, ObjectExport):
 
 
 class _Site(ObjectSite):
-    def __init__(self, url: str, project: LoadedProject) -> None:
-        super().__init__(url, project)
-        self.workplaces = f"{self._marker_url.rpartition('/')[0]}/written"
-        self.stands_for: dict[Path, str] = {}  # An empty staged file, and the object it stands for.
-
-    def _upload(self, path: Path, url: str) -> None:
-        if path in self.stands_for:
-            self.store.copy(self.stands_for[path], url)
-        else:
-            super()._upload(path, url)
+    """Its staged files are empty, and stand for what the executors have written."""
 
     def clear(self) -> None:
         super().clear()
-        self.store.remove(
-            f"{self.workplaces}/{name}" for name in self.store.listing(self.workplaces)
-        )
+        self._clear_workplaces()
