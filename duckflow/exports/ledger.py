@@ -1,7 +1,10 @@
 """Which rows an export has sent to another system. It is kept in the warehouse."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from duckflow.core.columns import Column
 from duckflow.core.graph import OWN_SCHEMA, Ref
@@ -46,9 +49,6 @@ class Ledger:
         name = identifier("\n".join(column.definition for column in self._by))
         select = f"select NULL::uuid as {name}{self._more_columns} limit 0"
         self._session.create_table(self._ref, select)
-
-    def add(self, select: str) -> None:
-        self._insert(rows.ledger_of(select, self._by))
 
     def drop(self) -> None:
         self._session.drop(self._ref)
@@ -97,3 +97,46 @@ class DeliveryLedger(Ledger):
             elif replaces:
                 self._session.execute(f"delete from {self._table} where delivery = ''")
             self._session.execute(f"update {self._table} set delivery = '' where delivery <> ''")
+
+
+class BatchLedger(Ledger):
+    """For rows that go a batch at a time, while the session can store nothing.
+
+    Their ids are stored first, in order, and a file counts how many have gone. After a kill, the
+    next build reads it. Without the file, none count as sent.
+    """
+
+    def __init__(self, session: Session, name: str, by: Sequence[Column], folder: Path) -> None:
+        super().__init__(session, name, by)
+        self._planned = Ref(OWN_SCHEMA, f"{self._ref.name}:next")
+        self._count = folder / digest(name)
+
+    @contextmanager
+    def sending(self, select: str) -> Iterator[Callable[[int], object]]:
+        """It gives a function to call with the number of rows that have gone so far."""
+        self._count.parent.mkdir(parents=True, exist_ok=True)
+        with self._count.open("wb", buffering=0) as file:
+            os.fsync(file.fileno())  # A power cut must not bring back the count of other rows.
+            self._session.create_table(self._planned, rows.ledger_of(select, self._by))
+            gone = 0
+
+            def note(count: int) -> None:
+                nonlocal gone
+                gone = count
+                file.seek(0)
+                file.write(b"%d" % count)
+
+            try:
+                yield note
+            finally:
+                self._keep(gone)
+
+    def catch_up(self) -> None:
+        if self._session.kind_of(self._planned):
+            text = self._count.read_bytes() if self._count.exists() else b""
+            self._keep(int(text) if text.isdigit() else 0)
+
+    def _keep(self, count: int) -> None:
+        with self._session.transaction():
+            self._insert(f"from {self._planned.sql} limit {count}")
+            self._session.drop(self._planned)

@@ -62,7 +62,7 @@ class PythonExport:
         self._shipment, self._previous = shipment, previous
 
     def publish(self, session: Session) -> Receipt:
-        from duckflow.exports.ledger import Ledger
+        from duckflow.exports.ledger import BatchLedger
         from duckflow.usercode.imports import local_modules
 
         assert self._shipment
@@ -74,7 +74,9 @@ class PythonExport:
             session.record([replace(self._previous, damage="its last run did not finish")])
         select, columns = self._shipment.select, self._shipment.columns
         by = named_columns(self._node.config, "key", columns) if self._appends else ()
-        ledger = Ledger(session, self._node.name, by or columns)
+        counts = self._project.target_dir / "sent" / digest(self._project.target.name)
+        ledger = BatchLedger(session, self._node.name, by or columns, counts)
+        ledger.catch_up()
         if not self._appends:
             self._send(session, select)
             ledger.drop()
@@ -83,10 +85,8 @@ class PythonExport:
             ledger.start()
         ledger.refuse_other_columns()
         rows.hold(session, rows.unsent_in_order(select, by or columns, ledger.ids))
-        try:
-            self._send(session, f"from {rows.OUTGOING}")
-        finally:  # The batches that went well are not sent again.
-            ledger.add(f"from {rows.OUTGOING} limit {self._sent}")
+        with ledger.sending(f"from {rows.OUTGOING}") as note:
+            self._send(session, f"from {rows.OUTGOING}", note)
         if is_first:
             return Receipt(self._sent, state=state)
         return Receipt(self._sent, "appended" if self._sent else "unchanged", state=state)
@@ -94,7 +94,9 @@ class PythonExport:
     def discard(self, session: Session) -> None:
         rows.release(session)
 
-    def _send(self, session: Session, select: str) -> None:
+    def _send(
+        self, session: Session, select: str, note: Callable[[int], object] = lambda count: None
+    ) -> None:
         from tempfile import TemporaryDirectory
 
         from duckflow.frames.records import records_of
@@ -109,6 +111,7 @@ class PythonExport:
                     given = batch if config.get("format") == "arrow" else records_of(batch, columns)
                     refuse_generator(call(given, context=context))
                     self._sent += len(batch)
+                    note(self._sent)
 
 
 def _ahead(batches: Any) -> Generator[Any, None, None]:

@@ -92,6 +92,16 @@ def test_append_sends_each_row_once(project):
     assert "give the export a new `name`" in project.build(code=1).err
 
 
+def test_append_goes_on_after_a_kill_from_the_batch_that_was_under_way(project):
+    dying = SEND.replace('raise ConnectionError("the service is down")', "os._exit(9)")
+    export(project, "mode: append, batch_size: 2", code=dying)
+    killed = project.spawn("build", env={"FAIL_AT": "4"})
+    killed.communicate()
+    assert (killed.returncode, sent(project)) == (9, [[0, 1], [2, 3]])
+    project.build()
+    assert sent(project) == [[4]]
+
+
 def test_one_function_takes_several_routes(project):
     routes = [
         {"python": "steps/out.py:send", "where": f"n % 2 = {odd}", "params": {"to": str(odd)}}
