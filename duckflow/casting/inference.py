@@ -163,7 +163,7 @@ def _digits(mark: DecimalMark) -> str:
 
 def _kind(mark: DecimalMark) -> str:
     # Leading zeros and a plus sign would be lost, so they make text.
-    integer = rf"0|[-−]?[1-9]\d{{0,{_LONGEST_INTEGER - 1}}}"
+    integer = rf"[-−]?(?:0|[1-9]\d{{0,{_LONGEST_INTEGER - 1}}})"
     whole, fraction = r"[-−]?(?:0|[1-9]\d*)", rf"[{mark}]\d+"
     groups = f"[-−]?{numbers.in_groups(mark)}"
     number = rf"{integer}|(?:{whole}|{groups}|-?){fraction}"

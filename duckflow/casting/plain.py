@@ -3,38 +3,36 @@
 A file in which every value is plain needs no guards. One regular expression proves it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import permutations, product
+from typing import get_args
 
+from duckflow.casting.numbers import grouping
 from duckflow.casting.style import DecimalMark
 from duckflow.casting.times import from_utc
 from duckflow.core.columns import TIMESTAMPTZ, Column
 
-_YEAR = r"[1-9]\d{3}"
+YEAR = r"[1-9]\d{3}"
 _LEAP_YEAR = r"(?:[1-9]\d(?:0[48]|[2468][048]|[13579][26])|(?:[2468][048]|[13579][26])00)"
 # Years, months and days that go together. `{0}` is a leading zero.
-_CALENDAR = [
-    (_YEAR, "(?:{0}[1-9]|1[0-2])", r"(?:{0}[1-9]|1\d|2[0-8])"),
-    (_YEAR, "(?:{0}[13-9]|1[0-2])", "(?:29|30)"),
-    (_YEAR, "(?:{0}[13578]|1[02])", "31"),
-    (_LEAP_YEAR, "{0}2", "29"),
+CALENDAR: list[tuple[str, Sequence[int], str]] = [
+    (YEAR, range(1, 13), r"(?:{0}[1-9]|1\d|2[0-8])"),
+    (YEAR, (1, *range(3, 13)), "(?:29|30)"),
+    (YEAR, (1, 3, 5, 7, 8, 10, 12), "31"),
+    (_LEAP_YEAR, (2,), "29"),
 ]
 
 
-def _dates(order: str, zero: str) -> str:
-    """A pattern for all real dates, with `{y}`, `{m}` and `{d}` as `order` places them."""
-    each = (order.format(y=y, m=m.format(zero), d=d.format(zero)) for y, m, d in _CALENDAR)
-    return f"(?:{'|'.join(each)})"
+def one_of(months: Sequence[int], zero: str) -> str:
+    early, late = ("".join(str(n % 10) for n in months if n // 10 == tens) for tens in (0, 1))
+    return f"(?:{zero}[{early}]{f'|1[{late}]' if late else ''})"
 
 
-_DATE = _dates("{y}-{m}-{d}", "0")
-_CLOCKS = {
-    "": "",
-    " %H:%M": r" (?:[01]?\d|2[0-3]):[0-5]\d",
-    " %H:%M:%S": r" (?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d",
-}
-_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
-_OFFSET = r"(?:Z|[-+](?:0\d|1[0-4])(?::?[0-5]\d)?)"
+_DATES = (f"{year}-{one_of(months, '0')}-{days.format('0')}" for year, months, days in CALENDAR)
+_DATE = f"(?:{'|'.join(_DATES)})"
+_MINUTE = r"(?:[01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_MINUTE}:[0-5]\d(?:\.\d{{1,6}})?"
+OFFSET = r"[-+](?:0\d|1[0-4])(?::?[0-5]\d)?"
 TRUE_OR_FALSE = "true|false|True|False|TRUE|FALSE"
 
 
@@ -46,6 +44,7 @@ class Spelling:
     read_as: str
     convert: str = "{}"
     two_way: bool = False  # Day and month could change places, so it cannot be read.
+    bare: str | None = None  # What is left of the pattern between commas, if that is less.
 
     def cast(self, text: str) -> str:
         return self.convert.format(f"{text}::{self.read_as}")
@@ -67,7 +66,7 @@ def spellings(
     moment = f"{_DATE}[T ]{_TIME}"
     if column.type == TIMESTAMPTZ:
         in_utc = [] if timezone or inferred else [Spelling(moment, "TIMESTAMP", from_utc("{}"))]
-        return [Spelling(moment + _OFFSET, column.type), *in_utc]
+        return [Spelling(f"{moment}(?:Z|{OFFSET})", column.type), *in_utc]
     pattern = {
         "BOOLEAN": TRUE_OR_FALSE if inferred else f"{TRUE_OR_FALSE}|[01tf]",
         "DATE": _DATE,
@@ -77,24 +76,35 @@ def spellings(
     return [Spelling(pattern, column.type)] if pattern else []
 
 
-def local_dates(column: Column, timezone: str | None, inferred: bool) -> list[Spelling]:
-    """Spellings with the year last, each for a whole column of a file. The first that fits counts.
+def looser_moments(column: Column) -> str | None:
+    """More than `spellings` has of what DuckDB's own cast reads exactly, though not Spark's."""
+    seconds = r":[0-5]\d(?:\.\d{1,6}0{0,3})?"
+    return None if column.format else {
+        "TIMESTAMP": f"{_DATE}(?:[T ]{_MINUTE}(?:{seconds})?)?",
+        TIMESTAMPTZ: f"{_DATE}[T ]{_MINUTE}{seconds}(?:Z| UTC|{OFFSET})",
+    }.get(column.type)  # fmt: skip
 
-    So one of an order counts only where some value allows no other.
-    """
-    if not column.has_date or (column.type == TIMESTAMPTZ and (timezone or inferred)):
-        return []
-    result = from_utc("{}") if column.type == TIMESTAMPTZ else f"{{}}::{column.type}"
-    either = rf"(?:(?:0?[1-9]|1[0-2])[-/.]){{2}}{_YEAR}(?:{'|'.join(_CLOCKS.values())})"
-    found = [] if column.format else [Spelling(either, "VARCHAR", two_way=True)]
-    clocks = [""] if column.type == "DATE" else _CLOCKS
-    for (first, second), mark, clock in product(permutations("dm"), "/.-", clocks):
-        format = f"%{first}{mark}%{second}{mark}%Y{clock}"
-        if column.format in (None, format):
-            days = _dates(f"{{{first}}}[{mark}]{{{second}}}[{mark}]{{y}}", "0?")
-            convert = result.format(f"strptime({{}}, '{format}')")
-            found.append(Spelling(days + _CLOCKS[clock], "VARCHAR", convert))
+
+def grouped_numbers(column: Column, decimal: DecimalMark | None, inferred: bool) -> list[Spelling]:
+    """As `spellings`, with thousands marked. Only `1,234` with a known dot needs no fraction."""
+    whole, scale = column.digits or (10, 6)
+    groups, found = (whole - 1) // 3 - 1, []
+    for mark in [decimal] if decimal else get_args(DecimalMark):
+        fraction = rf"[{mark}]\d{{1,{scale}}}" if scale else ""
+        if groups < 1 or not (fraction or decimal == "."):
+            continue
+        usual, sign = _number(column, mark, decimal is None, inferred), _sign(column)
+        size = rf"[1-9]\d{{0,2}}(?:[{grouping(mark)}]\d{{3}}){{1,{groups}}}"
+        size += f"(?:{fraction})?" if decimal == "." else fraction
+        convert = f"replace(replace({{}}, '{grouping(mark)}', ''), ',', '.')::{column.type}"
+        found.append(
+            Spelling(f"{usual.pattern}|{sign}{size}", "VARCHAR", convert, bare=usual.pattern)
+        )
     return found
+
+
+def _sign(column: Column) -> str:
+    return "" if column.type.startswith("U") else "-?"
 
 
 def _number(column: Column, mark: str, unsettled: bool, inferred: bool) -> Spelling:
@@ -118,7 +128,7 @@ def _number(column: Column, mark: str, unsettled: bool, inferred: bool) -> Spell
         size = "|".join([*sizes, small, rf"[1-9](?:[{mark}]\d{{1,16}})?[eE][-+]\d\d?"])
     else:
         size = rf"{digits(15, 30)}|\d(?:[{mark}]\d+)?[eE][-+]?\d\d?"
-    pattern = f"{'' if column.type.startswith('U') else '-?'}(?:{size})"
+    pattern = f"{_sign(column)}(?:{size})"
     if mark == "." or (column.digits and not column.digits[1]):
         return Spelling(pattern, column.type)
     return Spelling(pattern, "VARCHAR", f"replace({{}}, ',', '.')::{column.type}")

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.casting.casts import READ_JSON, Cast, cast, text_of
+from duckflow.casting.plain import spellings
 from duckflow.casting.refusals import refusal
+from duckflow.casting.sql import matches
 from duckflow.casting.style import Style
 from duckflow.casting.tally import stacked, tallied
 from duckflow.casting.votes import MAY_VOTE, TwoReadings, Votes, count_votes, needs_votes
@@ -80,10 +82,8 @@ def read_carefully(
         may_fail = scan.defect != "NULL" or any(each.can_refuse for each in casts)
         counted = brief
         if may_fail and (scan.is_text or scan.defect != "NULL"):
-            # Converting text is the costly step. Its result is kept, unless there is little of it
-            # and a view can read the files where they are.
-            texts = sum(f.source.type in _TEXTS and f.source.type != f.target.type for f in fields)
-            if texts * 3 <= len(fields) and all(file.lasting for file in files):
+            # Converting text is the costly step, so its result is kept.
+            if all(file.lasting for file in files) and _is_cheap(queries, tables, fields, styles):
                 judged = counted = _kept(queries, f"select _file, _fault from ({judged})", scratch)
             else:
                 judged = counted = brief = _kept(queries, judged, scratch)
@@ -107,6 +107,22 @@ def read_carefully(
         select = f"select {', '.join(items)} from ({brief})"
         select += "" if all_good else " where _fault is null"
         yield Part(files, select, sum(good.values()), scan.is_text, tables[0].same_header), good
+
+
+def _is_cheap(
+    queries: Queries, tables: Sequence[RawTable], fields: Sequence[Field], styles: Sequence[Style]
+) -> bool:
+    """Whether a view may convert the text at each scan: few columns, nearly all by a short cut."""
+    short_cuts = [
+        matches(f.text, "|".join(s.pattern for s in spellings(f.target, how.decimal, how.timezone)))
+        for f, how in zip(fields, styles, strict=True)
+        if f.source.type in _TEXTS and f.source.type != f.target.type
+    ]
+    if len(short_cuts) * 3 > len(fields):
+        return False
+    misses = f"count(*) filter (not ({' and '.join(['true', *short_cuts])}))"
+    [(missed,)] = queries.rows(f"select {misses} from ({select_all(tables[:1])} limit 1000)")
+    return bool(missed < 100)
 
 
 def _kept(queries: Queries, select: str, scratch: Path) -> str:

@@ -12,7 +12,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
 from typing import Any
 
-from duckflow.casting.plain import spellings
+from duckflow.casting.plain import looser_moments, spellings
 from duckflow.core.columns import Column
 from duckflow.reading.header import fold
 
@@ -131,7 +131,7 @@ class Patterns:
         found = spellings(column, ".", None, self.inferred)
         if not found:
             raise NotPlain
-        plain = found[0].pattern
+        plain = looser_moments(column) or found[0].pattern
         if not column.is_number:
             return f'"(?:{plain})"'
         return _inferred_number(column, plain) if self.inferred else f'{plain}|"(?:{plain})"'

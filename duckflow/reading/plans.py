@@ -1,13 +1,14 @@
 """How each field of a delimited file must be spelt for the file to be plain."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 import re2
 
-from duckflow.casting.plain import Spelling, local_dates, spellings
+from duckflow.casting import formats
+from duckflow.casting.plain import Spelling, grouped_numbers, looser_moments, spellings
 from duckflow.casting.style import DecimalMark
 from duckflow.core.columns import Column
 from duckflow.reading.csv_files import CsvFile
@@ -53,8 +54,9 @@ class Planner:
             return None
         keys = [value or "" for value in csv.file.partitions.values()]
         chosen, required = [ANY_TEXT] * (count + len(keys)), [False] * (count + len(keys))
-        for name, needed, choices in self._choices(layout.conventions(options).assumed_decimal):
+        for column, name, choices in self._choices(layout.conventions(options).assumed_decimal):
             index, is_text = where.get(name), choices[:1] == [ANY_TEXT]
+            needed = column.required and not self._in_part
             if needed and (index is None or (options.null_values and is_text)):
                 return None
             if index is None or (self._in_part and index >= count):
@@ -67,25 +69,35 @@ class Planner:
             else:
                 values = {row[index] for row in sample}.difference(["", *options.null_values])
             choice = ANY_TEXT if is_text else _first_to_spell(choices, values)
+            if not choice and column.has_date:
+                example, inferred = min(values, default=""), self._target.inferred
+                more = formats.like(example, column, options.timezone, inferred)
+                choice = _first_to_spell(more, values)
             if not choice and not self._in_part:
                 return None
             chosen[index], required[index] = choice or ANY_TEXT, needed
         return Plan(layout, tuple(chosen), tuple(required))
 
-    def _choices_with(self, decimal: DecimalMark | None) -> list[tuple[str, bool, list[Spelling]]]:
-        """For each column: its folded name, whether it needs a value, and its spellings."""
+    def _choices_with(
+        self, decimal: DecimalMark | None
+    ) -> list[tuple[Column, str, list[Spelling]]]:
+        """Each column, with its folded name and its spellings."""
         target, zone = self._target, self._options.timezone
 
         def of(column: Column) -> list[Spelling]:
             if column.type == "VARCHAR":
                 return [_NOTHING if fold(column.name) in target.empty else ANY_TEXT]
             usual = spellings(column, decimal, zone, target.inferred)
-            return usual + local_dates(column, zone, target.inferred)
+            if column.is_number and usual:
+                return usual + grouped_numbers(column, decimal, target.inferred)
+            if looser := looser_moments(column):
+                return [*usual, Spelling(looser, "VARCHAR", f"{{}}::{column.type}")]
+            return usual
 
-        return [(fold(c.name), c.required and not self._in_part, of(c)) for c in target.columns]
+        return [(column, fold(column.name), of(column)) for column in target.columns]
 
 
-def _first_to_spell(choices: list[Spelling], values: set[str]) -> Spelling | None:
+def _first_to_spell(choices: Iterable[Spelling], values: set[str]) -> Spelling | None:
     fitting = (c for c in choices if all(map(re.compile(c.pattern, re.ASCII).fullmatch, values)))
     return next(fitting, None)
 
@@ -102,14 +114,10 @@ def rows_pattern(plan: Plan, null_values: tuple[str, ...], multiline: bool) -> s
         if spelling is ANY_TEXT:
             filled, optional = grammar.solid_field(multiline), grammar.field(multiline)
         else:
-            filled, optional = (
-                _bare_or_quoted(spelling.pattern),
-                _bare_or_quoted(f"{spelling.pattern}|{empty}"),
-            )
+            quoted = spelling.pattern
+            bare = quoted if layout.delimiter != "," or spelling.bare is None else spelling.bare
+            filled = f'(?:{bare}|"(?:{quoted})")' if bare else f'"(?:{quoted})"'
+            optional = f'(?:{bare}|{empty}|"(?:{quoted}|{empty})")'
         fields.append(filled if required else optional)
         solid.append(None if spelling is _NOTHING else filled)
     return grammar.rows(fields, solid, layout.width, layout.newline)
-
-
-def _bare_or_quoted(pattern: str) -> str:
-    return f'(?:{pattern}|"(?:{pattern})")'

@@ -1,8 +1,11 @@
 """What is proved plain and read without guards must be what the full rules give."""
 
+import csv
 import datetime
+import io
 import json
 import random
+import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -79,6 +82,47 @@ def test_local_dates_and_files_that_are_plain_in_part(visitor, data):
     same_both_ways_in_csv(visitor, text, data.draw(st.sampled_from([None, schema])))
 
 
+DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%Y%m%d"]  # fmt: skip
+CLOCKS = ["", "", "T%H:%M", " %H:%M:%S", ", %I:%M%p", " %I:%M:%S %p", " %H:%M:%S.%f", "T%H:%M:%S.%f000"]  # fmt: skip
+ZONES = ["", "", "", "Z", " UTC", "%z", " %z"]
+
+
+def test_dates_and_numbers_in_one_spelling_throughout(visitor):
+    unguarded = 0
+    for seed in range(SEEDS * 2):
+        chance = random.Random(seed)
+        clock = chance.choice(CLOCKS)
+        zone = chance.choice(ZONES) if clock else ""
+        format = chance.choice(DAYS) + clock + zone
+        offset = datetime.timezone(datetime.timedelta(minutes=chance.choice([0, -210, 765])))
+        start = datetime.datetime(2023, 12, 25, tzinfo=offset)
+        days = [start + datetime.timedelta(chance.uniform(0, 150)) for _ in range(6)]
+        marks, places = chance.choice([",.", ".,"]), chance.choice([0, 2, 2, 3])
+        amounts = [chance.uniform(-1, 1) * 10 ** chance.randrange(9) for _ in days]
+        rows = [
+            [day.strftime(format), f"{n:,.{places}f}".translate(str.maketrans(",.", marks))]
+            for day, n in zip(days, amounts, strict=True)
+        ]
+        if chance.random() < 0.3:  # Without leading zeros, or with a stray digit.
+            field, (old, new) = chance.randrange(2), chance.choice([(r"\b0(?=\d\b)", ""), ("[12]", "3")])  # fmt: skip
+            rows[4][field] = re.sub(old, new, rows[4][field])
+        text = io.StringIO()
+        csv.writer(text, delimiter=chance.choice(",;")).writerows([["day", "amount"], *rows])
+        kind = chance.choice([TIMESTAMPTZ, TIMESTAMPTZ if zone else "TIMESTAMP", "TIMESTAMP" if clock else "DATE"])  # fmt: skip
+        day = Column("day", kind, format=chance.choice([None, format]))
+        amount = Column("amount", chance.choice(["DECIMAL(12,3)", "DOUBLE", "BIGINT"]))
+        schema = chance.choice([None, [day], [amount], [day, amount]])
+        unguarded += "t.csv" in same_both_ways_in_csv(visitor, text.getvalue(), schema)[0]
+    assert unguarded > SEEDS / 2
+
+
+def test_thousands_without_quotes_between_commas_are_a_field_too_many(visitor):
+    text = 'id,amount\n1,"1,200.50"\n2,"3,400.50"\n3,5.25\n4,6,700.50\n'
+    _, (_, rows, bad) = same_both_ways_in_csv(visitor, text, None)
+    assert rows == [("1", "1200.50"), ("2", "3400.50"), ("3", "5.25")]
+    assert [line for _, line, _, _ in bad] == [5]
+
+
 def test_a_late_date_settles_the_order_without_a_working_copy(visitor):
     text = "day\n" + "01/02/2026\n" * 9 + "13/02/2026\n"
     select, (_, rows, _) = same_both_ways_in_csv(visitor, text, [Column("day", "DATE")])
@@ -119,8 +163,8 @@ JSON_VALUES = {
     "BOOLEAN": (["true", "false"], ['"true"', "1", '""']),
     "DATE": (['"2024-02-29"'], ['"2023-02-29"', '"13/01/2024"', '"2024-01-01T10:00:00"']),
     "TIME": (['"10:00:00"', '"23:59:59.5"'], ['"24:00:00"']),
-    "TIMESTAMP": (['"2024-01-02T03:04:05.25"', '"2024-01-02"'], ['"2024-01-02T03:04:05Z"']),
-    TIMESTAMPTZ: (['"2024-01-02T03:04:05Z"', '"2024-01-02 03:04:05+0130"'], ['"2024-01-02 03:04:05"']),
+    "TIMESTAMP": (['"2024-01-02T03:04:05.25"', '"2024-01-02T03:04"', '"2024-01-02 03:04:05.999999000"', '"2024-01-02"'], ['"2024-01-02T03:04:05Z"']),
+    TIMESTAMPTZ: (['"2024-01-02T03:04:05.123456000Z"', '"2024-01-02 03:04:05+0130"', '"2024-01-02 03:04:05.5 UTC"'], ['"2024-01-02 03:04:05"']),
 }  # fmt: skip
 
 
