@@ -84,6 +84,15 @@ def local_dates(root: Path, rows: int) -> Job:
     return _copy_of({"path": "../in.csv"}, _csv("../in.csv", types, ", dateformat='%d/%m/%Y'"))
 
 
+def spreadsheet_style(root: Path, rows: int) -> Job:
+    spelt = """strftime(ordered_at::timestamp, '%m/%d/%Y %I:%M:%S %p') as ordered_at,
+        format('{:,}', order_id) || '.50' as price"""
+    in_duckdb(root, f"copy (select * replace ({spelt}) from ({_orders(rows)})) to 'in.csv'")
+    types = workloads.ORDER_TYPES | {"ordered_at": "TIMESTAMP"}
+    formats = ", timestampformat='%m/%d/%Y %I:%M:%S %p', thousands=','"
+    return _copy_of({"path": "../in.csv"}, _csv("../in.csv", types, formats))
+
+
 def quarantine(root: Path, rows: int) -> Job:
     spoilt = "if(order_id % 10000 = 5000, 'n/a', price::varchar) as price"
     in_duckdb(root, f"copy (select * replace ({spoilt}) from ({_orders(rows)})) to 'in.csv'")
@@ -101,7 +110,7 @@ def flat_json(root: Path, rows: int) -> Job:
 
 
 def odd_json(root: Path, rows: int) -> Job:
-    """A column that holds now text and now an object is JSON, and needs the full rules."""
+    """A column that holds now text and now an object is JSON."""
     payload = "if(order_id % 2 = 0, to_json(note), to_json({zip: zip, gift: gift})) as payload"
     in_duckdb(
         root, f"copy (select order_id, status, {payload} from ({_orders(rows)})) to 'in.jsonl'"
@@ -123,6 +132,18 @@ def nested_json(root: Path, rows: int) -> Job:
         "lines": "STRUCT(sku VARCHAR, quantity BIGINT, price DECIMAL(18,2))[]",
         "tags": "VARCHAR[]",
     }
+    return _copy_of({"path": "../in.jsonl"}, f"read_json('../in.jsonl', columns={types})")
+
+
+def optional_keys(root: Path, rows: int) -> Job:
+    """Each record lacks other keys, and some have a text where the rest have a number."""
+    values = {f"k{n:02}": f"if(hash(i, {n}) % 3 > 0, hash(i, {n}) % 1000, NULL)" for n in range(12)}
+    members = ", ".join(f"{key}: {value}" for key, value in values.items())
+    items = f"""i as id, json_merge_patch('{{}}', to_json({{{members}}})) as details,
+        if(i % 50000 = 777, to_json('none'), to_json(i)) as code"""
+    in_duckdb(root, f"copy (select {items} from range({rows}) t(i)) to 'in.jsonl'")
+    details = f"STRUCT({', '.join(f'{key} BIGINT' for key in values)})"
+    types = {"id": "BIGINT", "details": details, "code": "VARCHAR"}
     return _copy_of({"path": "../in.jsonl"}, f"read_json('../in.jsonl', columns={types})")
 
 
@@ -207,10 +228,12 @@ CASES = {
     "text": (long_text, "{:,} quoted texts of 2 kB", 200_000),
     "commas": (decimal_commas, "{:,} rows with decimal commas", 3_000_000),
     "dates": (local_dates, "{:,} rows with day-first dates", 3_000_000),
+    "spelt": (spreadsheet_style, "{:,} rows with AM and PM, and thousands marked", 3_000_000),
     "quarantine": (quarantine, "{:,} rows, one in 10,000 bad", 3_000_000),
     "json": (flat_json, "{:,} flat JSON records", 1_000_000),
     "nested": (nested_json, "{:,} nested JSON records", 1_000_000),
     "mixed": (odd_json, "{:,} JSON records with mixed values", 1_000_000),
+    "optional": (optional_keys, "{:,} JSON records with optional keys", 1_000_000),
     "views": (view_chain, "a chain of {:,} views", 1000),
     "macros": (macros, "{:,} models made of macros", 300),
     "tpch": (tpch, "TPC-H's files at scale {}", 1.0),

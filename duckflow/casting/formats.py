@@ -39,6 +39,8 @@ def like(example: str, column: Column, timezone: str | None, inferred: bool) -> 
     So one with the day first, or the month, counts only where some value allows no other order.
     """
     formats = [column.format] if column.format else _formats_of(example)
+    if not (formats or inferred) and re.fullmatch(r"\d{8}", example):
+        formats = ["%Y%m%d"]
     for index, format in enumerate(formats):
         has_zone = "%z" in format or (not column.format and format.endswith(("Z", "UTC", "GMT")))
         if column.type == TIMESTAMPTZ:

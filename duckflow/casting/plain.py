@@ -85,6 +85,21 @@ def looser_moments(column: Column) -> str | None:
     }.get(column.type)  # fmt: skip
 
 
+def with_schema(column: Column, decimal: DecimalMark | None) -> list[Spelling]:
+    """Those that only a schema gives this type: `007`, `7.0`, `yes`, `9:05`, a date at midnight."""
+    pattern = {
+        "BOOLEAN": "(?i:t|true|y|yes|1|f|false|n|no|0)",
+        "DATE": f"{_DATE}(?:[T ]00:00:00)?",
+        "TIME": r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?",
+    }.get(column.type)
+    if column.digits and decimal == ".":
+        whole, scale = column.digits
+        before = rf"0*(?:0|[1-9]\d{{0,{whole - 2}}})" if whole > 1 else "0+"
+        fraction = rf"\d{{1,{scale}}}0{{0,9}}" if scale else "0{1,9}"
+        pattern = rf"{_sign(column)}(?:{before}(?:[.]{fraction})?{f'|[.]{fraction}' * bool(scale)})"
+    return [Spelling(pattern, "VARCHAR", f"{{}}::{column.type}")] if pattern else []
+
+
 def grouped_numbers(column: Column, decimal: DecimalMark | None, inferred: bool) -> list[Spelling]:
     """As `spellings`, with thousands marked. Only `1,234` with a known dot needs no fraction."""
     whole, scale = column.digits or (10, 6)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import re2
 
 from duckflow.casting import formats
-from duckflow.casting.plain import Spelling, grouped_numbers, looser_moments, spellings
+from duckflow.casting.plain import Spelling, grouped_numbers, looser_moments, spellings, with_schema
 from duckflow.casting.style import DecimalMark
 from duckflow.core.columns import Column
 from duckflow.reading.csv_files import CsvFile
@@ -87,12 +87,14 @@ class Planner:
         def of(column: Column) -> list[Spelling]:
             if column.type == "VARCHAR":
                 return [_NOTHING if fold(column.name) in target.empty else ANY_TEXT]
-            usual = spellings(column, decimal, zone, target.inferred)
-            if column.is_number and usual:
-                return usual + grouped_numbers(column, decimal, target.inferred)
+            if column.format:
+                return []
+            found = spellings(column, decimal, zone, target.inferred)
+            if column.is_number:
+                found += grouped_numbers(column, decimal, target.inferred)
             if looser := looser_moments(column):
-                return [*usual, Spelling(looser, "VARCHAR", f"{{}}::{column.type}")]
-            return usual
+                found.append(Spelling(looser, "VARCHAR", f"{{}}::{column.type}"))
+            return found if target.inferred else found + with_schema(column, decimal)
 
         return [(column, fold(column.name), of(column)) for column in target.columns]
 

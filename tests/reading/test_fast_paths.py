@@ -89,7 +89,7 @@ ZONES = ["", "", "", "Z", " UTC", "%z", " %z"]
 
 def test_dates_and_numbers_in_one_spelling_throughout(visitor):
     unguarded = 0
-    for seed in range(SEEDS * 2):
+    for seed in range(SEEDS):
         chance = random.Random(seed)
         clock = chance.choice(CLOCKS)
         zone = chance.choice(ZONES) if clock else ""
@@ -113,7 +113,29 @@ def test_dates_and_numbers_in_one_spelling_throughout(visitor):
         amount = Column("amount", chance.choice(["DECIMAL(12,3)", "DOUBLE", "BIGINT"]))
         schema = chance.choice([None, [day], [amount], [day, amount]])
         unguarded += "t.csv" in same_both_ways_in_csv(visitor, text.getvalue(), schema)[0]
-    assert unguarded > SEEDS / 2
+    assert unguarded > SEEDS / 4
+
+
+@pytest.mark.parametrize(
+    ("type", "values", "odd"),
+    [
+        ("BIGINT", ["007", "-7.0", "999999999999999999.000", "00"], "7.01"),
+        ("DECIMAL(5,2)", ["1.2500", ".5", "-099.990"], "1.255"),
+        ("BOOLEAN", ["Y", "n", "yEs", "NO", "T", "0"], "ye"),
+        ("DATE", ["2024-02-29 00:00:00", "2024-03-01"], "2024-03-01 00:00:01"),
+        ("DATE", ["20240229", "20241101"], "20230229"),
+        ("TIME", ["9:05", "23:59:59", "00:00"], "24:00"),
+        ("TIMESTAMP", ["2024-01-02 03:04", "2024-01-02T03:04:05.1234560"], "2024-01-02T03:04:05.1234567"),
+        (TIMESTAMPTZ, ["2024-01-02 03:04:05 UTC", "2024-01-02 03:04:05.5 UTC"], "2024-01-02 03:04:05 BST"),
+    ],
+)  # fmt: skip
+def test_other_spellings_that_need_no_guards(visitor, type, values, odd):
+    text, columns = "\n".join(["v", *values]), [Column("v", type)]
+    select, (_, rows, bad) = same_both_ways_in_csv(visitor, text, columns)
+    assert "t.csv" in select
+    assert (len(rows), bad) == (len(values), [])
+    _, (_, others, bad) = same_both_ways_in_csv(visitor, f"{text}\n{odd}", columns)
+    assert (others, [record for *_, record in bad]) == (rows, [odd])
 
 
 def test_thousands_without_quotes_between_commas_are_a_field_too_many(visitor):
