@@ -17,6 +17,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
+from duckflow.reading.bad_rows import malformed
 from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import MAX_COLUMNS, refuse_other_formats
@@ -86,8 +87,10 @@ def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Ite
             hint = "If its rows are a list inside one object, save them as JSON Lines."
             raise DataError(message, Place(label), hint) from None
         for table in group:  # Python's parser knows the line.
-            for _ in _values(table.file):
-                pass
+            for line, value in _values(table.file):
+                if not value.startswith("{") and "'unstructured'" in table.scan.arguments:
+                    message = malformed("is not a JSON object", value)
+                    raise DataError(message, Place(table.file.label, line)) from None
         raise
     keys: defaultdict[int, dict[str, list[str]]] = defaultdict(dict)
     for index, key, _ in found:

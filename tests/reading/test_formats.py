@@ -302,3 +302,8 @@ def test_empty_sheets_and_later_notes_leave_no_doubt(project):
 def test_a_second_sheet_of_the_same_table_is_not_lost(project):
     files = {"t.xlsx": workbook(jan=TABLE, feb=TABLE)}
     assert "jan, feb" in refusal(project, files, {"id": "INTEGER", "name": "STRING"})
+
+
+def test_a_bare_value_among_json_documents_is_named(project):
+    said = refusal(project, {"t.json": 'null\n{\n"a": 1\n}\n'})
+    assert "data/t.json:1: is not a JSON object: null" in said
