@@ -9,7 +9,7 @@ from typing import Any
 
 from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, Place, missing_extra, suggest
+from duckflow.core.errors import DataError, Place, needing, suggest
 from duckflow.reading.bad_rows import BadRows
 from duckflow.reading.header import filled, find_header, fold, header_by_schema
 from duckflow.reading.inputs import InputFile, extension
@@ -85,10 +85,8 @@ def _cells(
     file: InputFile, options: ReadOptions, wanted: frozenset[str], scratch: Path
 ) -> tuple[Any, list[tuple[int, int, str]]]:
     """Every cell of the sheet as text, and the (row, column, error) of those that hold errors."""
-    try:
+    with needing(f"Reading {file.label}", "excel"):
         import fastexcel
-    except ImportError:
-        raise missing_extra(f"Reading {file.label}", "excel") from None
     import pyarrow as pa
 
     require_modest_workbook(file)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import DataError, Place, counted
-from duckflow.core.graph import SourceNode
+from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
 from duckflow.core.trace import Trace, digest
@@ -25,6 +25,17 @@ IN_PLACE_BYTES = 32 << 20
 _FIXED_TIMES_END = 631_152_000 * 10**9
 # Storing text as a table takes about as long as parsing it this many times.
 _MOST_SCANS_OF_TEXT = 3
+
+
+def state_after(reading: "Reading", in_place: list[Any]) -> dict[str, Any]:
+    """What a trace keeps, so that a later build can read new files by themselves."""
+    return {
+        "columns": [column.definition for column in reading.columns],
+        "findings": reading.findings.to_json(),
+        "in_place": in_place,
+        "bad_rows": reading.findings.bad_rows,
+        "rows": reading.findings.rows,
+    }
 
 
 class FileSource:
@@ -131,13 +142,7 @@ class FileSource:
                     room -= len(part.files)
                 else:
                     copied.append(part.select)
-            state = {
-                "columns": [column.definition for column in reading.columns],
-                "findings": reading.findings.to_json(),
-                "in_place": in_place.merged([*before.get("in_place", ()), *added]),
-                "bad_rows": reading.findings.bad_rows,
-                "rows": reading.findings.rows,
-            }
+            state = state_after(reading, in_place.merged([*before.get("in_place", ()), *added]))
         state["at"] = self._at()
         return Selection(
             copied=union_all(copied) if copied else None,
@@ -152,5 +157,5 @@ class FileSource:
         )
 
     def _warning(self, state: Mapping[str, Any]) -> str:
-        bad, table = state["bad_rows"], f"{self._node.ref.label}__quarantine"
+        bad, table = state["bad_rows"], self._node.ref.suffixed(QUARANTINE).label
         return f"{counted(bad, 'bad row')} of {state['rows'] + bad:,} in {table}" if bad else ""

@@ -16,7 +16,7 @@ from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
 from duckflow.disk.digests import stamp
 from duckflow.reading.inputs import InputFile, extension, find_files, format_of
-from duckflow.sources.files import FileSource
+from duckflow.sources.files import FileSource, state_after
 
 if TYPE_CHECKING:
     from duckflow.reading.reader import Reading
@@ -128,13 +128,8 @@ class ClusterFiles(FileSource):
         state, parts = dict(before), reading.parts if reading else ()
         added = [part for part in parts if part.lasting]
         if reading:
-            state = {
-                "columns": [column.definition for column in reading.columns],
-                "findings": reading.findings.to_json(),
-                "in_place": [*before.get("in_place", ()), *([p.select, p.rows] for p in added)],
-                "bad_rows": reading.findings.bad_rows,
-                "rows": reading.findings.rows,
-            }
+            groups = [[part.select, part.rows] for part in added]
+            state = state_after(reading, [*before.get("in_place", ()), *groups])
 
         def together(selects: list[str]) -> str | None:
             return union_all(selects) if selects else None
