@@ -26,6 +26,7 @@ from duckflow.reading.inputs import InputFile
 from duckflow.reading.raw import RawTable, select_all, select_keys
 
 _TEXTS = ("VARCHAR", READ_JSON)
+_CHEAP_SHARE = 1 / 3  # Of the columns.
 ABSENT = Column("", '"NULL"')
 # COPY overshoots by up to 2,048 rows. A table that is made from groups larger than its own has
 # splinters between them, and DuckDB writes all of it again to join those.
@@ -76,35 +77,35 @@ def read_carefully(
     ]
     for styles, tables in by_style(queries, group, fields).items():
         casts = [cast(f.value, f.source, f.target, s) for f, s in zip(fields, styles, strict=True)]
-        judged, files = _judged(tables, fields, casts), tuple(table.file for table in tables)
-        brief = _judged(tables, fields, casts, with_record=False)  # It reads no other columns.
-        scan = tables[0].scan
+        scan, files = tables[0].scan, tuple(table.file for table in tables)
+        for_reports = _judged(tables, fields, casts)
+        for_rows = for_counts = _judged(tables, fields, casts, with_record=False)
         may_fail = scan.defect != "NULL" or any(each.can_refuse for each in casts)
-        counted = brief
         if may_fail and (scan.is_text or scan.defect != "NULL"):
             # Converting text is the costly step, so its result is kept.
-            if all(file.lasting for file in files) and _is_cheap(queries, tables, fields, styles):
-                judged = counted = _kept(queries, f"select _file, _fault from ({judged})", scratch)
-            else:
-                judged = counted = brief = _kept(queries, judged, scratch)
-                files = tuple(replace(file, lasting=False) for file in files)
+            is_lasting = all(file.lasting for file in files)
+            stays = is_lasting and _is_cheap(queries, tables, fields, styles)
+            wanted = f"select {'_file, _fault' if stays else '*'} from ({for_reports})"
+            for_reports = for_counts = _kept(queries, wanted, scratch)
+            if not stays:
+                for_rows, files = for_reports, tuple(replace(f, lasting=False) for f in files)
         good, all_good = {file.label: 0 for file in files}, True
         counts: list[Any] = [(index, table.rows, 0) for index, table in enumerate(tables)]
         if may_fail or any(table.rows is None for table in tables):
             counts = queries.rows(
-                f"select _file, count(*), count(_fault) from ({counted}) group by all order by 1"
+                f"select _file, count(*), count(_fault) from ({for_counts}) group by all order by 1"
             )
         for index, read, bad in counts:
             good[files[index].label] += read - bad
             if bad:
                 all_good = False
-                faults = f"select _fault from ({judged}) where _file = {index}"
+                faults = f"select _fault from ({for_reports}) where _file = {index}"
                 _report(queries, tables[index], faults, fields, bad, bad_rows)
         items = (
             f"v{index}::{column.sql_type} as {identifier(column.name)}"
             for index, column in enumerate(columns)
         )
-        select = f"select {', '.join(items)} from ({brief})"
+        select = f"select {', '.join(items)} from ({for_rows})"
         select += "" if all_good else " where _fault is null"
         yield Part(files, select, sum(good.values()), scan.is_text, tables[0].same_header), good
 
@@ -118,7 +119,7 @@ def _is_cheap(
         for f, how in zip(fields, styles, strict=True)
         if f.source.type in _TEXTS and f.source.type != f.target.type
     ]
-    if len(short_cuts) * 3 > len(fields):
+    if len(short_cuts) > len(fields) * _CHEAP_SHARE:
         return False
     misses = f"count(*) filter (not ({' and '.join(['true', *short_cuts])}))"
     [(missed,)] = queries.rows(f"select {misses} from ({select_all(tables[:1])} limit 1000)")
@@ -178,10 +179,9 @@ def by_style(
             except TwoReadings as doubt:
                 holds = f"contains({field.text}, {literal(doubt.example)})"
                 numbered = table.scan.select([table.file], numbered=True)
-                [(row,)] = queries.rows(f"select _row from ({numbered}) where {holds} limit 1")
-                place = Place(
-                    table.file.label, next(table.locate([row]))[0] if table.locate else row
-                )
+                [(row,)] = queries.rows(f"select min(_row) from ({numbered}) where {holds}")
+                line = next(table.locate([row]))[0] if row and table.locate else row
+                place = Place(table.file.label, line)
                 raise DataError(f"{field.target.name}: {doubt}", place, doubt.remedy) from None
         grouped[tuple(styles)].append(table)
     return grouped

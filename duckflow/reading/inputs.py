@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -64,8 +65,19 @@ def data_files(names: list[str], format: str | None) -> list[str]:
     known = [name for name in visible if format_of(name) or extension(name) == "zip"]
     proper = [name for name in known if extension(name) != "txt"]
     if format:
-        return [name for name in proper if format_of(name) == format] or known or visible
-    return proper or known
+        proper = [name for name in proper if format_of(name) == format]
+    if not proper:
+        return known or (visible if format else [])
+    return proper + _in_series([name for name in known if extension(name) == "txt"], proper)
+
+
+def _in_series(texts: list[str], data: list[str]) -> list[str]:
+    """A day-3.txt beside day-2.csv is data too. A day-2.txt is a note on it."""
+    delimited = (name for name in data if texts and format_of(name) in ("csv", "tsv"))
+    stems = {os.path.splitext(name)[0] for name in delimited}
+    series = {re.sub(r"\d+", "0", stem) for stem in stems}
+    others = {name: os.path.splitext(name)[0] for name in texts}
+    return [n for n, s in others.items() if s not in stems and re.sub(r"\d+", "0", s) in series]
 
 
 def find_files(root: Path, pattern: str, format: str | None = None) -> list[InputFile]:

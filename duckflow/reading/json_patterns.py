@@ -33,6 +33,9 @@ _SHORT_NUMBER = (
     rf"-?(?:(?:0(?:\.\d{{1,13}})?|{_FRACTIONS}){_EXPONENT}|[1-9]\d{{0,17}}|[1-9]{_EXPONENT})"
 )
 
+# The typed reader prints others with an exponent of its own.
+_PRINTED_ALIKE = r"-?(?:0(?:\.\d{1,4})?|[1-9]\d{0,17}|[1-9]\d{0,7}\.\d{1,6})"
+
 
 class NotPlain(Exception):
     """No pattern would show that the typed reader gives what the full rules give."""
@@ -44,9 +47,9 @@ class Patterns:
     inferred: bool  # No value may match that would have given its column another type.
     decimal_digits: int = 38
 
-    def record(self, shapes: Sequence[Shape], values: Mapping[str, str], required: set[str]) -> str:
+    def record(self, shapes: Sequence[Shape], values: Mapping[str, str]) -> str:
         """`values` has the pattern for each key of the `shapes`."""
-        return self._object(shapes, values, required, order=())
+        return self._object(shapes, values, required=set(), order=())
 
     def plain(self, seen: Sequence[Any], column: Column) -> str:
         """Values that the typed reader gives as the full rules would."""
@@ -63,7 +66,7 @@ class Patterns:
         elif column.type == "VARCHAR":  # Beside a string, a number is inferred to be text too.
             kinds = {type(each) for each in seen}
             is_mixed = kinds & {int, float, bool} and (str in kinds or not self.inferred)
-            pattern = self._any((), _SHORT_NUMBER) if is_mixed else _STRING
+            pattern = self._any((), _PRINTED_ALIKE) if is_mixed else _STRING
         else:
             pattern = self._scalar(column)
         return f"(?:{pattern})" if column.required else f"(?:{pattern}|null)"
@@ -117,7 +120,7 @@ class Patterns:
         size = sum(len(members[key]) for keys, _ in layouts for key in keys)
         if not layouts or size > _LONGEST_PATTERN:
             raise NotPlain
-        bodies = (_joined(members, keys, always) or space for keys, always in layouts)
+        bodies = (_with_commas(members, keys, always) or space for keys, always in layouts)
         return rf"\{{(?:{'|'.join(bodies)})\}}"
 
     def _scalar(self, column: Column) -> str:
@@ -177,8 +180,9 @@ def _layouts(shapes: list[Shape], required: set[str], order: Shape) -> list[tupl
         return [(shape, set(shape)) for shape in shapes]
     if common := required or set(shapes[0]).intersection(*shapes):
         return [(merged, required or {min(common, key=merged.index)})]
-    firsts = dict.fromkeys(shape[:1] for shape in shapes)
-    return [(first and merged[merged.index(first[0]) :], set(first)) for first in firsts]
+    firsts = dict.fromkeys(shape[0] for shape in shapes if shape)
+    empty: list[tuple[Shape, set[str]]] = [((), set())] if () in shapes else []
+    return [(merged[merged.index(first) :], {first}) for first in firsts] + empty
 
 
 def _merged(shapes: Sequence[Shape]) -> Shape | None:
@@ -192,7 +196,7 @@ def _merged(shapes: Sequence[Shape]) -> Shape | None:
         return None
 
 
-def _joined(members: Mapping[str, str], order: Sequence[str], always: set[str]) -> str:
+def _with_commas(members: Mapping[str, str], order: Sequence[str], always: set[str]) -> str:
     """Each comma goes with the member that is further from the first one that is always there."""
     parts, has_begun = [], False
     for key in order:

@@ -78,7 +78,7 @@ def plan(
     for key in columns.keys() & seen:
         care[key], values[key] = _least_care(seen[key], texts[key], columns[key], patterns)
     shapes = [*map(tuple, sample.values())]
-    return JsonPlan(patterns.record(shapes, values, set()), columns, care)
+    return JsonPlan(patterns.record(shapes, values), columns, care)
 
 
 def _least_care(

@@ -77,11 +77,12 @@ class PlainJson:
                 self._sieved[table.file.path].report(bad_rows)
 
     def _has_broken_line(self, path: str) -> bool:
-        """Whether what did not fit is no record at all."""
+        """Whether what did not fit is no valid record at all."""
         position = self._unfit_at.get(path)
         if position is None or path in self._sieved:
             return False
-        return next(self._records(path, position), None) is None
+        text, _ = next(self._records(path, position), ("", None))
+        return text not in self._sample
 
     def _divided(
         self, tables: list[RawTable], target: Callable[[], Target], survey: Surveyor
@@ -112,7 +113,7 @@ class PlainJson:
 
     def _guess(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
         self._is_array, start = _beginning(self.tables[0].file.path)
-        proofs = [(self.tables[0], Proof([start]))]
+        proofs = [(self.tables[0], Proof([start]))]  # So the first sample is from the top.
         for guess in range(_GUESSES):
             known = len(self._sample)
             unfit = [(table.file.path, proof.unfit) for table, proof in proofs if proof.unfit]
@@ -120,6 +121,8 @@ class PlainJson:
                 for position in places:
                     records = self._records(path, position)
                     self._sample.update(islice(records, max(_SAMPLE_RECORDS // len(places), 1)))
+            if len(self._sample) > known:
+                self._drop_defective()
             if len(self._sample) > known:
                 survey([self._sample_table()])
             elif guess:
@@ -145,6 +148,13 @@ class PlainJson:
                 if not isinstance(record, dict):
                     return
                 yield text[start:end].strip(" \t\r\n"), record
+
+    def _drop_defective(self) -> None:
+        """Records that only Python takes. The survey does not see them, so no pattern may."""
+        table, texts = self._sample_table(), list(self._sample)
+        records = table.scan.select([table.file], numbered=True)
+        for (row,) in self.queries.rows(f"select _row from ({records}) where _defect is not null"):
+            del self._sample[texts[row - 1]]
 
     def _sample_table(self) -> RawTable:
         text = f"[{','.join(self._sample)}]" if self._is_array else "\n".join(self._sample)

@@ -35,14 +35,14 @@ def plain_parts(
     groups = defaultdict(list)
     for csv, verdict, header in proved:
         multiline = verdict.rows is None
-        alone = multiline and quoted_breaks.is_large(csv.file) and csv.file.path
-        groups[verdict.plan, header, csv.file.lasting, multiline, alone].append((csv, verdict))
-    for (plan, header, _, multiline, alone), group in groups.items():
+        large = csv.file if multiline and quoted_breaks.is_large(csv.file) else None
+        groups[verdict.plan, header, csv.file.lasting, multiline, large].append((csv, verdict))
+    for (plan, header, _, multiline, large), group in groups.items():
         assert plan is not None
         (first, verdict), files = group[0], tuple(csv.file for csv, _ in group)
         verdict = replace(verdict, longest=max(each.longest for _, each in group))
         scan = _scan(plan.layout, plan, verdict, options)
-        if alone:
+        if large:
             cut = _scan(tidied(plan.layout), plan, verdict, options)
             cut = replace(cut, pieces=quoted_breaks.pieces(first.file, verdict.cuts, scratch))
             whole, rows = quoted_breaks.in_place(queries, first.file, scan, cut)
@@ -53,7 +53,7 @@ def plain_parts(
             rows = sum(each.rows or 0 for _, each in group)
             if _are_many_and_small(files):
                 scan = _scan(tidied(plan.layout), plan, verdict, options)
-                scan = replace(scan, pieces=(_joined([csv for csv, _ in group], scratch),))
+                scan = replace(scan, pieces=(_concatenated([csv for csv, _ in group], scratch),))
                 files = tuple(replace(file, lasting=False) for file in files)
         select = (
             f"select {_items(plan, drift.positions(header), target)} from ({scan.select(files)})"
@@ -68,7 +68,7 @@ def _are_many_and_small(files: Sequence[InputFile]) -> bool:
     return sum(os.path.getsize(file.path) for file in files) < len(files) * _SMALL_BYTES
 
 
-def _joined(csvs: Sequence[CsvFile], scratch: Path) -> str:
+def _concatenated(csvs: Sequence[CsvFile], scratch: Path) -> str:
     """The path of one file that has the rows of all."""
     path = scratch_twin(csvs[0].file, scratch).path
     with open(path, "wb") as out:

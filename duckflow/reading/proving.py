@@ -66,7 +66,7 @@ def _proofs(claims: Iterable[Claim]) -> list[Proof]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         batches = pool.map(lambda batch: [*map(_match, batch)], _batches(chain(*ranges)))
         matches = chain.from_iterable(batches)
-        return [_joined(each, [next(matches) for _ in each]) for each in ranges]
+        return [_chained(each, [next(matches) for _ in each]) for each in ranges]
 
 
 def _ranges(claim: Claim) -> list[_Range]:
@@ -100,7 +100,7 @@ def _batches(ranges: Iterator[_Range]) -> Iterator[list[_Range]]:
     yield batch
 
 
-def _joined(ranges: list[_Range], matches: list[_Match]) -> Proof:
+def _chained(ranges: list[_Range], matches: list[_Match]) -> Proof:
     """A range counts only if it begins where the records before it end."""
     position, lines, longest, cuts, unfit = ranges[0].start, 0, 0, set(), []
     for each, found in zip(ranges, matches, strict=True):

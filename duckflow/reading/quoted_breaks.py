@@ -32,11 +32,11 @@ def pieces(file: InputFile, cuts: Sequence[int], scratch: Path) -> tuple[str, ..
     paths = []
     with open(file.path, "rb") as stream:
         stream.seek(cuts[0])
-        for stop in [*cuts[1:], None]:
+        for stop in [*cuts[1:], os.path.getsize(file.path)]:
             paths.append(scratch_twin(file, scratch).path)
             with open(paths[-1], "wb") as out:
                 out.write(codecs.BOM_UTF8)  # DuckDB drops one, and a value may begin with another.
-                out.write(stream.read(stop and stop - stream.tell()))
+                out.write(stream.read(stop - stream.tell()))
     return tuple(paths)
 
 

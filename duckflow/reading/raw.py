@@ -29,7 +29,7 @@ class Scan:
     shared: str = ""  # Select items that the values build on.
     alone: str = ""  # The file's path, where a column of its own hides DuckDB's `file_index`.
     condition: str = ""  # It holds for every record, and only steers DuckDB.
-    pieces: tuple[str, ...] = ()  # The files that are read in place of the one, in order.
+    pieces: tuple[str, ...] = ()  # Read in place of the files, whose rows then all have `_file` 0.
     proved: frozenset[int] = frozenset()  # The columns that are known to have their final types.
 
     def select(self, files: Sequence[InputFile], numbered: bool = False) -> str:
@@ -85,12 +85,12 @@ def grouped(tables: Sequence[RawTable]) -> list[list[RawTable]]:
 
 
 def select_keys(group: Sequence[RawTable]) -> str:
-    """Like `select_all`, with only the partition keys and one row for each file. It opens none."""
-    first, paths = group[0], literal([table.file.path for table in group])
+    """Like `select_all`, with only the partition keys, once for each file. It opens none."""
+    first, paths = group[0], [None if table.rows == 0 else table.file.path for table in group]
     folders = enumerate(first.file.folders, len(first.scan.columns))
     keys = ", ".join(f"{_partition(folder)} as c{index}" for index, folder in folders)
-    files = f"unnest({paths}) with ordinality as _files(_duckflow_path, _place)"
-    return f"select {keys}, _place - 1 as _file from {files}"
+    files = f"unnest({literal(paths)}::varchar[]) with ordinality as _files(_duckflow_path, _place)"
+    return f"select {keys}, _place - 1 as _file from {files} where _duckflow_path is not null"
 
 
 def select_all(group: Sequence[RawTable]) -> str:

@@ -181,7 +181,8 @@ class Survey:
         evidence = self.evidence.get(path, Evidence())
         if evidence.kinds == {"ARRAY"}:
             return Column(name, "LIST", fields=(self._column(name, path + _ITEM, members),))
-        keys = _in_order(members.get(path, {}))
+        own = members.get(path, {})
+        keys = _in_order(own) if len(own) <= _MOST_FIELDS else []
         if evidence.kinds == {"OBJECT"} and 0 < len(keys) == len({*map(fold, keys)} - {""}):
             fields = (self._column(key, path + _MEMBER + key, members) for key in keys)
             return Column(name, "STRUCT", fields=tuple(fields))
@@ -189,7 +190,7 @@ class Survey:
 
 
 def _in_order(after: Mapping[str, list[str]]) -> list[str]:
-    """The keys as the records have them, and else by name.
+    """The keys as the records have them; by name where they do not say, or disagree.
 
     Further records that keep to this order do not change it, so a sample can settle it.
     """

@@ -255,6 +255,40 @@ def test_one_odd_key_leaves_the_others_unguarded(visitor, odd):
     assert "json_transform(" in select
 
 
+def test_a_broken_record_in_the_sample_does_not_hide_a_field(visitor):
+    users = [
+        '{"name": "\\ud83d", "mail": "a"}',
+        *['{"name": "b"}'] * 3,
+        '{"name": "c", "mail": "d"}',
+    ]
+    text = "".join(f'{{"user": {user}}}\n' for user in users)
+    select, (_, rows, bad) = same_both_ways_in_json(visitor, text, None)
+    assert (rows[-1], [line for _, line, _, _ in bad]) == (("{'name': c, 'mail': d}",), [1])
+    assert "read_json(" in select
+
+
+@pytest.mark.parametrize(
+    "number", ["0.00001", "0.0001", "0.0000", "1e16", "-0", "-0.0", "12345678.123450", "100.0"]
+)
+def test_a_number_among_texts_is_printed_in_one_way(visitor, number):
+    text = "".join(f'{{"v": {value}}}\n' for value in ('"a"', "1", number))
+    _, (_, rows, _) = same_both_ways_in_json(visitor, text, None)
+    assert float(rows[-1][0]) == float(number)
+
+
+def test_keys_count_against_the_limit_over_all_files(project):
+    for name in "ab":
+        record = {"map": {f"{name}{n}": n for n in range(110)}}
+        one_source.read(project, {f"{name}.jsonl": json.dumps(record)})
+    assert project.rows("select distinct typeof(map) from raw.t") == [("JSON",)]
+
+
+def test_the_partition_of_a_file_without_rows_does_not_count(project):
+    texts = {"day=13-01-2024/a.csv": "n\n1\n\n2\n", "day=01-02-2024/a.csv": "n\n"}
+    rows = one_source.read(project, texts, {"n": "INT64", "day": "DATE"})
+    assert rows == [("1", "2024-01-13"), ("2", "2024-01-13")]
+
+
 def test_json_whose_decimals_an_older_client_would_round_is_copied(project, monkeypatch):
     monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
     monkeypatch.setattr(plain_json, "_WORTH_PROVING_BYTES", 0)

@@ -307,3 +307,9 @@ def test_a_second_sheet_of_the_same_table_is_not_lost(project):
 def test_a_bare_value_among_json_documents_is_named(project):
     said = refusal(project, {"t.json": 'null\n{\n"a": 1\n}\n'})
     assert "data/t.json:1: is not a JSON object: null" in said
+
+
+def test_a_text_file_in_a_series_of_csv_files_is_data(project):
+    notes = dict.fromkeys(["README.txt", "day-9.txt"], "Sent by the shop.\n")
+    files = {"day-9.csv": "n\n9\n", "day-10.txt": "n\n10\n", **notes}
+    assert sorted(read(project, files)) == [("10",), ("9",)]
