@@ -68,7 +68,7 @@ def data_files(names: list[str], format: str | None) -> list[str]:
         proper = [name for name in proper if format_of(name) == format]
     if not proper:
         return known or (visible if format else [])
-    return proper + _in_series([name for name in known if extension(name) == "txt"], proper)
+    return sorted(proper + _in_series([name for name in known if extension(name) == "txt"], proper))
 
 
 def _in_series(texts: list[str], data: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ begins, and a wrong guess gives an error or other rows.
 import codecs
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,15 +30,17 @@ def is_large(file: InputFile) -> bool:
 
 def pieces(file: InputFile, cuts: Sequence[int], scratch: Path) -> tuple[str, ...]:
     """Files that hold the bytes from each cut to the next. Cuts lie between records."""
-    paths = []
-    with open(file.path, "rb") as stream:
-        stream.seek(cuts[0])
-        for stop in [*cuts[1:], os.path.getsize(file.path)]:
-            paths.append(scratch_twin(file, scratch).path)
-            with open(paths[-1], "wb") as out:
-                out.write(codecs.BOM_UTF8)  # DuckDB drops one, and a value may begin with another.
-                out.write(stream.read(stop - stream.tell()))
-    return tuple(paths)
+
+    def piece(start: int, stop: int) -> str:
+        path = scratch_twin(file, scratch).path
+        with open(file.path, "rb") as stream, open(path, "wb") as out:
+            stream.seek(start)
+            out.write(codecs.BOM_UTF8)  # DuckDB drops one, and a value may begin with another.
+            out.write(stream.read(stop - start))
+        return path
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return tuple(pool.map(piece, cuts, [*cuts[1:], os.path.getsize(file.path)]))
 
 
 def in_place(queries: Queries, file: InputFile, whole: Scan, cut: Scan) -> tuple[Scan | None, int]:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 IN_PLACE_BYTES = 32 << 20
 # Reproducible archives give every file one time in the 1970s or 80s, which shows no change.
 _FIXED_TIMES_END = 631_152_000 * 10**9
-# Storing text as a table takes about as long as parsing it this many times.
-_MOST_SCANS_OF_TEXT = 3
+# Storing text as a table takes about as long as this many scans of a few of its columns.
+_MOST_SCANS_OF_TEXT = 5
 
 
 def state_after(reading: "Reading", in_place: list[Any]) -> dict[str, Any]:
