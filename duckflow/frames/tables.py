@@ -14,7 +14,7 @@ from duckflow.core.errors import DataError
 from duckflow.frames.values import array_of, is_a
 
 # Records are converted a few at first, and then as many as make about this many bytes.
-_FIRST_RECORDS, _MOST_RECORDS, _BYTES_AT_ONCE = 64, 8192, 4 << 20
+_FIRST_RECORDS, _MOST_RECORDS, _BYTES_AT_ONCE = 64, 4096, 4 << 20
 
 
 def columns_of(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
