@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from duckflow.casting.plain import spellings
-from duckflow.casting.sql import matches
+from duckflow.casting.sql import matches, replaced
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.quoting import literal, subquery
 
@@ -19,10 +19,10 @@ def stacked(select: str, file: str, texts: Mapping[int, str]) -> str:
 
 
 def tallied(values: str, condition: str = "text is not null") -> str:
-    """A `stacked` query with like values together, as (file, col, text, n)."""
+    """A `stacked` query with one of each group of like values, as (file, col, text, n)."""
     return (
-        f"select file, col, {typical('text')} as text, count(*) as n "
-        f"from ({values}) where {condition} group by all"
+        "select file, col, min(text) as text, count(*) as n "
+        f"from ({values}) where {condition} group by file, col, {typical('text')}"
     )
 
 
@@ -34,8 +34,9 @@ def typical(text: str) -> str:
         f"left({size}, 1) || repeat('1', {mark} - 2) || {size}[{mark}] "
         f"|| repeat('1', strlen({size}) - {mark})"
     )
-    # Three places could be a thousand, and a message may have to quote that value.
+    # Three places could be a thousand.
     decimal = r"-?(?:[1-9]\d*[.,](?:\d\d?|\d{4,})|0[.,][1-9]\d*)"
+    grouped = r"-?[1-9]\d{0,2}(?:[.,]\d{3})+[.,]\d\d?"
     patterns = {kind: spellings(Column("", kind), ".", None)[0].pattern for kind in _EXAMPLES}
     moments = " ".join(
         f"when strlen({text}) > 10 and {matches(text, patterns[kind])} then '{example}'"
@@ -43,5 +44,7 @@ def typical(text: str) -> str:
     )
     return (
         f"case when {matches(text, '-?[1-9][0-9]*')} then repeat('1', strlen({size})) "
-        f"when {matches(text, decimal)} then {fraction} {moments} else {text} end"
+        f"when {matches(text, decimal)} then {fraction} {moments} "
+        f"when contains({text}, ':') then {replaced(text, ':[0-5][0-9]', ':01')} "
+        f"when {matches(text, grouped)} then {replaced(text, '[0-9]', '1')} else {text} end"
     )
