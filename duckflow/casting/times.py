@@ -5,19 +5,23 @@ from duckflow.casting.style import Style
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.quoting import literal
 
+SPACES = " \u00a0\u202f"  # Programs that print dates keep their parts from breaking.
 _MONTH = r"[a-z]{3,9}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{8}"
 YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.]\d{4}"
-_NAMED = rf"{_DAY}[- /]?{_MONTH},?[- /]?\d{{4}}|{_MONTH}[- ]{_DAY},?[- ]\d{{4}}"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_NAMED = (
+    rf"{_DAY}[-/{SPACES}]?{_MONTH},?[-/{SPACES}]?\d{{4}}"
+    rf"|{_MONTH}[-{SPACES}]{_DAY},?[-{SPACES}]\d{{4}}"
+)
+_WEEKDAY = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?[{SPACES}])?"
 _DATE = rf"{_WEEKDAY}({_YEAR_FIRST}|{YEAR_LAST.replace('(', '(?:')}|{_NAMED})"
 # Digits past the sixth must be zeros: nothing is rounded.
-_CLOCK = r"(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d{1,6})0*)?)?(?:[ \x{202f}]?([ap])\.?m\.?)?"
+_CLOCK = rf"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{{1,6}})0*)?)?(?:[{SPACES}]?([ap])\.?m\.?)?"
 # No zone abbreviations: BST and CST each name several zones.
-_OFFSET = r" ?(z|utc|gmt|(?:utc|gmt)?([-+])([01]?\d)(?::?([0-5]\d))?)"
+_OFFSET = rf"[{SPACES}]?(z|utc|gmt|(?:utc|gmt)?([-+])([01]?\d)(?::?([0-5]\d))?)"
 _CLOCK_PARTS = ["hh", "mi", "ss", "us", "half"]
-MOMENT = rf"(?i)^{_DATE}(?:(?:t|,? +){_CLOCK}(?:{_OFFSET})?)?$"
+MOMENT = rf"(?i)^{_DATE}(?:(?:t|,?[{SPACES}]+){_CLOCK}(?:{_OFFSET})?)?$"
 _MOMENT_PARTS = ["day", *_CLOCK_PARTS, "zone", "sign", "zone_hh", "zone_mi"]
 WITH_CLOCK = r".*\d:\d\d.*"
 WITH_OFFSET = rf"(?i).*{_CLOCK}{_OFFSET}"
@@ -64,7 +68,9 @@ def _clock() -> str:
 
 
 def _date(day_first: bool | None) -> str:
-    words = replaced(replaced("lower(_p.day)", r"(\d)(?:st|nd|rd|th)", r"\1"), "[-/., ]+", " ")
+    words = replaced(
+        replaced("lower(_p.day)", r"(\d)(?:st|nd|rd|th)", r"\1"), f"[-/.,{SPACES}]+", " "
+    )
 
     def parsed(*patterns: str, text: str = words) -> str:
         return f"try_strptime({text}, {literal(patterns)})::date"

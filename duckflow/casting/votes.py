@@ -110,12 +110,13 @@ def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int],
         f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)
     )
     by_dot, by_comma = (matches("text", numbers.pattern(mark)) for mark in (".", ","))
+    year_last = f"([A-Za-z]+,?[{times.SPACES}])?{times.YEAR_LAST}([{times.SPACES}T,].*)?"
     vote = f"""case
         when {matches("text", numbers.TWO_WAY)}
             then case when contains(text, '.') then 'two-way dot' else 'two-way comma' end
         when {by_dot} then case when not {by_comma} then 'dot' end
         when {by_comma} then 'comma'
-        when {matches("text", f"([A-Za-z]+,? )?{times.YEAR_LAST}([ T,].*)?")} then case
+        when {matches("text", year_last)} then case
             when {first} > 12 and {second} <= 12 and {first} <= 31 then 'day first'
             when {second} > 12 and {first} <= 12 and {second} <= 31 then 'month first'
             when {first} <> {second} and greatest({first}, {second}) <= 12 then 'two-way date' end

@@ -120,9 +120,7 @@ def read_layout(
     typed = [record for record, row in zip(records, rows, strict=True) if is_filled(row)][
         -len(sample) - 1 :
     ]
-    spaced = len(names) > 1 and all(
-        r.count(f"{delimiter} ".encode()) >= len(names) - 1 for r in typed
-    )
+    spaced = len(names) > 1 and _is_spaced(typed, delimiter.encode(), len(names) - 1)
     # A separator at the end of a row is passed over only where rows have it as a rule.
     widths = Counter(len(row) for row in sample if len(row) > len(names) >= _last_filled(row))
     width, count = widths.most_common(1)[0] if widths else (0, 0)
@@ -140,6 +138,15 @@ def read_layout(
         len(top), count_lines(top) + 1, [row for row in sample if len(row) == width],
         top if is_sure else b"",
     )  # fmt: skip
+
+
+def _is_spaced(records: list[bytes], delimiter: bytes, separators: int) -> bool:
+    """Whether a space follows each separator. Some people leave it out before a quote."""
+    bare = [re.sub(rb'"[^"]*"', b'"', record) for record in records]
+    spaces = [record.count(delimiter + b" ") for record in bare]
+    quotes = [record.count(delimiter + b'"') for record in bare]
+    is_habit = all(spaces[:1]) and any(spaces[1:] or spaces)
+    return is_habit and all(a + b >= separators for a, b in zip(spaces, quotes, strict=True))
 
 
 def _like(last: Layout, head: bytes) -> Layout | None:

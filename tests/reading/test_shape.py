@@ -167,3 +167,8 @@ def test_a_very_long_value_is_read_whole(project):
     lay_out(project, f'id,text\n1,"{"x" * 5_000_000}"\n2,y\n')
     project.build()
     assert project.rows("select length(text) from raw.t") == [(5_000_000,), (1,)]
+
+
+def test_a_space_after_each_separator_but_before_quotes(project):
+    assert read(project, 'id, city, note\n1,"Rome, Italy", a b\n') == [("1", "Rome, Italy", "a b")]
+    assert read(project, 'id, city\n1," Rome, Italy"\n') == [("1", " Rome, Italy")]

@@ -196,3 +196,11 @@ def test_an_inferred_schema_reads_the_file_as_it_was_inferred(project):
 def test_a_format_without_a_year_is_not_read_as_1900(project):
     lay_out(project, "d\n31/12\n", {"d": {"type": "DATE", "format": "%d/%m"}})
     assert "needs a year" in project.build(code=2).err
+
+
+def test_dates_with_spaces_that_do_not_break(project):
+    text = 'a,b\n"Jan 2, 2026 1:05 PM",01/02/2026 9:00\n3 Feb 2026,13/02/2026 9:00\n'
+    assert read(project, text.replace(" ", "\u00a0")) == [
+        ("2026-01-02 13:05:00", "2026-02-01 09:00:00"),
+        ("2026-02-03 00:00:00", "2026-02-13 09:00:00"),
+    ]
