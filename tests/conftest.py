@@ -20,6 +20,11 @@ settings.load_profile("seeded")
 providers._get_local_constants = lambda: providers._local_constants
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time of day, and every worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def own_surroundings(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
