@@ -1,5 +1,6 @@
 """Jobs of unusual shapes. Each function writes its input into a folder, and describes the work."""
 
+import json
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import workloads
 from stopwatch import in_duckdb, timed
+
+_PRICE = "hash(i, n) % 50000 / 100"
 
 
 @dataclass
@@ -102,6 +105,30 @@ def quarantine(root: Path, rows: int) -> Job:
     return job
 
 
+def several_spellings(root: Path, rows: int) -> Job:
+    """As when the exports of three programs are pasted into one file. No two times are alike."""
+    formats = ["%Y-%m-%d %H:%M:%S.%f", "%d/%m/%Y %H:%M:%S", "%b %d, %Y %I:%M:%S.%g %p"]
+    moment = "ordered_at::timestamp + to_microseconds(order_id * 7919 % 1000000)"
+    moments = ", ".join(f"strftime({moment}, '{format}')" for format in formats)
+    spelt = f"""[{moments}][order_id % 3 + 1] as ordered_at,
+        [price::varchar, ' ' || price, format('{{:,}}', order_id) || '.50'][order_id % 3 + 1] as price"""
+    in_duckdb(root, f"copy (select * replace ({spelt}) from ({_orders(rows)})) to 'in.csv'")
+    texts = _csv("../in.csv", workloads.ORDER_TYPES | {"ordered_at": "VARCHAR"}, ", thousands=','")
+    read = f"(select * replace (strptime(ordered_at, {formats}) as ordered_at) from {texts})"
+    return _copy_of({"path": "../in.csv"}, read)
+
+
+def bad_times(root: Path, rows: int) -> Job:
+    format = "%m/%d/%Y %I:%M:%S %p"
+    spelt = f"if(order_id % 10000 = 5000, 'unknown', strftime(ordered_at::timestamp, '{format}'))"
+    in_duckdb(root, f"copy (select * replace ({spelt} as ordered_at) from ({_orders(rows)})) to 'in.csv'")  # fmt: skip
+    types = workloads.ORDER_TYPES | {"ordered_at": "TIMESTAMP"}
+    read = _csv("../in.csv", types, f", timestampformat='{format}', ignore_errors=true")
+    job = _copy_of({"path": "../in.csv", "on_bad_rows": "quarantine"}, read)
+    job.files["schemas/raw.input.json"] = workloads.ORDER_SCHEMA.replace("TIMESTAMP", "DATETIME")
+    return job
+
+
 def flat_json(root: Path, rows: int) -> Job:
     numbers = "select * replace (price::double as price)"
     in_duckdb(root, f"copy ({numbers} from ({_orders(rows)})) to 'in.jsonl'")
@@ -119,20 +146,58 @@ def odd_json(root: Path, rows: int) -> Job:
     return _copy_of({"path": "../in.jsonl"}, f"read_json('../in.jsonl', columns={types})")
 
 
-def nested_json(root: Path, rows: int) -> Job:
-    items = """i as id, strftime(timestamp '2026-01-01' + to_seconds(i), '%xT%XZ') as seen,
-        {name: 'user ' || i % 5000, address: {city: 'city ' || i % 90, zip: printf('%05d', i % 99999)}} as buyer,
-        [{sku: 'sku ' || hash(i, n) % 900, quantity: n + 1, price: hash(i, n) % 50000 / 100} for n in range(i % 5)] as lines,
+def nested_json(root: Path, rows: int, price: str = _PRICE, kind: str = "DECIMAL(18,2)") -> Job:
+    items = f"""i as id, strftime(timestamp '2026-01-01' + to_seconds(i), '%xT%XZ') as seen,
+        {{name: 'user ' || i % 5000, address: {{city: 'city ' || i % 90, zip: printf('%05d', i % 99999)}}}} as buyer,
+        [{{sku: 'sku ' || hash(i, n) % 900, quantity: n + 1, price: {price}}} for n in range(i % 5)] as lines,
         ['new', 'gift', 'late'][1:i % 4] as tags"""
     in_duckdb(root, f"copy (select {items} from range({rows}) t(i)) to 'in.jsonl'")
     types = {
         "id": "BIGINT",
         "seen": "TIMESTAMPTZ",
         "buyer": "STRUCT(name VARCHAR, address STRUCT(city VARCHAR, zip VARCHAR))",
-        "lines": "STRUCT(sku VARCHAR, quantity BIGINT, price DECIMAL(18,2))[]",
+        "lines": f"STRUCT(sku VARCHAR, quantity BIGINT, price {kind})[]",
         "tags": "VARCHAR[]",
     }
     return _copy_of({"path": "../in.jsonl"}, f"read_json('../in.jsonl', columns={types})")
+
+
+def _fields(**types: str | list) -> list[dict]:
+    return [
+        {"name": name, "type": kind} if isinstance(kind, str) else {"name": name, "type": "RECORD", "fields": kind}
+        for name, kind in types.items()
+    ]  # fmt: skip
+
+
+_NESTED_SCHEMA = [
+    *_fields(id="INTEGER", seen="TIMESTAMP"),
+    *_fields(buyer=_fields(name="STRING", address=_fields(city="STRING", zip="STRING"))),
+    *(
+        each | {"mode": "REPEATED"}
+        for each in _fields(lines=_fields(sku="STRING", quantity="INTEGER", price="NUMERIC(18,2)"), tags="STRING")
+    ),
+]  # fmt: skip
+
+
+def odd_inside(root: Path, rows: int) -> Job:
+    """A few prices within the lists are words. The peers drop those records too."""
+    job = nested_json(root, rows, f"if(i % 10000 = 1, to_json('n/a'), to_json({_PRICE}))")
+    keys, read = job.sources["input"]
+    priced = "list_count([line.price for line in lines]) = len(lines)"
+    read = f"(from {read[:-1]}, ignore_errors=true) where {priced})"
+    job.sources["input"] = keys | {"on_bad_rows": "quarantine"}, read
+    job.files["schemas/raw.input.json"] = json.dumps(_NESTED_SCHEMA)
+    return job
+
+
+def null_words(root: Path, rows: int) -> Job:
+    """The source is told which word means no value, and one record is very long."""
+    spelt = """if(order_id % 7 = 1, to_json('NA'), to_json(price::double)) as price,
+        if(order_id = 5000, repeat('long ', 500000), coalesce(note, 'NA')) as note"""
+    in_duckdb(root, f"copy (select * replace ({spelt}) from ({_orders(rows)})) to 'in.jsonl'")
+    records = f"read_json('../in.jsonl', columns={workloads.ORDER_TYPES}, ignore_errors=true)"
+    read = f"(select * replace (nullif(note, 'NA') as note) from {records})"
+    return _copy_of({"path": "../in.jsonl", "null_values": ["NA"]}, read)
 
 
 def optional_keys(root: Path, rows: int) -> Job:
@@ -230,10 +295,18 @@ CASES = {
     "dates": (local_dates, "{:,} rows with day-first dates", 3_000_000),
     "spelt": (spreadsheet_style, "{:,} rows with AM and PM, and thousands marked", 3_000_000),
     "quarantine": (quarantine, "{:,} rows, one in 10,000 bad", 3_000_000),
+    "spellings": (
+        several_spellings,
+        "{:,} rows with times and amounts spelt in three ways",
+        3_000_000,
+    ),
+    "unknown": (bad_times, "{:,} rows with AM and PM, one in 10,000 bad", 3_000_000),
     "json": (flat_json, "{:,} flat JSON records", 1_000_000),
     "nested": (nested_json, "{:,} nested JSON records", 1_000_000),
     "mixed": (odd_json, "{:,} JSON records with mixed values", 1_000_000),
     "optional": (optional_keys, "{:,} JSON records with optional keys", 1_000_000),
+    "inside": (odd_inside, "{:,} nested JSON records, one in 10,000 bad", 1_000_000),
+    "words": (null_words, "{:,} JSON records with a word for no value", 1_000_000),
     "views": (view_chain, "a chain of {:,} views", 1000),
     "macros": (macros, "{:,} models made of macros", 300),
     "tpch": (tpch, "TPC-H's files at scale {}", 1.0),

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from duckflow.casting import json_values, numbers, times
+from duckflow.casting import formats, json_values, numbers, times
 from duckflow.casting.json_values import Slots
-from duckflow.casting.plain import spellings
+from duckflow.casting.plain import Spelling, grouped_numbers, spellings
 from duckflow.casting.sql import any_of, let, matches, trimmed
 from duckflow.casting.style import Style
 from duckflow.core.columns import TIMESTAMPTZ, Column
@@ -76,6 +76,9 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
         return Cast(text)
     if source.type not in ("VARCHAR", READ_JSON):  # DuckDB wrote this text, not a person.
         style, target = replace(style, decimal="."), replace(target, format=None)
+    if source.type == READ_JSON and target.is_number and style.decimal == ",":
+        with_comma = f"replace({text}, '.', ',')"  # The style is that of its strings.
+        text = f"case when {json_values.kind(value)} = 'NUMBER' then {with_comma} else {text} end"
     if source.type == TIMESTAMPTZ and target.type == "DATE":
         text = f"replace({text}, ' 00:00:00+00', '')"
     if source.type in ("FLOAT", "DOUBLE"):  # Printing one is slow, and the rules name it often.
@@ -100,14 +103,20 @@ def _always_fits(source: Column, target: Column) -> bool:
 
 def read_text(text: str, column: Column, style: Style) -> str:
     """The value that `text` spells, or NULL. Plain spellings take a short cut."""
-    short_cuts = " ".join(
+    quick = " ".join(
         f"when {matches(text, spelling.pattern)} then {spelling.cast(f'({text})')}"
-        for spelling in spellings(column, style.decimal, style.timezone)
+        for spelling in short_cuts(column, style)
     )
     if column.has_date and not column.format and style.day_first is not None:
-        short_cuts += times.short_cuts(text, column, style)
+        quick += times.short_cuts(text, column, style)
     general = let("_text", f"nullif({trimmed(text)}, '')", _read_trimmed("_text", column, style))
-    return f"case when {text} is null then NULL {short_cuts} else {general} end"
+    return f"case when {text} is null then NULL {quick} else {general} end"
+
+
+def short_cuts(column: Column, style: Style) -> list[Spelling]:
+    found = [formats.spelling(format, column.type) for format in style.formats]
+    found += spellings(column, style.decimal, style.timezone)
+    return found + (grouped_numbers(column, style.decimal, False) if column.is_number else [])
 
 
 def _read_trimmed(text: str, column: Column, style: Style) -> str:

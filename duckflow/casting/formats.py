@@ -4,11 +4,13 @@ Each is made from a strptime format: the schema's, or one that the full rules re
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from duckflow.casting.plain import CALENDAR, OFFSET, YEAR, Spelling, one_of
+from duckflow.casting.sql import matches
+from duckflow.casting.style import Style
 from duckflow.casting.times import from_utc
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.quoting import literal
@@ -30,33 +32,76 @@ _TIMES = {
     "%f": r"\d{{1,6}}", "%p": "(?i:[ap]m)", "%z": OFFSET,
 }  # fmt: skip
 _KNOWN = re.compile(r"(?:%[YmbBdHIMSfpz]|[-/.,: 0A-Z])+")
+_YEAR_LAST = re.compile("%[dm].%[dm]")
+_MOST_FORMATS = 8
 _EITHER = [(YEAR, range(1, 13), "(?:{0}[1-9]|1[0-2])")]
 
 
-def like(example: str, column: Column, timezone: str | None, inferred: bool) -> Iterator[Spelling]:
-    """Spellings for a whole column of a file that has this value. The first that fits counts.
+def like(
+    values: Collection[str], column: Column, timezone: str | None, inferred: bool
+) -> Iterator[Spelling]:
+    """Spellings for a whole column of a file that has these values. The first that fits counts.
 
     So one with the day first, or the month, counts only where some value allows no other order.
     """
-    formats = [column.format] if column.format else _formats_of(example)
-    if not (formats or inferred) and re.fullmatch(r"\d{8}", example):
-        formats = ["%Y%m%d"]
-    for index, format in enumerate(formats):
-        has_zone = "%z" in format or (not column.format and format.endswith(("Z", "UTC", "GMT")))
-        if column.type == TIMESTAMPTZ:
-            fits = has_zone or not (timezone or inferred)
-        else:
-            fits = not has_zone and (column.type == "TIMESTAMP" or ":" not in format)
-        if not fits or not _is_whole(format, column):
-            return
-        if not column.format and not index and re.match("%d.%m", format):
-            yield replace(
-                _spelling(format, column.type), pattern=_pattern(format, True), two_way=True
-            )
-        yield _spelling(format, column.type)
+    for day_first in True, False:
+        found = used_in(values, column, Style(".", day_first, timezone), inferred)
+        choices = [spelling(format, column.type) for format in found]
+        unsettled = [not column.format and bool(_YEAR_LAST.match(format)) for format in found]
+        if any(unsettled):
+            yield _any_of([
+                replace(choice, pattern=_pattern(format, True), two_way=True) if two_way else choice
+                for choice, format, two_way in zip(choices, found, unsettled, strict=True)
+            ])  # fmt: skip
+        if choices:
+            yield _any_of(choices)
 
 
-def _formats_of(example: str) -> list[str]:
+def used_in(values: Iterable[str], column: Column, style: Style, inferred: bool) -> tuple[str, ...]:
+    """The formats, of those that the values have, which give what the full rules give."""
+    if column.format:
+        return (column.format,) if _is_exact(column.format, column, style, inferred) else ()
+    found: dict[str, Spelling] = {}
+    for value in sorted(set(values)):
+        if len(found) == _MOST_FORMATS or any(each.fits(value) for each in found.values()):
+            continue
+        for format in _formats_of(value, inferred):
+            is_exact = _is_exact(format, column, style, inferred)
+            if is_exact and (choice := spelling(format, column.type)).fits(value):
+                found[format] = choice
+                break
+    return tuple(sorted(found))
+
+
+def _is_exact(format: str, column: Column, style: Style, inferred: bool) -> bool:
+    is_ordered = not column.format and _YEAR_LAST.match(format)
+    if is_ordered and format.startswith("%d") != style.day_first:
+        return False
+    has_zone = "%z" in format or (not column.format and format.endswith(("Z", "UTC", "GMT")))
+    if column.type == TIMESTAMPTZ:
+        fits = has_zone or not (style.timezone or inferred)
+    else:
+        fits = not has_zone and (column.type == "TIMESTAMP" or ":" not in format)
+    return fits and _is_whole(format, column)
+
+
+def _any_of(choices: Sequence[Spelling]) -> Spelling:
+    *others, last = choices
+    if not others:
+        return last
+    cases = " ".join(f"when {matches('{}', each.pattern)} then {each.convert}" for each in others)
+    return Spelling(
+        "|".join(each.pattern for each in choices),
+        "VARCHAR",
+        f"(case {cases} else {last.convert} end)",
+        any(each.two_way for each in choices),
+        "|".join(each.pattern for each in choices if each.bare is None),
+    )
+
+
+def _formats_of(example: str, inferred: bool) -> list[str]:
+    if re.fullmatch(r"\d{8}", example):
+        return [] if inferred else ["%Y%m%d"]
     for pattern, formats in _DATES.items():
         if date := re.match(pattern, example):
             clock = _clock_of(example[date.end() :])
@@ -88,7 +133,7 @@ def _is_whole(format: str, column: Column) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _spelling(format: str, type: str) -> Spelling:
+def spelling(format: str, type: str) -> Spelling:
     parsed = f"strptime({{}}, {literal(format)})"
     convert = from_utc(parsed) if type == TIMESTAMPTZ else f"{parsed}::{type}"
     return Spelling(_pattern(format), "VARCHAR", convert, bare="" if "," in format else None)

@@ -4,6 +4,9 @@ DuckDB parses every JSON fraction into a double. So before it parses a document,
 for a double are wrapped in strings with a marker, and they are unwrapped on the way out.
 """
 
+import json
+from collections.abc import Sequence
+
 from duckflow.casting.sql import JSON_STRING, let, replaced
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
@@ -31,7 +34,18 @@ def protect(document: str) -> str:
 
 def restore(value: str) -> str:
     """A protected value as the JSON that it was."""
-    return replaced(value, f'"{_MARKER}([-+.eE0-9]+)"', r"\1") + "::json"
+    bare = replaced(value, f'"{_MARKER}([-+.eE0-9]+)"', r"\1")
+    return f"(case when contains({value}, {literal(_MARKER)}) then {bare}::json else {value} end)"
+
+
+def unless_among(value: str, words: Sequence[str]) -> str:
+    """NULL for a value that is one of the words, with quotes or without."""
+    listed = literal(spelt(words))
+    return f"case when not list_contains({listed}, {restore(value)}::varchar) then {value} end"
+
+
+def spelt(words: Sequence[str]) -> list[str]:
+    return [*words, *(json.dumps(word, ensure_ascii=False) for word in words)]
 
 
 def kind(value: str) -> str:

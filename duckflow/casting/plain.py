@@ -3,6 +3,7 @@
 A file in which every value is plain needs no guards. One regular expression proves it.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -47,7 +48,17 @@ class Spelling:
     bare: str | None = None  # What is left of the pattern between commas, if that is less.
 
     def cast(self, text: str) -> str:
-        return self.convert.format(f"{text}::{self.read_as}")
+        return self.convert.replace("{}", f"{text}::{self.read_as}")
+
+    def fits(self, text: str) -> bool:
+        return re.fullmatch(self.pattern, text, re.ASCII) is not None
+
+    def padded(self) -> "Spelling":
+        """With any number of spaces around it."""
+        bare = self.bare and f" *(?:{self.bare}) *"
+        return Spelling(
+            f" *(?:{self.pattern}) *", "VARCHAR", self.cast("trim({})"), self.two_way, bare
+        )
 
 
 def spellings(

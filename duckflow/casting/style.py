@@ -11,3 +11,4 @@ class Style:
     decimal: DecimalMark = "."
     day_first: bool | None = None  # None reads only the dates that allow one order.
     timezone: str | None = None  # Of times that have no offset; None is UTC.
+    formats: tuple[str, ...] = ()  # Common ones, for short cuts. They change no result.

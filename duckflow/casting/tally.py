@@ -18,11 +18,11 @@ def stacked(select: str, file: str, texts: Mapping[int, str]) -> str:
     )
 
 
-def tallied(values: str, condition: str = "text is not null") -> str:
+def tallied(values: str, condition: str = "text is not null", alike: str = "") -> str:
     """A `stacked` query with one of each group of like values, as (file, col, text, n)."""
     return (
         "select file, col, min(text) as text, count(*) as n "
-        f"from ({values}) where {condition} group by file, col, {typical('text')}"
+        f"from ({values}) where {condition} group by file, col, {alike or typical('text')}"
     )
 
 
@@ -42,9 +42,10 @@ def typical(text: str) -> str:
         f"when strlen({text}) > 10 and {matches(text, patterns[kind])} then '{example}'"
         for kind, example in _EXAMPLES.items()
     )
+    on_the_hour = replaced(replaced(text, ":[0-5][0-9]", ":01"), r":01[.]\d{1,6}", ":01.111111")
     return (
         f"case when {matches(text, '-?[1-9][0-9]*')} then repeat('1', strlen({size})) "
         f"when {matches(text, decimal)} then {fraction} {moments} "
-        f"when contains({text}, ':') then {replaced(text, ':[0-5][0-9]', ':01')} "
+        f"when contains({text}, ':') then {on_the_hour} "
         f"when {matches(text, grouped)} then {replaced(text, '[0-9]', '1')} else {text} end"
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from duckflow.casting import numbers, times
 from duckflow.casting.sql import matches, trimmed
 from duckflow.casting.style import DecimalMark, Style
-from duckflow.casting.tally import stacked, tallied
+from duckflow.casting.tally import stacked, tallied, typical
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
 
@@ -59,7 +59,7 @@ class Votes:
 
     def style(self, column: Column, conventions: Conventions) -> Style:
         return Style(
-            self.decimal(conventions) if column.is_number else ".",
+            self.decimal(conventions) if column.is_number else conventions.decimal or ".",
             self.day_first() if column.has_date and not column.format else None,
             conventions.timezone,
         )
@@ -97,11 +97,16 @@ def needs_votes(column: Column, conventions: Conventions) -> bool:
     return (column.is_number and not conventions.decimal) or (column.has_date and not column.format)
 
 
-# No other value can vote.
-MAY_VOTE = (
-    "contains(text, '.') or contains(text, ',') or contains(text, '/') "
-    "or (contains(text, '-') and not regexp_matches(text, '^[0-9]{4}-'))"
-)
+def voters(values: str) -> str:
+    """A `stacked` query, `tallied` for its votes alone: those of a time end with its hour."""
+    may_vote = (
+        "contains(text, '.') or contains(text, ',') or contains(text, '/') "
+        "or (contains(text, '-') and not regexp_matches(text, '^[0-9]{4}-'))"
+    )
+    hour = "split_part(text, ':', 1) || ':'"
+    return tallied(
+        values, may_vote, f"case when contains(text, ':') then {hour} else {typical('text')} end"
+    )
 
 
 def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int], Votes]:
@@ -110,7 +115,7 @@ def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int],
         f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)
     )
     by_dot, by_comma = (matches("text", numbers.pattern(mark)) for mark in (".", ","))
-    year_last = f"([A-Za-z]+,?[{times.SPACES}])?{times.YEAR_LAST}([{times.SPACES}T,].*)?"
+    year_last = f"(?s)([A-Za-z]+,?[{times.SPACES}])?{times.YEAR_LAST}([{times.SPACES}T,].*)?"
     vote = f"""case
         when {matches("text", numbers.TWO_WAY)}
             then case when contains(text, '.') then 'two-way dot' else 'two-way comma' end
@@ -133,5 +138,5 @@ def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int],
 
 def votes_of_columns(queries: "Queries", select: str, texts: Mapping[int, str]) -> dict[int, Votes]:
     """The votes of a query's text columns, each taken over all of its rows."""
-    votes = count_votes(queries, tallied(stacked(select, "0", texts), MAY_VOTE)) if texts else {}
+    votes = count_votes(queries, voters(stacked(select, "0", texts))) if texts else {}
     return {index: each for (_, index), each in votes.items()}

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from duckflow.casting.casts import READ_JSON, Cast, cast, text_of
-from duckflow.casting.plain import spellings
+from duckflow.casting import formats, json_values
+from duckflow.casting.casts import READ_JSON, Cast, cast, short_cuts, text_of
 from duckflow.casting.refusals import refusal
 from duckflow.casting.sql import matches
 from duckflow.casting.style import Style
-from duckflow.casting.tally import stacked, tallied
-from duckflow.casting.votes import MAY_VOTE, TwoReadings, Votes, count_votes, needs_votes
+from duckflow.casting.tally import stacked
+from duckflow.casting.votes import TwoReadings, Votes, count_votes, needs_votes, voters
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
 from duckflow.core.protocols import Queries
@@ -27,6 +27,8 @@ from duckflow.reading.raw import RawTable, select_all, select_keys
 
 _TEXTS = ("VARCHAR", READ_JSON)
 _CHEAP_SHARE = 1 / 3  # Of the columns.
+_SAMPLE_ROWS = 1_000
+_WORTH_SAMPLING_BYTES = 1 << 20
 ABSENT = Column("", '"NULL"')
 # COPY overshoots by up to 2,048 rows. A table that is made from groups larger than its own has
 # splinters between them, and DuckDB writes all of it again to join those.
@@ -54,6 +56,7 @@ class Field:
     value: str
     source: Column
     target: Column
+    is_usual: str = ""  # As in a `Scan`.
 
     @property
     def text(self) -> str:
@@ -72,11 +75,12 @@ def read_carefully(
     fields = [
         Field("NULL", ABSENT, column)
         if (index := where.get(fold(column.name))) is None
-        else Field(f"c{index}", group[0].columns[index], column)
+        else Field(f"c{index}", group[0].columns[index], column, group[0].scan.is_usual(index))
         for column in columns
     ]
-    for styles, tables in by_style(queries, group, fields).items():
-        casts = [cast(f.value, f.source, f.target, s) for f, s in zip(fields, styles, strict=True)]
+    for voted, tables in by_style(queries, group, fields).items():
+        styles = _with_formats(queries, tables, fields, voted)
+        casts = list(map(_cast, fields, styles))
         scan, files = tables[0].scan, tuple(table.file for table in tables)
         for_reports = _judged(tables, fields, casts)
         for_rows = for_counts = _judged(tables, fields, casts, with_record=False)
@@ -110,20 +114,50 @@ def read_carefully(
         yield Part(files, select, sum(good.values()), scan.is_text, tables[0].same_header), good
 
 
+def _cast(field: Field, style: Style) -> Cast:
+    full = cast(field.value, field.source, field.target, style)
+    if not (field.is_usual and field.target.fields):  # Other types have short cuts of their own.
+        return full
+    structure = literal(json.dumps(field.target.sql_type))
+    typed = f"json_transform({json_values.restore(field.value)}, {structure})"
+    return Cast(
+        f"case when {field.is_usual} then {typed} else {full.value} end",
+        f"case when {field.is_usual} then false else {full.refused} end",
+    )
+
+
+def _with_formats(
+    queries: Queries, tables: Sequence[RawTable], fields: Sequence[Field], styles: Sequence[Style]
+) -> list[Style]:
+    """Each column of dates gets short cuts for the spellings in its first rows."""
+    styles = list(styles)
+    dates = {i: f for i, f in enumerate(fields) if f.source.type in _TEXTS and f.target.has_date}
+    if dates and sum(os.path.getsize(table.file.path) for table in tables) > _WORTH_SAMPLING_BYTES:
+        texts = ", ".join(field.text for field in dates.values())
+        rows = queries.rows(f"select {texts} from ({select_all(tables)}) limit {_SAMPLE_ROWS}")
+        for (index, field), values in zip(dates.items(), zip(*rows, strict=True), strict=False):
+            style = styles[index]
+            found = formats.used_in(filter(None, values), field.target, style, inferred=False)
+            styles[index] = replace(style, formats=found)
+    return styles
+
+
 def _is_cheap(
     queries: Queries, tables: Sequence[RawTable], fields: Sequence[Field], styles: Sequence[Style]
 ) -> bool:
     """Whether a view may convert the text at each scan: few columns, nearly all by a short cut."""
-    short_cuts = [
-        matches(f.text, "|".join(s.pattern for s in spellings(f.target, how.decimal, how.timezone)))
+    tests = [
+        matches(f.text, "|".join(s.pattern for s in short_cuts(f.target, how)))
         for f, how in zip(fields, styles, strict=True)
         if f.source.type in _TEXTS and f.source.type != f.target.type
     ]
-    if len(short_cuts) > len(fields) * _CHEAP_SHARE:
+    if len(tests) > len(fields) * _CHEAP_SHARE:
         return False
-    misses = f"count(*) filter (not ({' and '.join(['true', *short_cuts])}))"
-    [(missed,)] = queries.rows(f"select {misses} from ({select_all(tables[:1])} limit 1000)")
-    return bool(missed < 100)
+    misses = f"count(*) filter (not ({' and '.join(['true', *tests])}))"
+    [(missed,)] = queries.rows(
+        f"select {misses} from ({select_all(tables[:1])} limit {_SAMPLE_ROWS})"
+    )
+    return bool(missed < _SAMPLE_ROWS / 10)
 
 
 def _kept(queries: Queries, select: str, scratch: Path) -> str:
@@ -197,7 +231,7 @@ def _votes(
         if not texts:
             return {}
         rows = select_keys if all(fields[index].value in keys for index in texts) else select_all
-        return count_votes(queries, tallied(stacked(rows(group), "_file", texts), MAY_VOTE))
+        return count_votes(queries, voters(stacked(rows(group), "_file", texts)))
 
     texts = {
         index: field.text

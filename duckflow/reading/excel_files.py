@@ -63,8 +63,7 @@ def open_sheet(
     twin = scratch_twin(file, scratch)
     pq.write_table(pa.table(texts, names=values).filter(keep), twin.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
-    # `decimal` is not passed on: number cells have no mark of their own, and get a dot here.
-    conventions = Conventions(timezone=options.timezone)
+    conventions = Conventions(options.decimal, timezone=options.timezone)
     scan = Scan("read_parquet", "union_by_name=false", columns, values, conventions)
     return RawTable(
         twin, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank
@@ -100,12 +99,15 @@ def _cells(
         load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
         texts, errors = load(dtypes="string").to_arrow_with_errors()
         numbers = load(dtypes="float").to_arrow()
+        truths = load(dtypes="boolean").to_arrow() if options.decimal == "," else None
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"is not a readable workbook ({cause})", Place(file.label)) from None
     columns = [
         _exact(text, number) for text, number in zip(texts.columns, numbers.columns, strict=True)
     ]
+    if truths is not None:
+        columns = list(map(_with_comma, columns, truths.columns))
     found = (
         [(*e.offset_position, e.detail.split("got ")[-1]) for e in errors.errors] if errors else []
     )
@@ -154,6 +156,13 @@ def _named(book: Any, file: InputFile, wanted: str) -> str:
         return found
     message = f'has no `sheet` "{wanted}"{suggest(wanted, names)}'
     raise DataError(message, Place(file.label), f"Its sheets are: {', '.join(names)}")
+
+
+def _with_comma(text: Any, truth: Any) -> Any:
+    """Number cells get the mark of the text cells. Unlike those, they can be read as booleans."""
+    import pyarrow.compute as pc
+
+    return pc.if_else(pc.is_valid(truth), pc.replace_substring(text, ".", ","), text)
 
 
 def _exact(text: Any, number: Any) -> Any:

@@ -22,11 +22,12 @@ from duckflow.reading.header import fold
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import MAX_COLUMNS, refuse_other_formats
 from duckflow.reading.options import ReadOptions
-from duckflow.reading.raw import RawTable, Scan, grouped
+from duckflow.reading.raw import RawTable, Scan, grouped, select_all
 from duckflow.reading.records import MAX_RECORD_BYTES, require_utf8
 from duckflow.reading.unpacking import scratch_twin
 
 _RECORD_BYTES = 16 << 20  # DuckDB's default.
+_FIRST_RECORDS = 2_000
 _KEYS = "json_keys(_scan.json)"
 _DEFECT = """case when _scan.json is null then 'is not valid JSON'
     when not prefix(_scan.json, '{') then 'is not a JSON object' end"""
@@ -69,16 +70,8 @@ def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) 
 
 
 def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Iterator[RawTable]:
-    records = group[0].scan.select([table.file for table in group], numbered=True)
-    shapes = f"select _file, c0, min(_row) as first from ({records}) group by all"
-    places = (
-        "select _file, unnest(c0) as key, [first, generate_subscripts(c0, 1)] as place, "
-        f"{json_values.repeats('c0')} as repeats from ({shapes})"
-    )
     try:
-        found = queries.rows(
-            f"select _file, key, bool_or(repeats) from ({places}) group by all order by min(place)"
-        )
+        found = _keys(queries, group)
     except EngineError as error:
         if "maximum_object_size" in str(error):
             files = (table.file for table in group)
@@ -106,6 +99,24 @@ def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Ite
         yield replace(table, scan=_scan(scan, list(keys[index].values()), options))
 
 
+def _keys(queries: Queries, group: list[RawTable]) -> list[tuple[int, str, bool]]:
+    """Each file's keys in the order of their coming, and whether a record has one twice."""
+    shapes = f"select distinct _file, c0 from ({select_all(group)})"
+    keys = (
+        f"select _file, unnest(c0) as key, {json_values.repeats('c0')} as repeats from ({shapes})"
+    )
+    found = queries.rows(f"select _file, key, bool_or(repeats) from ({keys}) group by all")
+    numbered = group[0].scan.select([table.file for table in group], numbered=True)
+    for limit in f"limit {_FIRST_RECORDS}", "":  # Only one thread can number the records.
+        firsts = f"select c0, min(_row) as first from ({numbered} {limit}) group by all"
+        place = "[first, generate_subscripts(c0, 1)]"
+        places = f"select unnest(c0) as key, {place} as place from ({firsts})"
+        order = dict(queries.rows(f"select key, min(place) from ({places}) group by all"))
+        if all(key in order for _, key, _ in found):
+            break
+    return sorted(found, key=lambda each: order[each[1]])
+
+
 def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:
     keys = [key for each in spellings for key in each]
     places = {key: place for place, key in enumerate(keys, 1)}
@@ -114,10 +125,7 @@ def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:
         f"coalesce({', '.join(f'_values[{places[key]}]' for key in each)})" for each in spellings
     ]
     if options.null_values:
-        words = literal([json.dumps(word, ensure_ascii=False) for word in options.null_values])
-        values = [
-            f"case when not list_contains({words}, {v}::varchar) then {v} end" for v in values
-        ]
+        values = [json_values.unless_among(value, options.null_values) for value in values]
     document = json_values.protect("_scan.json::varchar")
     return replace(
         scan,

@@ -45,6 +45,7 @@ class NotPlain(Exception):
 class Patterns:
     space: str  # What may stand between two tokens.
     inferred: bool  # No value may match that would have given its column another type.
+    quoted_numbers: bool  # Whether a string with a dot in it is the number that it looks like.
     decimal_digits: int = 38
 
     def record(self, shapes: Sequence[Shape], values: Mapping[str, str]) -> str:
@@ -137,7 +138,9 @@ class Patterns:
         plain = looser_moments(column) or found[0].pattern
         if not column.is_number:
             return f'"(?:{plain})"'
-        return _inferred_number(column, plain) if self.inferred else f'{plain}|"(?:{plain})"'
+        if self.inferred:
+            return _inferred_number(column, plain)
+        return f'{plain}|"(?:{plain})"' if self.quoted_numbers else plain
 
 
 def _inferred_number(column: Column, plain: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
+from duckflow.casting import json_values
 from duckflow.casting.casts import READ_JSON
 from duckflow.core.columns import Column
 from duckflow.core.quoting import identifier, literal
@@ -15,6 +16,7 @@ from duckflow.reading.json_patterns import NotPlain, Patterns, require_distinct,
 from duckflow.reading.raw import Scan
 from duckflow.reading.records import automaton
 
+_LONGEST_IN_SQL = 20_000  # DuckDB gives a pattern little memory.
 _UNREAD = Column("", '"NULL"')
 _BETWEEN_MEMBERS = re.compile(r"[ \t\r\n:,]*")
 
@@ -31,6 +33,8 @@ class JsonPlan:
     record: str  # The pattern.
     columns: Mapping[str, Column]  # By key.
     care: Mapping[str, Care]
+    usual: Mapping[str, str]  # For a key that needs care: the pattern of its values that do not.
+    null_words: Sequence[str]
 
     def scan(self, careful: Scan, is_array: bool) -> Scan:
         """In place of the `careful` scan, for files whose records all match."""
@@ -54,20 +58,24 @@ class JsonPlan:
             target = self.columns.get(column.name, _UNREAD)
             columns.append(column if needs >= Care.CAST else replace(target, name=column.name))
             value = f"{record}.{identifier(column.name)}" if column.name in types else value
+            if needs == Care.CAST and self.null_words:
+                value = json_values.unless_among(value, self.null_words)
             values.append("NULL" if target is _UNREAD else value)
-        proved = frozenset(
-            index
-            for index, each in enumerate(columns)
-            if each.type != READ_JSON or self.columns.get(each.name, _UNREAD).type == "JSON"
+        proved = frozenset(i for i, each in enumerate(columns) if each.type != READ_JSON)
+        usual = tuple(
+            (i, self.usual[c.name]) for i, c in enumerate(columns) if c.name in self.usual
         )
         return replace(
             scan, columns=tuple(columns), values=tuple(values), proved=proved, is_text=True,
-            defect="NULL",
+            defect="NULL", usual=usual,
         )  # fmt: skip
 
 
 def plan(
-    sample: Mapping[str, dict[str, Any]], columns: Mapping[str, Column], patterns: Patterns
+    sample: Mapping[str, dict[str, Any]],
+    columns: Mapping[str, Column],
+    patterns: Patterns,
+    null_words: Sequence[str],
 ) -> JsonPlan:
     """`sample` has each record by its text, and `columns` is by key. Others need only be valid."""
     seen = values_by_key(sample.values())
@@ -75,14 +83,25 @@ def plan(
     texts = values_by_key(dict(_members(text)) for text in sample)
     values = {key: patterns.valid(each) for key, each in seen.items() if key not in columns}
     care = dict.fromkeys(columns, Care.NONE)
+    usual, nulls = {}, json_values.spelt(null_words)
     for key in columns.keys() & seen:
-        care[key], values[key] = _least_care(seen[key], texts[key], columns[key], patterns)
+        care[key], values[key] = _least_care(seen[key], texts[key], columns[key], patterns, nulls)
+        if care[key] >= Care.CAST:
+            # The survey has not seen the null words, so they must not widen the pattern.
+            given = [value for value in seen[key] if _printed(value) not in nulls]
+            with suppress(NotPlain):
+                usual[key] = replace(patterns, space="").plain(given, columns[key])
+    usual = {key: pattern for key, pattern in usual.items() if len(pattern) < _LONGEST_IN_SQL}
     shapes = [*map(tuple, sample.values())]
-    return JsonPlan(patterns.record(shapes, values), columns, care)
+    return JsonPlan(patterns.record(shapes, values), columns, care, usual, null_words)
 
 
 def _least_care(
-    seen: Sequence[Any], texts: Sequence[str], column: Column, patterns: Patterns
+    seen: Sequence[Any],
+    texts: Sequence[str],
+    column: Column,
+    patterns: Patterns,
+    nulls: Sequence[str],
 ) -> tuple[Care, str]:
     choices: dict[Care, Callable[[], str]] = {
         Care.NONE: lambda: replace(patterns, decimal_digits=15).plain(seen, column),
@@ -93,9 +112,15 @@ def _least_care(
     for care, choice in choices.items():
         with suppress(NotPlain):
             pattern = choice()
-            if automaton(rf"(?:{pattern}\x00)*").fullmatch(values):
+            fits = automaton(rf"(?:{pattern}\x00)*").fullmatch
+            hides_null = care < Care.CAST and any(fits(f"{word}\0".encode()) for word in nulls)
+            if fits(values) and not hides_null:
                 return care, pattern
     return Care.PROTECT, patterns.valid(seen)
+
+
+def _printed(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _members(record: str) -> Iterator[tuple[str, str]]:

@@ -1,12 +1,14 @@
 """Parquet files, each read with its own types."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from duckflow.casting.votes import Conventions
+from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
-from duckflow.core.quoting import file_list, identifier
+from duckflow.core.quoting import file_list, identifier, literal
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import MAX_COLUMNS
 from duckflow.reading.options import ReadOptions
@@ -46,9 +48,21 @@ def open_parquet(
         if shape not in by_shape:
             call = f"read_parquet({file_list([path])}, hive_partitioning=false)"
             columns = tuple(queries.columns(f"select * from {call}"))
-            values = tuple(f"_scan.{identifier(column.name)}" for column in columns)
+            values = tuple(
+                unless_null(f"_scan.{identifier(column.name)}", column, options.null_values)
+                for column in columns
+            )
             arguments = "union_by_name=false"
             by_shape[shape] = Scan("read_parquet", arguments, columns, values, conventions, False)
         hides_index = any(each.name.lower() == "file_index" for each in by_shape[shape].columns)
         scans[path] = replace(by_shape[shape], alone=path) if hides_index else by_shape[shape]
     return [RawTable(file, scans[file.path]) for file in files]
+
+
+def unless_null(value: str, column: Column, words: Sequence[str]) -> str:
+    """NULL in the place of a text or a number that means no value."""
+    if column.is_number:
+        listed = [word for word in words if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", word)]
+    else:
+        listed = [literal(word) for word in words if column.type == "VARCHAR"]
+    return f"case when {value} not in ({', '.join(listed)}) then {value} end" if listed else value

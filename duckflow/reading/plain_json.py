@@ -25,7 +25,8 @@ from duckflow.reading.records import automaton
 from duckflow.reading.unpacking import scratch_twin
 
 _WORTH_PROVING_BYTES = 1 << 20
-_LONGEST_RECORD = 1 << 20
+_LONGEST_RECORD = 8 << 20
+_SAMPLE_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 13
 _SAMPLE_RECORDS = 200
 _SAMPLED_FILES = 4
@@ -53,9 +54,8 @@ class PlainJson:
     def sift(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
         """Give up the files that are not plain. `survey` lets records change the `target`."""
         size = sum(os.path.getsize(table.file.path) for table in self.tables)
-        is_usual = not self.options.null_values and self.options.decimal != ","
         others, self.tables = self.tables, []
-        if is_usual and size > _WORTH_PROVING_BYTES:
+        if size > _WORTH_PROVING_BYTES:
             self.tables, others = self._divided(others, target, survey)
             broken = [table for table in others if self._has_broken_line(table.file.path)]
             copies = list(sieved(self.queries, broken, self.scratch))
@@ -135,7 +135,8 @@ class PlainJson:
         """The objects from that byte on, up to the first thing that is not one."""
         with open(path, "rb") as stream:
             stream.seek(position)
-            text = stream.read(_LONGEST_RECORD).decode(errors="surrogateescape")
+            data = stream.read(_SAMPLE_BYTES) + stream.readline(_LONGEST_RECORD)
+        text = data.decode(errors="surrogateescape")
         decoder, end = json.JSONDecoder(), 0
         with suppress(ValueError, RecursionError):
             while end < len(text):
@@ -174,7 +175,8 @@ class PlainJson:
         return columns
 
     def _plan(self, target: Target) -> JsonPlan:
-        return plan(self._sample, self._columns(target), Patterns(self._space, target.inferred))
+        patterns = Patterns(self._space, target.inferred, self.options.decimal != ",")
+        return plan(self._sample, self._columns(target), patterns, self.options.null_values)
 
     @property
     def _space(self) -> str:

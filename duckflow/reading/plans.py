@@ -68,15 +68,23 @@ class Planner:
                 values = {key}
             else:
                 values = {row[index] for row in sample}.difference(["", *options.null_values])
-            choice = ANY_TEXT if is_text else _first_to_spell(choices, values)
-            if not choice and column.has_date:
-                example, inferred = min(values, default=""), self._target.inferred
-                more = formats.like(example, column, options.timezone, inferred)
-                choice = _first_to_spell(more, values)
+            choice = ANY_TEXT if is_text else self._spelling(column, choices, values)
             if not choice and not self._in_part:
                 return None
             chosen[index], required[index] = choice or ANY_TEXT, needed
         return Plan(layout, tuple(chosen), tuple(required))
+
+    def _spelling(
+        self, column: Column, choices: list[Spelling], values: set[str]
+    ) -> Spelling | None:
+        bare = {value.strip(" ") for value in values}
+        if "" in bare:
+            return None
+        choice = _first_to_spell(choices, bare)
+        if not choice and column.has_date:
+            more = formats.like(bare, column, self._options.timezone, self._target.inferred)
+            choice = _first_to_spell(more, bare)
+        return choice.padded() if choice and bare != values else choice
 
     def _choices_with(
         self, decimal: DecimalMark | None

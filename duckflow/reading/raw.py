@@ -6,6 +6,8 @@ from urllib.parse import unquote
 
 import re2
 
+from duckflow.casting.json_values import restore
+from duckflow.casting.sql import matches
 from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
 from duckflow.core.quoting import file_list, literal
@@ -31,6 +33,8 @@ class Scan:
     condition: str = ""  # It holds for every record, and only steers DuckDB.
     pieces: tuple[str, ...] = ()  # Read in place of the files, whose rows then all have `_file` 0.
     proved: frozenset[int] = frozenset()  # The columns that are known to have their final types.
+    # For a column of JSON, by its place: a pattern for the values that need no care.
+    usual: tuple[tuple[int, str], ...] = ()
 
     def select(self, files: Sequence[InputFile], numbered: bool = False) -> str:
         """The columns as c0, c1, ..., then the partition keys; `_file` counts from 0."""
@@ -48,7 +52,13 @@ class Scan:
         if self.shared:  # Beside the values, DuckDB would bind it anew for each.
             call = f"(select *, file_index, {self.shared} from {call} as _scan)"
         where = f" where {self.condition}" if self.condition else ""
-        return f"select {', '.join(items)} from {call} as _scan{where}"
+        rows = f"select {', '.join(items)} from {call} as _scan{where}"
+        tests = (f"{matches(restore(f'c{i}'), usual)} as _usual{i}" for i, usual in self.usual)
+        return f"select *, {', '.join(tests)} from ({rows})" if self.usual else rows
+
+    def is_usual(self, index: int) -> str:
+        """The condition that a column's value needs no care, if it has one."""
+        return f"_usual{index}" if index in dict(self.usual) else ""
 
 
 def _partition(folder: str) -> str:

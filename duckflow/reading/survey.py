@@ -60,7 +60,8 @@ class Survey:
             if not names[index] or index in first.scan.proved:
                 continue
             if column.type == READ_JSON:
-                documents[fold(names[index])] = f"c{index}"
+                usual = first.scan.is_usual(index) or "false"
+                documents[fold(names[index])] = f"case when not {usual} then c{index} end"
             elif index >= len(first.scan.columns):
                 keys[index] = f"c{index}"
             elif first.scan.is_text:

@@ -20,7 +20,7 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.visitor import Visitor
-from duckflow.reading import layout, plain_json, plans, proving
+from duckflow.reading import careful, layout, plain_json, plans, proving
 from duckflow.reading.inputs import find_files
 from duckflow.reading.options import ReadOptions
 from duckflow.reading.reader import read
@@ -33,11 +33,12 @@ def visitor():
         yield connection
 
 
-def outcome(visitor, name, text, columns):
+def outcome(visitor, name, text, columns, **settings):
     """The query; and the columns, rows and bad rows, or the refusal."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / name).write_text(text, encoding="utf-8", newline="")
-        found, options = find_files(Path(folder), name), ReadOptions(on_bad_rows="quarantine")
+        found = find_files(Path(folder), name)
+        options = ReadOptions(on_bad_rows="quarantine", **settings)
         try:
             reading = read(visitor, found, options, columns, Path(folder))
         except DataError as error:
@@ -48,11 +49,12 @@ def outcome(visitor, name, text, columns):
         return reading.select, (types, rows, visitor.rows(reading.quarantined))
 
 
-def same_both_ways_in_csv(visitor, text, columns):
+def same_both_ways_in_csv(visitor, text, columns, **settings):
     with patch.object(layout, "_HEAD_LINES", 3):  # So that most rows are beyond the sample.
-        select, quick = outcome(visitor, "t.csv", text, columns)
+        with patch.object(careful, "_WORTH_SAMPLING_BYTES", 0):
+            select, quick = outcome(visitor, "t.csv", text, columns, **settings)
         with patch.object(plans.Planner, "plan", return_value=None):
-            assert quick == outcome(visitor, "t.csv", text, columns)[1]
+            assert quick == outcome(visitor, "t.csv", text, columns, **settings)[1]
     return select, quick
 
 
@@ -116,6 +118,33 @@ def test_dates_and_numbers_in_one_spelling_throughout(visitor):
     assert unguarded > SEEDS / 4
 
 
+def test_columns_that_mix_spellings(visitor):
+    unguarded = 0
+    for seed in range(SEEDS):
+        chance = random.Random(seed)
+        zones = chance.choice([[""], [""], ZONES[3:], ZONES])
+        days = chance.sample([*DAYS, "%d/%m/%Y", "%m-%d-%Y"], 3)
+        clocks = chance.choices(chance.choice([[""], CLOCKS]), k=3)
+        formats = [day + (clock and clock + chance.choice(zones)) for day, clock in zip(days, clocks, strict=True)]  # fmt: skip
+        start, span = datetime.datetime(2024, 2, 1, tzinfo=datetime.UTC), chance.choice([11, 60])
+        rows = []
+        for _ in range(7):
+            moment, amount = start + datetime.timedelta(chance.uniform(0, span)), chance.uniform(0, 3000)  # fmt: skip
+            cells = moment.strftime(chance.choice(formats)), format(amount, chance.choice([",.2f", ".2f", ".0f"]))  # fmt: skip
+            rows.append([chance.choice(["{}", "{}", " {}", "{}  "]).format(cell) for cell in cells])
+        for field, odd in enumerate([ODD_DATES, ODD_PRICES]):
+            if chance.random() < 0.3:
+                chance.choice(rows)[field] = chance.choice([*odd, " "])
+        text = io.StringIO()
+        csv.writer(text, delimiter=chance.choice(",;")).writerows([["day", "amount"], *rows])
+        day = Column("day", chance.choice([TIMESTAMPTZ, "TIMESTAMP" if any(clocks) else "DATE"]))
+        schema = chance.choice([None, [day, Column("amount", "DECIMAL(9,2)")]])
+        zone = chance.choice([None, None, "Asia/Kolkata"])
+        select, _ = same_both_ways_in_csv(visitor, text.getvalue(), schema, timezone=zone)
+        unguarded += "t.csv" in select and "_fault" not in select
+    assert unguarded > SEEDS / 10
+
+
 @pytest.mark.parametrize(
     ("type", "values", "odd"),
     [
@@ -124,6 +153,7 @@ def test_dates_and_numbers_in_one_spelling_throughout(visitor):
         ("BOOLEAN", ["Y", "n", "yEs", "NO", "T", "0"], "ye"),
         ("DATE", ["2024-02-29 00:00:00", "2024-03-01"], "2024-03-01 00:00:01"),
         ("DATE", ["20240229", "20241101"], "20230229"),
+        ("DATE", ["2024-02-29", "13.01.2024", " 5 Mar 2024", "Mar 6 2024 "], "01.13.2024x"),
         ("TIME", ["9:05", "23:59:59", "00:00"], "24:00"),
         ("TIMESTAMP", ["2024-01-02 03:04", "2024-01-02T03:04:05.1234560"], "2024-01-02T03:04:05.1234567"),
         (TIMESTAMPTZ, ["2024-01-02 03:04:05 UTC", "2024-01-02 03:04:05.5 UTC"], "2024-01-02 03:04:05 BST"),
@@ -160,21 +190,21 @@ def test_the_lines_of_a_long_quoted_text_are_not_taken_for_rows(visitor):
     assert (len(rows), bad) == (9, [])
 
 
-def same_both_ways_in_json(visitor, text, columns):
-    careful = outcome(visitor, "t.json", text, columns)[1]
+def same_both_ways_in_json(visitor, text, columns, **settings):
+    slow = outcome(visitor, "t.json", text, columns, **settings)[1]
     with (
         patch.multiple(plain_json, _WORTH_PROVING_BYTES=0, _SAMPLE_RECORDS=2),
         patch.multiple(proving, BLOCK_BYTES=64, _RANGE_BYTES=200, _GUESSING_BYTES=999),
     ):
-        select, quick = outcome(visitor, "t.json", text, columns)
-    assert quick == careful
+        select, quick = outcome(visitor, "t.json", text, columns, **settings)
+    assert quick == slow
     return select, quick
 
 
 # For each type: plain values as JSON spells them, and odd ones.
 JSON_VALUES = {
     "BIGINT": (["1", "-0", "999999999999999999"], ["1.0", "1e3", "9223372036854775808", '"7"', "07"]),
-    "DECIMAL(18,2)": (["1.5", "1.50", "3", "1234567890123456.78"], ["1.239", "1.500", '"1,5"', "1E2"]),
+    "DECIMAL(18,2)": (["1.5", "1.50", "3", "1234567890123456.78"], ["1.239", "1.500", '"1,5"', '"1.25"', "1E2"]),
     "DECIMAL(18,8)": (["0.12345678", "0.000001", "0.0"], ["0.0000001", "0.00000000", "1.0000000"]),
     "DOUBLE": (["0.30000000000000004", "1e-9", "-0.0"], ["1e+20", "1e999", "9007199254740993", "NaN"]),
     "VARCHAR": (['"a"', "true", '"é\\n\\"}"', '"\\ud83d\\ude00"', '""'], ["1.50", '"\\ud83d"', '"\t"', "[1]"]),
@@ -188,6 +218,9 @@ JSON_VALUES = {
     "TIMESTAMP": (['"2024-01-02T03:04:05.25"', '"2024-01-02T03:04"', '"2024-01-02 03:04:05.999999000"', '"2024-01-02"'], ['"2024-01-02T03:04:05Z"']),
     TIMESTAMPTZ: (['"2024-01-02T03:04:05.123456000Z"', '"2024-01-02 03:04:05+0130"', '"2024-01-02 03:04:05.5 UTC"'], ['"2024-01-02 03:04:05"']),
 }  # fmt: skip
+
+
+NULL_WORDS = ["a", "1", "1.5", "true", "2024-02-29", "{}", "[]", "1234567890123456.78", "NA"]
 
 
 def json_column(chance, name, depth):
@@ -227,7 +260,8 @@ def test_json_that_is_plain_or_nearly(visitor):
         ]
         text = chance.choice(["\n".join(lines), "[\n" + ",\n".join(records) + "\n]\n"])
         schema = chance.choice([None, None, columns, columns[1:]])
-        unguarded += "read_json(" in same_both_ways_in_json(visitor, text, schema)[0]
+        settings = chance.choice([{}, {}, {"decimal": ","}, {"null_values": tuple(chance.sample(NULL_WORDS, 3))}])  # fmt: skip
+        unguarded += "read_json(" in same_both_ways_in_json(visitor, text, schema, **settings)[0]
     assert unguarded > SEEDS / 3
 
 
@@ -253,6 +287,20 @@ def test_one_odd_key_leaves_the_others_unguarded(visitor, odd):
     select, (_, rows, _) = same_both_ways_in_json(visitor, text, None)
     assert [row[1] for row in rows] == [each.replace(": ", ":") for each in [*lines, "2"]]
     assert "json_transform(" in select
+
+
+def test_a_word_for_no_value_does_not_settle_a_type(visitor):
+    lines = ['{"day": "NA", "item": "NA"}', '{"day": "NA", "item": {}}'] * 3
+    text = "\n".join([*lines, '{"day": "2024-02-29", "item": {"n": 1}}'])
+    _, (types, rows, _) = same_both_ways_in_json(visitor, text, None, null_values=("NA",))
+    assert [column.type for column in types] == ["DATE", "STRUCT"]
+    assert (rows[0], rows[-1]) == ((None, None), ("2024-02-29", "{'n': 1}"))
+
+
+def test_keys_keep_their_order_when_they_come_late(visitor):
+    text = '{"m": 1}\n' * 3000 + '{"z": 1, "m": 1}\n{"y": 1, "a": 1}\n'
+    _, (types, _, _) = outcome(visitor, "t.json", text, None)
+    assert [column.name for column in types] == ["m", "z", "y", "a"]
 
 
 def test_a_broken_record_in_the_sample_does_not_hide_a_field(visitor):

@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import io
+import json
 import zipfile
 from decimal import Decimal
 
@@ -313,3 +314,35 @@ def test_a_text_file_in_a_series_of_csv_files_is_data(project):
     notes = dict.fromkeys(["README.txt", "day-9.txt"], "Sent by the shop.\n")
     files = {"day-9.csv": "n\n9\n", "day-10.txt": "n\n10\n", **notes}
     assert sorted(read(project, files)) == [("10",), ("9",)]
+
+
+TYPED_AND_TEXT = [{"a": 1.234, "b": "1.234"}, {"a": 5, "b": "1,234"}, {"a": -999, "b": "NA"}]
+
+
+def typed_file(format):
+    columns = {name: [row[name] for row in TYPED_AND_TEXT] for name in "ab"}
+    return {
+        "jsonl": lambda: "\n".join(map(json.dumps, TYPED_AND_TEXT)),
+        "xlsx": lambda: workbook(data=[list(columns), *zip(*columns.values(), strict=True)]),
+        "parquet": lambda: parquet(**columns),
+    }[format]()
+
+
+@pytest.mark.parametrize("format", ["jsonl", "xlsx", "parquet"])
+def test_the_decimal_comma_is_for_text_and_null_values_for_numbers_too(project, format):
+    files, schema = {f"t.{format}": typed_file(format)}, {"a": "FLOAT", "b": "FLOAT"}
+    rows = read(project, files, schema, decimal=",", null_values=["NA", -999])
+    assert rows == [("1.234", "1234.0"), ("5.0", "1.234"), (None, None)]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "xlsx", "parquet"])
+def test_the_decimal_comma_changes_no_number_without_a_schema(project, format):
+    rows = read(project, {f"t.{format}": typed_file(format)}, decimal=",")
+    assert [float(a) for a, _ in rows] == [1.234, 5, -999]
+
+
+def test_the_decimal_comma_holds_inside_a_record(project):
+    fields = [{"name": name, "type": "FLOAT"} for name in "ab"]
+    files = {"t.jsonl": '{"item": {"a": 1.234, "b": "1,234"}}'}
+    rows = read(project, files, {"item": {"type": "RECORD", "fields": fields}}, decimal=",")
+    assert rows == [("{'a': 1.234, 'b': 1.234}",)]

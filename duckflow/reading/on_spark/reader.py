@@ -19,7 +19,7 @@ from duckflow.reading.on_spark.batches import Batch, key_heights
 from duckflow.reading.on_spark.delimited import Delimited
 from duckflow.reading.on_spark.judging import Judge
 from duckflow.reading.options import ReadOptions
-from duckflow.reading.parquet_files import open_parquet
+from duckflow.reading.parquet_files import open_parquet, unless_null
 from duckflow.reading.plans import Target
 from duckflow.reading.reader import Findings, Reader, Reading
 
@@ -100,17 +100,24 @@ class _ClusterReader(Reader):
         for (scan, names, _), pairs in groups.items():
             batch = Batch([file for file, _ in pairs], names, scan.columns, scan.conventions, False)
             dataset = Dataset("parquet", (), scan.columns)
-            batch.bare = batch.link(cluster, dataset)
+            batch.bare = self._less_null_values(batch.link(cluster, dataset), batch)
+            numbered = batch.link(cluster, replace(dataset, numbered=True))
             members = ", ".join(
                 f"{identifier(c.name)} := c{n}" for n, c in enumerate(batch.columns)
             )
             batch.records = (
                 "select *, NULL::varchar as _defect, "
                 f"to_json(struct_pack({members}))::varchar as _record "
-                f"from {batch.link(cluster, replace(dataset, numbered=True))}"
+                f"from {self._less_null_values(numbered, batch)}"
             )
             batch.counts = [counts[path] for _, path in pairs]
             self.parquet.append(batch)
+
+    def _less_null_values(self, rows: str, batch: Batch) -> str:
+        if not (words := self.options.null_values):
+            return rows
+        items = (f"{unless_null(f'c{n}', c, words)} as c{n}" for n, c in enumerate(batch.own))
+        return f"(select * replace ({', '.join(items)}) from {rows})"
 
     def _open_texts(self, cluster: Cluster, files: list[InputFile], peek: Peek) -> None:
         groups = defaultdict(list)
