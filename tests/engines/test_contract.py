@@ -247,6 +247,15 @@ def test_seeds_and_partitioned_parquet(shop):
     ]
 
 
+def test_null_values_in_parquet(shop):
+    (shop / "data").mkdir(parents=True, exist_ok=True)
+    rows = "from (values (1, 'NA', -999.0::double), (2, 'a', 1.5)) t(id, name, n)"
+    duckdb.sql(rows).write_parquet(str(shop / "data/1.parquet"))
+    shop.write({"models/s.yml": sources(path="data", null_values=["NA", -999])})
+    shop.write({"models/m.sql": TABLE + "from raw.t"}).build()
+    assert sorted(shop.texts("m")) == [("1", None, None), ("2", "a", "1.5")]
+
+
 def test_exports_write_only_changed_partitions_and_send_each_row_once(shop):
     exports = [
         {"path": "parts", "partition_by": ["k"]},
