@@ -1,5 +1,28 @@
 """A project with one source, raw.t."""
 
+import io
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def parquet(**columns):
+    data = io.BytesIO()
+    pq.write_table(pa.table(columns), data)
+    return data.getvalue()
+
+
+def workbook(**sheets):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
 
 def lay_out(project, files, columns=None, **options):
     """`files` is the content of data/t.csv, or contents by name. `columns` is types by name."""

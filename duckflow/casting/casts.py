@@ -75,7 +75,8 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
     if target.type == "VARCHAR":
         return Cast(text)
     if source.type not in ("VARCHAR", READ_JSON):  # DuckDB wrote this text, not a person.
-        style, target = replace(style, decimal="."), replace(target, format=None)
+        format = target.format if source.is_number else None  # Such as 20260131.
+        style, target = replace(style, decimal="."), replace(target, format=format)
     if source.type == READ_JSON and target.is_number and style.decimal == ",":
         with_comma = f"replace({text}, '.', ',')"  # The style is that of its strings.
         text = f"case when {json_values.kind(value)} = 'NUMBER' then {with_comma} else {text} end"

@@ -17,6 +17,8 @@ from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import TableSchema, type_name
 
+_AS_IN_SQL = Conventions()
+
 
 class Guarded(NamedTuple):
     select: str
@@ -24,7 +26,9 @@ class Guarded(NamedTuple):
     row_wise: bool  # False where how a value is read depends on the other rows.
 
 
-def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
+def guarded(
+    queries: Queries, select: str, schema: Sequence[Column], conventions: Conventions = _AS_IN_SQL
+) -> Guarded:
     unused = {column.name.casefold(): column for column in queries.columns(select)}
     sources = []
     for target in schema:
@@ -32,7 +36,6 @@ def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
             advice = suggest(target.name, (column.name for column in unused.values()))
             raise DataError(f'the schema\'s column "{target.name}" is not in the result{advice}')
         sources.append(unused.pop(target.name.casefold()))
-    conventions = Conventions()
     texts = {
         index: identifier(source.name)
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))

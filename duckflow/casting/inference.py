@@ -169,6 +169,8 @@ def _kind(mark: DecimalMark) -> str:
     number = rf"{integer}|(?:{whole}|{groups}|-?){fraction}"
     if mark == ".":
         number += r"|-?[1-9]\d{0,2}(?:,\d{3})+"
+    else:  # With one more group it could be an IP address.
+        number += r"|-?[1-9]\d{0,2}(?:[.]\d{3}){1,2}"
     # 12E3 is more often a code than a number.
     exponent = rf"-?\d(?:{fraction}[eE][-+]?|[eE][-+])[0-2]?\d\d?"
     return (

@@ -1,5 +1,7 @@
 """Dates and times as people write them."""
 
+from dataclasses import replace
+
 from duckflow.casting.sql import let, matches, replaced
 from duckflow.casting.style import Style
 from duckflow.core.columns import TIMESTAMPTZ, Column
@@ -104,6 +106,8 @@ def _moment(text: str, column: Column, style: Style) -> str:
 
 def _formatted(text: str, column: Column, pattern: str, style: Style) -> str:
     parsed = f"try_strptime({text}, {literal(pattern)})"
+    if pattern.endswith(("Z", "UTC", "GMT")) and not pattern.endswith("%Z"):
+        style = replace(style, timezone=None)
     value = "_local" if "%z" in pattern else _from_local(column, style)
     # %Y would take 24 for the year 24; strptime also knows words such as "epoch".
     whole_year = f"isfinite(_local) and {matches(text, '.*[0-9].*')} and year(_local) >= 100"

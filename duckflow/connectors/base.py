@@ -35,6 +35,7 @@ class Wanted:
     query: str = ""
     cursor: Column | None = None
     since: str = ""  # Rows whose cursor is below this may be left out; those where it is NULL not.
+    decimal: str = "."  # For a number that shares a column with texts, and so becomes one.
 
 
 @dataclass

@@ -46,7 +46,7 @@ _CLASSES = {
     "text": ("''", pa.string(), "VARCHAR"), "blob": ("x''", pa.binary(), "BLOB"),
 }  # fmt: skip
 _ANY_AS_TEXT = (
-    "case typeof({}) when 'real' then quote({}) when 'blob' then quote({}) "
+    "case typeof({}) when 'real' then replace(quote({}), '.', 'MARK') when 'blob' then quote({}) "
     "else cast({} as text) end"
 )
 _SMALL = "{} between -9e15 and 9e15"  # Such an integer is exact as a REAL.
@@ -144,7 +144,7 @@ class Sqlite(AdbcDatabase):
     ) -> list[Field]:
         if not all(classes):
             raise _Mixed
-        result = list(map(_stored_as, declared, classes))
+        result = [_stored_as(*pair, wanted.decimal) for pair in zip(declared, classes, strict=True)]
         samples, types, _ = zip(*(_CLASSES.get(c, _CLASSES["text"]) for c in classes), strict=True)
         # The driver takes the types from the first rows, and fails on a later value of another.
         first = ", ".join(
@@ -259,8 +259,8 @@ def _declared_class(field: Field) -> str:
     )
 
 
-def _stored_as(field: Field, kind: str) -> Field:
-    fetch = _ANY_AS_TEXT if kind == "any" else "{}"
+def _stored_as(field: Field, kind: str, decimal: str) -> Field:
+    fetch = _ANY_AS_TEXT.replace("MARK", decimal) if kind == "any" else "{}"
     if kind == "real" and field.loose:  # A large integer among them must not pass for a REAL.
         fetch = f"case when typeof({{}}) <> 'integer' or {_SMALL} then {{}} else '' end"
     if field.loose and (kind == _declared_class(field) or field.column.is_number):

@@ -15,17 +15,19 @@ from duckflow.core.quoting import file_list, identifier, literal, subquery
 _FORMATS = {
     "parquet": "parquet",
     "csv": "csv",
-    "tsv": "csv",
+    **dict.fromkeys(("tsv", "tab", "psv", "txt"), "csv"),
     "json": "json",
     "jsonl": "jsonl",
     "ndjson": "jsonl",
 }
+_DELIMITERS = {"tsv": "\t", "tab": "\t", "psv": "|"}
 _NOT_WRITTEN = {
     **dict.fromkeys(("xlsx", "xls", "ods"), "`duckflow serve` has a download for spreadsheets."),
     **dict.fromkeys(("bz2", "xz", "zip"), "Files are packed as .gz or .zst."),
     **dict.fromkeys(("duckdb", "sqlite"), "A database's table is exported by `table`."),
 }
 _TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
+_AS_TEXT = dict.fromkeys(("BIT", "BIGNUM"), "VARCHAR")  # The JSON reader does not know them.
 _QUOTED_OR_128_BITS = re.compile(r"""("[^"]*"|'[^']*')|\bU?HUGEINT\b""")  # In a MAP too.
 _PARQUET_COMPRESSIONS = ("snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed", "none")
 
@@ -60,12 +62,21 @@ class FileFormat:
         known = _PARQUET_COMPRESSIONS if is_parquet else tuple(_TEXT_COMPRESSIONS)
         if compression not in known:
             raise ProjectError(f"`compression` for {given} is one of {', '.join(known)}")
+        if packed and compression != packed and not is_parquet:
+            raise ProjectError(f"`compression` is {compression}, but the path says {packed}")
+        for key in ("delimiter", "header") if _FORMATS[given] != "csv" else ():
+            if key in settings:
+                raise ProjectError(f"`{key}` is for CSV, not {given}", hint="Set `format: csv`.")
+        delimiter = settings.get("delimiter", _DELIMITERS.get(given, ","))
+        delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+        if not re.fullmatch(r'(?:_|[^\w"\r\n]){1,4}', delimiter):
+            raise ProjectError(f'`delimiter` cannot be "{delimiter}": use a sign such as ; or \\t')
         return cls(
             _FORMATS[given],
             "uncompressed" if compression == "none" else compression,
-            settings.get("delimiter", "\t" if given == "tsv" else ","),
+            delimiter,
             settings.get("header", True),
-            (suffix in _FORMATS or suffix == "txt") and not settings.get("partition_by"),
+            suffix in _FORMATS and not settings.get("partition_by"),
         )
 
     @property
@@ -99,7 +110,9 @@ class FileFormat:
         self, paths: Iterable[str], columns: Sequence[Column], keys: Sequence[Column]
     ) -> str:
         """The rows in files that this format wrote, partitioned by `keys`."""
-        types = literal({column.name: column.sql_type for column in columns if column not in keys})
+        types = literal(
+            {c.name: _AS_TEXT.get(c.type, c.sql_type) for c in columns if c not in keys}
+        )
         function, options = {
             "parquet": ("read_parquet", "union_by_name=true"),
             "csv": (
@@ -145,6 +158,12 @@ def _for_json(column: Column) -> str | None:
         return (
             f"case when {_has_long_fraction(name)} then error({literal(refusal)}) else {name} end"
         )
+    if re.search(r"[ (](FLOAT|DOUBLE)[,)\[]|^(FLOAT|DOUBLE)\[", column.sql_type):
+        refusal = f"{column.name}: JSON has no NaN or infinity; make them NULL, or use Parquet"
+        words = "'NaN|Infinity'"
+        is_odd = f"regexp_matches({outside_strings(f'to_json({name})')}, {words})"
+        is_odd = f"regexp_matches(to_json({name})::varchar, {words}) and {is_odd}"
+        return f"case when {is_odd} then error({literal(refusal)}) else {name} end"
     if column.type not in ("FLOAT", "DOUBLE"):
         return None
     return f"case when isfinite({name}) then to_json({name}) else to_json({name}::varchar) end"

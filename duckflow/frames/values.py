@@ -37,11 +37,14 @@ class _Mixed(Exception):
 
 
 def array_of(values: Sequence[Any], name: str, target: Column | None = None) -> pa.Array:
-    """`target` is the column that a schema will cast them to, if there is one."""
+    """`target` is the column that a schema will cast them to, if there is one. Where that is a
+    number, its `format` is the decimal mark that texts will be read by."""
     try:
         values, kinds = _with_kinds(values)
         if float in kinds and not _keeps_nan(kinds, target):  # It is how pandas says "no value".
             values, kinds = _with_kinds([value if value == value else None for value in values])
+        if target and target.is_number and target.format == ",":
+            values, kinds = _with_kinds(list(map(with_comma, values)))
         # A struct would give each record the keys of all the others.
         is_nested = bool(kinds & _NESTED)
         is_spelled = target and target.type == "VARCHAR" and not kinds <= {str, bytes}
@@ -69,6 +72,11 @@ def is_a(value: object, library: str, *classes: str) -> bool:
 
 def as_text(values: Sequence[Any]) -> pa.Array:
     return pa.array([None if value is None else text_of(value) for value in values], pa.string())
+
+
+def with_comma(value: Any) -> Any:
+    """A fraction may come to share its column with texts, and is then read as they are."""
+    return text_of(value).replace(".", ",") if isinstance(value, float | Decimal) else value
 
 
 def as_json(values: Sequence[Any]) -> pa.Array:

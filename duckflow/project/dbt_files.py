@@ -1,6 +1,7 @@
 """dbt-duckdb's ways to read and write files as duckflow's own sources and exports."""
 
 import os
+import re
 import string
 from collections.abc import Mapping
 from typing import Any
@@ -90,6 +91,8 @@ def external_export(draft: Draft, ref: Ref, templates: Templates) -> dict[str, A
         path = ref.name if keys else f"{ref.name}.{export.get('format', 'parquet')}"
     if export.get("format", "json") == "json" and "json" in (export.get("format"), path[-4:]):
         export["format"] = "json" if given.get("array") else "jsonl"
+    if export.get("format") != "csv" and not re.search(r"\.(csv|tsv|txt)\b", path.lower()):
+        export = {key: export[key] for key in export if key not in ("delimiter", "header")}
     return {**export, "path": path, "external": True}
 
 

@@ -8,6 +8,8 @@ from functools import partial
 from itertools import groupby, islice, pairwise
 from pathlib import Path
 
+from duckflow.casting.nulls import unless_spelt
+from duckflow.casting.plain import Spelling
 from duckflow.core.columns import Column
 from duckflow.core.errors import counted
 from duckflow.core.quoting import file_list, literal
@@ -49,12 +51,17 @@ def csv_arguments(
         f"header={layout.has_header}, skip={layout.lines_above}, "
         f"columns={literal({f'f{index}': kind for index, kind in enumerate(padded)})}"
     )
-    if options.null_values:
-        arguments += f", nullstr={literal(['', *options.null_values])}"
+    if words := bare_null_words(layout, options):
+        arguments += f", nullstr={literal(['', *words])}"
     if longest > _DUCKDB_LINE_LIMIT:
         size = 1 << longest.bit_length()
         arguments += f", max_line_size={size}, buffer_size={2 * size}"
     return f"{arguments}, {ONE_THREAD}" if multiline else arguments
+
+
+def bare_null_words(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
+    """Those that need no quotes. DuckDB's reader takes no others."""
+    return tuple(w for w in options.null_words if not {*w} & {*'"\r\n', layout.delimiter})
 
 
 def same_header(csv: CsvFile) -> str:
@@ -139,11 +146,14 @@ def _text_scan(layout: Layout, options: ReadOptions, longest: int, multiline: bo
 
 
 def field_value(index: int, layout: Layout, options: ReadOptions) -> str:
-    if not layout.spaced or index == 0:
-        return f"f{index}"
-    value = f"regexp_replace(f{index}, '^ ', '')"
-    is_null = f"list_contains({literal(['', *options.null_values])}, {value})"
-    return f"case when not {is_null} then {value} end"
+    is_spaced = layout.spaced and index > 0
+    value = f"nullif(regexp_replace(f{index}, '^ ', ''), '')" if is_spaced else f"f{index}"
+    return unless_spelt(value, options.null_words)
+
+
+def plain_value(index: int, spelling: Spelling, options: ReadOptions) -> str:
+    """A field that is read as its spelling asks. DuckDB has seen to the nulls of typed ones."""
+    return unless_spelt(f"f{index}", options.null_words if spelling.read_as == "VARCHAR" else ())
 
 
 def _numbered(layout: Layout, records: list[bytes], line: int) -> Iterator[tuple[int, bytes, bool]]:

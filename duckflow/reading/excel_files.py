@@ -2,11 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from duckflow.casting.nulls import unless_spelt
 from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, needing, suggest
@@ -31,7 +33,11 @@ def open_sheet(
     import pyarrow.parquet as pq
 
     wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
-    cells, errors = _cells(file, options, wanted, scratch)
+    cells, errors, margin = _cells(file, options, wanted, scratch)
+    if not options.header and cells.num_columns != len(schema_names):  # Only places tell names.
+        for _ in range(margin):
+            cells = cells.add_column(0, "", pa.nulls(len(cells), pa.string()))
+        errors = [(row, column + margin, what) for row, column, what in errors]
     skip = options.skip or 0
     head = [_row(cells, index) for index in range(skip, min(skip + _HEAD_ROWS, len(cells)))]
     exact = options.skip is not None or not options.header
@@ -42,7 +48,7 @@ def open_sheet(
     used = [
         index
         for index in range(cells.num_columns)
-        if titles[index].strip() or data[index].null_count < len(data)
+        if not options.header or titles[index].strip() or data[index].null_count < len(data)
     ]
     names = [titles[index].strip() for index in used]
 
@@ -57,11 +63,10 @@ def open_sheet(
         bad_rows.add(file.label, row + 1, reason, ",".join(_row(cells, row)))
     keep = pc.and_not(keep, pc.is_in(lines, pa.array([row + 1 for row in broken], pa.int64())))
 
-    null_words = pa.array(options.null_values, pa.string())
-    texts = [pc.if_else(pc.is_in(data[i], null_words), None, data[i]) for i in used]
-    values = tuple(f"f{index}" for index in range(len(used)))
+    stored = [f"f{index}" for index in range(len(used))]
+    values = tuple(unless_spelt(name, options.null_words) for name in stored)
     twin = scratch_twin(file, scratch)
-    pq.write_table(pa.table(texts, names=values).filter(keep), twin.path)
+    pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), twin.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
     conventions = Conventions(options.decimal, timezone=options.timezone)
     scan = Scan("read_parquet", "union_by_name=false", columns, values, conventions)
@@ -82,8 +87,8 @@ def _locate(cells: Any, lines: Any, rows: Sequence[int]) -> Iterator[tuple[int, 
 
 def _cells(
     file: InputFile, options: ReadOptions, wanted: frozenset[str], scratch: Path
-) -> tuple[Any, list[tuple[int, int, str]]]:
-    """Every cell of the sheet as text, and the (row, column, error) of those that hold errors."""
+) -> tuple[Any, list[tuple[int, int, str]], int]:
+    """Every cell as text; (row, column, error) for errors; the empty columns before the first."""
     with needing(f"Reading {file.label}", "excel"):
         import fastexcel
     import pyarrow as pa
@@ -97,21 +102,22 @@ def _cells(
         is_named = options.sheet is not None
         sheet = _named(book, file, str(options.sheet)) if is_named else _only(book, file, wanted)
         load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
-        texts, errors = load(dtypes="string").to_arrow_with_errors()
+        as_text = load(dtypes="string")
+        texts, errors = as_text.to_arrow_with_errors()
+        columns = [_with_durations(load, index, text) for index, text in enumerate(texts.columns)]
         numbers = load(dtypes="float").to_arrow()
         truths = load(dtypes="boolean").to_arrow() if options.decimal == "," else None
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"is not a readable workbook ({cause})", Place(file.label)) from None
-    columns = [
-        _exact(text, number) for text, number in zip(texts.columns, numbers.columns, strict=True)
-    ]
+    columns = list(map(_exact, columns, numbers.columns))
     if truths is not None:
         columns = list(map(_with_comma, columns, truths.columns))
     found = (
         [(*e.offset_position, e.detail.split("got ")[-1]) for e in errors.errors] if errors else []
     )
-    return pa.table(columns, names=texts.schema.names), found
+    margin = min((column.absolute_index for column in as_text.selected_columns), default=0)
+    return pa.table(columns, names=texts.schema.names), found, margin
 
 
 def _only(book: Any, file: InputFile, wanted: frozenset[str]) -> str:
@@ -156,6 +162,29 @@ def _named(book: Any, file: InputFile, wanted: str) -> str:
         return found
     message = f'has no `sheet` "{wanted}"{suggest(wanted, names)}'
     raise DataError(message, Place(file.label), f"Its sheets are: {', '.join(names)}")
+
+
+def _with_durations(load: Callable[..., Any], index: int, text: Any) -> Any:
+    """The library prints 25:00 as a day in 1900. Its guess at a cell's type tells which."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    row = pc.index(
+        pc.match_substring_regex(text, r"^(1899-(?:12-30|..-[0-2].)|190\d-..-..) "), True
+    )
+    if row.as_py() < 0:
+        return text
+    if load(skip_rows=row.as_py(), n_rows=1).selected_columns[index].dtype != "duration":
+        return text
+    spans = load(dtypes="duration").to_arrow()[index].to_pylist()
+    return pc.coalesce(
+        pa.array([None if span is None else _hours(span) for span in spans], pa.string()), text
+    )
+
+
+def _hours(span: timedelta) -> str:
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
 
 
 def _with_comma(text: Any, truth: Any) -> Any:

@@ -125,7 +125,7 @@ def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:
         f"coalesce({', '.join(f'_values[{places[key]}]' for key in each)})" for each in spellings
     ]
     if options.null_values:
-        values = [json_values.unless_among(value, options.null_values) for value in values]
+        values = [json_values.unless_among(value, options.null_words) for value in values]
     document = json_values.protect("_scan.json::varchar")
     return replace(
         scan,

@@ -4,8 +4,10 @@ import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Literal
 
+from duckflow.casting.nulls import spelt_out
 from duckflow.casting.style import DecimalMark
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.values import as_list
@@ -32,6 +34,13 @@ class ReadOptions:
     missing_columns: Literal["error", "null"] = "error"
     on_bad_rows: Literal["fail", "quarantine"] = "fail"
     max_bad_rows: str | None = None
+
+    @cached_property
+    def null_words(self) -> tuple[str, ...]:
+        return spelt_out(self.null_values, self.decimal)
+
+    def is_null(self, field: str) -> bool:
+        return not field or field in self.null_words or field.strip(" ") in self.null_words
 
     def allowed_bad_rows(self, rows_read: int) -> float:
         limit = self.max_bad_rows or "100%"

@@ -1,14 +1,13 @@
 """Parquet files, each read with its own types."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from duckflow.casting.nulls import unless_equal
 from duckflow.casting.votes import Conventions
-from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
-from duckflow.core.quoting import file_list, identifier, literal
+from duckflow.core.quoting import file_list, identifier
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import MAX_COLUMNS
 from duckflow.reading.options import ReadOptions
@@ -49,20 +48,12 @@ def open_parquet(
             call = f"read_parquet({file_list([path])}, hive_partitioning=false)"
             columns = tuple(queries.columns(f"select * from {call}"))
             values = tuple(
-                unless_null(f"_scan.{identifier(column.name)}", column, options.null_values)
+                unless_equal(f"_scan.{identifier(column.name)}", column, options.null_words)
                 for column in columns
             )
-            arguments = "union_by_name=false"
+            # Most writers leave NaN out of a group's bounds, by which DuckDB would skip its rows.
+            arguments = "union_by_name=false, can_have_nan=true"
             by_shape[shape] = Scan("read_parquet", arguments, columns, values, conventions, False)
         hides_index = any(each.name.lower() == "file_index" for each in by_shape[shape].columns)
         scans[path] = replace(by_shape[shape], alone=path) if hides_index else by_shape[shape]
     return [RawTable(file, scans[file.path]) for file in files]
-
-
-def unless_null(value: str, column: Column, words: Sequence[str]) -> str:
-    """NULL in the place of a text or a number that means no value."""
-    if column.is_number:
-        listed = [word for word in words if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", word)]
-    else:
-        listed = [literal(word) for word in words if column.type == "VARCHAR"]
-    return f"case when {value} not in ({', '.join(listed)}) then {value} end" if listed else value

@@ -10,7 +10,13 @@ from functools import partial
 
 from duckflow.casting.plain import Spelling
 from duckflow.core.columns import Column
-from duckflow.reading.csv_files import CsvFile, csv_arguments, untouched
+from duckflow.reading.csv_files import (
+    CsvFile,
+    bare_null_words,
+    csv_arguments,
+    plain_value,
+    untouched,
+)
 from duckflow.reading.header import fold
 from duckflow.reading.layout import FIRST_ROWS, Layout
 from duckflow.reading.options import ReadOptions
@@ -88,7 +94,7 @@ def _check(
 
 def _claim(csv: CsvFile, verdict: Verdict, options: ReadOptions, multiline: bool) -> Claim:
     layout = csv.layout
-    records = automaton(rows_pattern(verdict.plan, options.null_values, multiline))
+    records = automaton(rows_pattern(verdict.plan, bare_null_words(layout, options), multiline))
     any_record = grammar_of(layout.delimiter).record if multiline else r"[^\n]*"
     return Claim(
         csv.file.path, layout.start, records, automaton(rf"{any_record}\r?\n"),
@@ -138,7 +144,7 @@ def partly_typed(
         index = where.get(fold(column.name))
         if index is not None and chosen[index].pattern:
             columns[index] = Column(columns[index].name, column.type)
-            values[index] = chosen[index].cast(f"f{index}")
+            values[index] = chosen[index].cast(f"({plain_value(index, chosen[index], options)})")
     arguments = arguments_for(plan.layout, chosen, verdict, options)
     scan = replace(table.scan, arguments=arguments, columns=tuple(columns), values=tuple(values))
     proved = frozenset(index for index, each in enumerate(chosen) if each.pattern)

@@ -176,7 +176,7 @@ class PlainJson:
 
     def _plan(self, target: Target) -> JsonPlan:
         patterns = Patterns(self._space, target.inferred, self.options.decimal != ",")
-        return plan(self._sample, self._columns(target), patterns, self.options.null_values)
+        return plan(self._sample, self._columns(target), patterns, self.options.null_words)
 
     @property
     def _space(self) -> str:

@@ -11,7 +11,7 @@ from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier
 from duckflow.reading import drift, quoted_breaks
 from duckflow.reading.careful import Part
-from duckflow.reading.csv_files import CsvFile, same_header, tidied
+from duckflow.reading.csv_files import CsvFile, plain_value, same_header, tidied
 from duckflow.reading.header import fold
 from duckflow.reading.inputs import MOST_IN_PLACE, InputFile
 from duckflow.reading.layout import Layout
@@ -82,7 +82,7 @@ def _concatenated(csvs: Sequence[CsvFile], scratch: Path) -> str:
 
 def _scan(layout: Layout, plan: Plan, verdict: Verdict, options: ReadOptions) -> Scan:
     arguments = arguments_for(layout, plan.spellings, verdict, options)
-    values = tuple(f"f{index}" for index in range(len(layout.names)))
+    values = tuple(plain_value(n, plan.spellings[n], options) for n in range(len(layout.names)))
     return Scan("read_csv", arguments, (), values, layout.conventions(options))
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 
 import re2
 
@@ -67,9 +68,11 @@ class Planner:
                     return None
                 values = {key}
             else:
-                values = {row[index] for row in sample}.difference(["", *options.null_values])
+                values = set(filterfalse(options.is_null, {row[index] for row in sample}))
             choice = ANY_TEXT if is_text else self._spelling(column, choices, values)
             if not choice and not self._in_part:
+                return None
+            if needed and choice and any(map(choice.fits, options.null_words)):
                 return None
             chosen[index], required[index] = choice or ANY_TEXT, needed
         return Plan(layout, tuple(chosen), tuple(required))
@@ -113,18 +116,18 @@ def _first_to_spell(choices: Iterable[Spelling], values: set[str]) -> Spelling |
 
 
 @lru_cache(maxsize=64)
-def rows_pattern(plan: Plan, null_values: tuple[str, ...], multiline: bool) -> str:
+def rows_pattern(plan: Plan, null_words: tuple[str, ...], multiline: bool) -> str:
     layout = plan.layout
     grammar = grammar_of(layout.delimiter)
-    words = [re2.escape(word) for word in null_values if not {*word} & {*'"\r\n', layout.delimiter}]
-    empty = "|".join(["", *(word for word in words if word.isascii())])
+    words = "|".join(re2.escape(word) for word in null_words if word.isascii())
     fields: list[str] = []
     solid: list[str | None] = []
     for spelling, required, _ in zip(plan.spellings, plan.required, layout.names, strict=False):
         if spelling is ANY_TEXT:
             filled, optional = grammar.solid_field(multiline), grammar.field(multiline)
         else:
-            quoted = spelling.pattern
+            quoted, space = spelling.pattern, " *" * (spelling.read_as == "VARCHAR")
+            empty = f"|{space}(?:{words}){space}" if words else ""
             bare = quoted if layout.delimiter != "," or spelling.bare is None else spelling.bare
             filled = f'(?:{bare}|"(?:{quoted})")' if bare else f'"(?:{quoted})"'
             optional = f'(?:{bare}|{empty}|"(?:{quoted}|{empty})")'

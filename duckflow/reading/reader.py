@@ -153,6 +153,7 @@ class Reader:
                 last = self.csvs[-1].layout if self.csvs else None
                 layout = read_layout(file, options, format == "tsv", own_names, last)
                 self.csvs.append(CsvFile(file, layout))
+        self._refuse_unfit_options()
         self.tables += open_parquet(self.queries, parquet, options)
         self.documents = open_json(self.queries, documents, options, self.scratch)
         headers = [(csv.file, csv.layout.names) for csv in self.csvs]
@@ -160,6 +161,20 @@ class Reader:
             headers.append((table.file, tuple(column.name for column in table.scan.columns)))
         for file, header in headers:
             self.note_header(file, header)
+
+    def _refuse_unfit_options(self) -> None:
+        """Called while `tables` holds the sheets alone."""
+        formats = [column.format for column in self.schema or () if column.format]
+        if self.tables and any(format.startswith("%Y-%d-") for format in formats):
+            hint = "Make the column a STRING, and call strptime in a model."
+            message = "its date cells could not be told from text in the format %Y-%d-%m"
+            raise DataError(message, Place(self.tables[0].file.label), hint)
+        if self.findings.headers or self.tables:
+            return
+        if self.options.sheet is not None:
+            raise DataError("`sheet` is for workbooks, and none of the files is one")
+        if self.options.skip and not self.csvs:
+            raise DataError("`skip` is for CSV and workbooks, and none of the files is one")
 
     @property
     def _schema_names(self) -> list[str]:
@@ -274,9 +289,9 @@ class Reader:
     def _sample(self, csv: CsvFile, rows: list[list[str]]) -> None:
         if self.schema:
             return
-        layout, nulls = csv.layout, self.options.null_values
+        layout, is_null = csv.layout, self.options.is_null
         keys = [value or "" for value in csv.file.partitions.values()]
-        cells = [["" if c in nulls else c for c in row[: len(layout.names)]] + keys for row in rows]
+        cells = [["" if is_null(c) else c for c in row[: len(layout.names)]] + keys for row in rows]
         names = self.findings.headers[csv.file.label]
         self.findings.survey.add_sample(
             self.queries, names, cells, layout.conventions(self.options)

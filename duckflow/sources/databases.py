@@ -16,9 +16,8 @@ from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import identifier, literal, subquery, union_all
 from duckflow.core.trace import Trace, digest
-from duckflow.reading.inputs import InputFile
-from duckflow.reading.options import ReadOptions
-from duckflow.sources.history import History, bad_rows_warning
+from duckflow.sources import typed_rows
+from duckflow.sources.history import History
 from duckflow.sources.registry import Surroundings
 
 
@@ -52,8 +51,7 @@ class DatabaseSource:
         if "cursor" in self._node.config:
             return self._select_newer(session, scratch)
         select, bad = self._typed(session, self._fetch(session, scratch, Wanted()), scratch)
-        count = session.rows(f"select count(*) from {subquery(bad)}")[0][0] if bad else 0
-        return Selection(select, quarantined=bad, warning=bad_rows_warning(self._node, count))
+        return typed_rows.selection(session, self._node, select, bad)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
         return self._typed(queries, self._fetch(queries, scratch, Wanted()), scratch)[0]
@@ -67,26 +65,14 @@ class DatabaseSource:
             if self._parts:
                 table = connector.attempt(lambda: connector.locate(self._parts))
                 wanted = replace(wanted, table=table)
-            wanted = replace(wanted, query=self._node.config.get("query", ""))
+            config = self._node.config
+            wanted = replace(
+                wanted, query=config.get("query", ""), decimal=config.get("decimal") or "."
+            )
             return fetch_rows(connector, wanted, queries, scratch / "fetched")
 
     def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
-        """The rows in the schema's types, and those that do not fit it. No schema, no check."""
-        if self._node.schema is None:
-            return select, None
-        from duckflow.reading.reader import read
-
-        columns, path = queries.columns(select), scratch / "rows.parquet"
-        # Parquet would lose the microseconds of an interval, and no schema can name one.
-        casts = {identifier(c.name): "::varchar" * ("INTERVAL" in c.sql_type) for c in columns}
-        items = (f"{name}{cast} as {name}" for name, cast in casts.items())
-        rows = f"select {', '.join(items)} from {subquery(select)}"
-        queries.rows(f"copy ({rows}) to {literal(path)} (format parquet)")
-        options = ReadOptions.parse({"decimal": ".", **self._node.config, "format": "parquet"})
-        file = InputFile(str(path), self._label, path.name, lasting=False)
-        (scratch / "read").mkdir()
-        reading = read(queries, [file], options, self._node.schema.to_columns(), scratch / "read")
-        return reading.select, reading.quarantined
+        return typed_rows.as_a_file(queries, select, self._node, scratch)
 
     def _select_newer(self, session: Session, scratch: Path) -> Selection:
         """The rows at the last value are fetched again, as more may have come with that value."""

@@ -2,12 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core import secrets
+from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, ProjectError
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
@@ -93,7 +94,10 @@ class _Run(FileSource):
                 raise DataError(
                     f"{self._step.function} returned None", hint="For no rows, return []."
                 )
-            tables = map(self._with_nulls, tables_in(result, schema, self._add_files))
+            marked = [
+                replace(c, format=self._options.decimal) if c.is_number else c for c in schema
+            ]
+            tables = (self._prepared(t, marked) for t in tables_in(result, marked, self._add_files))
             rows = spool(tables, self._scratch / "rows", str(self._step))
         for file, seen in self._given.values():
             if (stamp(file.path) or ())[:2] != seen:
@@ -114,16 +118,18 @@ class _Run(FileSource):
         }
         super().confirm()
 
-    def _with_nulls(self, table: "pa.Table") -> "pa.Table":
+    def _prepared(self, table: "pa.Table", schema: Sequence[Column]) -> "pa.Table":
+        """Ready to be joined to batches that have texts where this one has numbers."""
         import pyarrow as pa
 
-        for index, array in enumerate(table.columns if self._options.null_values else ()):
-            if array.type in (pa.string(), pa.large_string()):
-                import pyarrow.compute as pc
+        from duckflow.frames.values import as_text, with_comma
 
-                is_null = pc.is_in(array, pa.array(self._options.null_values))
+        by_comma = {column.name.casefold() for column in schema if column.format == ","}
+        for index, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
+            has_fractions = pa.types.is_floating(array.type) or pa.types.is_decimal(array.type)
+            if has_fractions and name.casefold() in by_comma:
                 table = table.set_column(
-                    index, table.field(index), pc.if_else(is_null, None, array)
+                    index, name, as_text([*map(with_comma, array.to_pylist())])
                 )
         return table
 

@@ -51,6 +51,9 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             import_module(f"duckflow.sources.{key}").check_settings(settings)
     if settings.keys() & {"table", "query", *_CONNECTED}:
         import_module("duckflow.sources.tables").check_settings(settings)
+    if "column_types" in settings and (idle := settings.keys() & {*options.KEYS} - {"delimiter"}):
+        hint = "Give it a schema in their place."
+        raise ProjectError(f"`{min(idle)}` is not for a seed with dbt's `column_types`", hint=hint)
     for key, owner in {"ref": "git", "params": "python"}.items():
         if key in settings and owner not in settings:
             raise ProjectError(f"`{key}` is for sources with `{owner}`")

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from duckflow.casting.guarded import in_schema
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Source, Version
 from duckflow.core.quoting import name_parts, qualified
 from duckflow.core.trace import Trace
+from duckflow.sources import typed_rows
 from duckflow.sources.registry import Surroundings
 
 # Each setting, and those of which it needs one beside it.
@@ -63,11 +63,17 @@ class DuckDBTableSource:
     def select(
         self, session: Session, previous: Trace | None, scratch: Path, scans: int
     ) -> Selection:
-        return Selection(copied=self.read_afresh(session, scratch))
+        return typed_rows.selection(session, self._node, *self._typed(session, scratch))
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        select = f"select * from {qualified(self._node.config['table'])}"
-        return in_schema(queries, select, self._node.schema)
+        return self._typed(queries, scratch)[0]
+
+    def _typed(self, queries: Queries, scratch: Path) -> tuple[str, str | None]:
+        node = self._node
+        select = f"select * from {qualified(node.config['table'])}"
+        if node.config.keys() & {"on_bad_rows", "missing_columns"}:
+            return typed_rows.as_a_file(queries, select, node, scratch)
+        return typed_rows.under_guards(queries, select, node), None
 
     def confirm(self) -> None:
         """A transaction reads one state of the table."""

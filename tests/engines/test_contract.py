@@ -247,6 +247,15 @@ def test_seeds_and_partitioned_parquet(shop):
     ]
 
 
+def test_null_values_in_csv(shop):
+    files = {"data/1.csv": "id,name,n\n1,NA,-999.0\n2,a,1.5\n", "data/2.csv": "id,name,n\n3,b, -999\n\n4, NA,2\n"}  # fmt: skip
+    shop.write({**files, "models/s.yml": sources(null_values=["NA", -999])})
+    shop.write({"models/m.sql": TABLE + "from raw.t"}).build()
+    assert sorted(shop.texts("m")) == [
+        ("1", None, None), ("2", "a", "1.5"), ("3", "b", None), ("4", None, "2.0"),
+    ]  # fmt: skip
+
+
 def test_null_values_in_parquet(shop):
     (shop / "data").mkdir(parents=True, exist_ok=True)
     rows = "from (values (1, 'NA', -999.0::double), (2, 'a', 1.5)) t(id, name, n)"

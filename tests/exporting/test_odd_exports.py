@@ -102,3 +102,47 @@ def test_a_json_export_rounds_no_number_inside_a_json_value(project, shape):
 
     exported('[0.30000000000000004, 0.10000000000000001, "0.1234567890123456789012"]', 0)
     assert "would be rounded" in exported("[0.1234567890123456789012]", 1).err
+
+
+@pytest.mark.parametrize(
+    ("settings", "text"),
+    [
+        ({"path": "a.txt"}, "a,b\n1,23\n"),
+        ({"path": "a.psv"}, "a|b\n1|23\n"),
+        ({"path": "a.tab"}, "a\tb\n1\t23\n"),
+        ({"path": "a.csv", "delimiter": "tab"}, "a\tb\n1\t23\n"),
+        ({"path": "a.csv", "delimiter": "||"}, "a||b\n1||23\n"),
+    ],
+)
+def test_text_is_written_as_its_name_and_keys_say(project, settings, text):
+    export(project, "select 1 as a, 23 as b", settings)
+    assert (project / settings["path"]).read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"path": "a.csv", "delimiter": ""}, "`delimiter`"),
+        ({"path": "a.csv", "delimiter": "comma"}, "`delimiter` cannot be"),
+        ({"path": "out/a", "delimiter": ";"}, "`delimiter` is for CSV"),
+        ({"path": "a.jsonl", "header": False}, "`header` is for CSV"),
+        ({"path": "a.csv.gz", "compression": "none"}, "the path says gzip"),
+    ],
+)
+def test_keys_that_contradict_the_format_are_refused(project, settings, words):
+    assert words in export(project, "select 1 as a", settings, code=2).err
+
+
+def test_json_takes_no_nan_inside_a_list(project):
+    export(project, "select [{'a': 1.5::double, 'b': 'NaN'}] as l", {"path": "a.jsonl"})
+    said = export(project, "select ['nan'::double] as l", {"path": "a.jsonl"}, code=1).err
+    assert "l: JSON has no NaN" in said
+    assert json.loads((project / "a.jsonl").read_text()) == {"l": [{"a": 1.5, "b": "NaN"}]}
+
+
+def test_merge_into_json_with_types_that_its_reader_lacks(project):
+    for n in 1, 2:
+        sql = f"select {n} as id, '0101'::bit as bits, '{n}{'0' * 44}1'::bignum as large"
+        export(project, sql, {"path": "a.jsonl", "mode": "merge", "key": "id"})
+    records = map(json.loads, (project / "a.jsonl").read_text().splitlines())
+    assert sorted((r["bits"], int(r["large"])) for r in records) == [("0101", n * 10**45 + 1) for n in (1, 2)]  # fmt: skip

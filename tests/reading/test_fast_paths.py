@@ -138,9 +138,10 @@ def test_columns_that_mix_spellings(visitor):
         text = io.StringIO()
         csv.writer(text, delimiter=chance.choice(",;")).writerows([["day", "amount"], *rows])
         day = Column("day", chance.choice([TIMESTAMPTZ, "TIMESTAMP" if any(clocks) else "DATE"]))
-        schema = chance.choice([None, [day, Column("amount", "DECIMAL(9,2)")]])
+        schema = chance.choice([None, [day, Column("amount", "DECIMAL(9,2)", seed % 2 == 0)]])
         zone = chance.choice([None, None, "Asia/Kolkata"])
-        select, _ = same_both_ways_in_csv(visitor, text.getvalue(), schema, timezone=zone)
+        nulls = chance.choice([(), ("n/a", *(cell.strip() for cell in rows[5]))])
+        select, _ = same_both_ways_in_csv(visitor, text.getvalue(), schema, timezone=zone, null_values=nulls)  # fmt: skip
         unguarded += "t.csv" in select and "_fault" not in select
     assert unguarded > SEEDS / 10
 

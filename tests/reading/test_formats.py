@@ -1,17 +1,14 @@
 import datetime
 import gzip
 import io
-import json
 import zipfile
 from decimal import Decimal
 
-import openpyxl
 import pandas
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import xlwt
-from one_source import lay_out, read, refusal
+from one_source import lay_out, parquet, read, refusal, workbook
 
 from duckflow.reading import unpacking
 
@@ -25,23 +22,6 @@ def zipped(members):
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
-    return data.getvalue()
-
-
-def parquet(**columns):
-    data = io.BytesIO()
-    pq.write_table(pa.table(columns), data)
-    return data.getvalue()
-
-
-def workbook(**sheets):
-    book, data = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(data)
     return data.getvalue()
 
 
@@ -316,33 +296,11 @@ def test_a_text_file_in_a_series_of_csv_files_is_data(project):
     assert sorted(read(project, files)) == [("10",), ("9",)]
 
 
-TYPED_AND_TEXT = [{"a": 1.234, "b": "1.234"}, {"a": 5, "b": "1,234"}, {"a": -999, "b": "NA"}]
-
-
-def typed_file(format):
-    columns = {name: [row[name] for row in TYPED_AND_TEXT] for name in "ab"}
-    return {
-        "jsonl": lambda: "\n".join(map(json.dumps, TYPED_AND_TEXT)),
-        "xlsx": lambda: workbook(data=[list(columns), *zip(*columns.values(), strict=True)]),
-        "parquet": lambda: parquet(**columns),
-    }[format]()
-
-
-@pytest.mark.parametrize("format", ["jsonl", "xlsx", "parquet"])
-def test_the_decimal_comma_is_for_text_and_null_values_for_numbers_too(project, format):
-    files, schema = {f"t.{format}": typed_file(format)}, {"a": "FLOAT", "b": "FLOAT"}
-    rows = read(project, files, schema, decimal=",", null_values=["NA", -999])
-    assert rows == [("1.234", "1234.0"), ("5.0", "1.234"), (None, None)]
-
-
-@pytest.mark.parametrize("format", ["jsonl", "xlsx", "parquet"])
-def test_the_decimal_comma_changes_no_number_without_a_schema(project, format):
-    rows = read(project, {f"t.{format}": typed_file(format)}, decimal=",")
-    assert [float(a) for a, _ in rows] == [1.234, 5, -999]
-
-
-def test_the_decimal_comma_holds_inside_a_record(project):
-    fields = [{"name": name, "type": "FLOAT"} for name in "ab"]
-    files = {"t.jsonl": '{"item": {"a": 1.234, "b": "1,234"}}'}
-    rows = read(project, files, {"item": {"type": "RECORD", "fields": fields}}, decimal=",")
-    assert rows == [("{'a': 1.234, 'b': 1.234}",)]
+def test_filters_see_nan_in_parquet_that_is_read_in_place(project, monkeypatch):
+    monkeypatch.setattr("duckflow.sources.files.IN_PLACE_BYTES", 0)
+    read(project, {"t.parquet": parquet(f=[float("nan"), 1.0])})
+    [(view,)] = project.rows("select sql from duckdb_views() where view_name = 't'")
+    assert "t.parquet" in view
+    assert project.rows("select count(*) from raw.t where f <> 1") == [(1,)]
+    assert project.rows("select max(f)::varchar from raw.t") == [("nan",)]
+    assert project.records("select count(*) as n from 'data/t.parquet' where f > 5") == [{"n": 1}]

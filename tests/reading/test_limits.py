@@ -76,7 +76,7 @@ def refusal(project, *command):
         ("wide.parquet", wide_parquet, "limit is 20,000"),
         ("keys.jsonl", lambda: "".join(f'{{"{n}":1}}\n' for n in range(20_001)), "limit is 20,000"),
         ("long.jsonl", lambda: b'{"a":1}\n{"a":"' + b"x" * 40 * MB + b'"}\n', "limit of 16 MB"),
-        ("deep.json", lambda: '[{"a":' + "[" * 10_000 + "1}]", "nested too deeply"),
+        ("deep.json", lambda: '[{"a":' + "[" * 10_000 + "1}]", "is not valid JSON"),
         ("bomb.csv.gz", lambda: packed(260), "limit of 256 MB"),
         ("bombs.zip", archive_of_packed_files, "limit of 256 MB"),
         ("stray.xlsx", sheet_with_a_stray_cell, "reaches to XFD1048576"),

@@ -3,7 +3,9 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
+from duckflow.casting.nulls import unless_spelt
 from duckflow.casting.plain import Spelling
 from duckflow.core.cluster import Cluster, Dataset
 from duckflow.core.columns import Column
@@ -62,19 +64,20 @@ class Delimited:
         layout, batch, count = self.layout, self.batch, len(self.batch.own)
         options = {"sep": layout.delimiter, "header": str(layout.has_header).lower(), "escape": '"'}
         columns = tuple(Column(f"f{n}", "VARCHAR") for n in range(layout.width))
-        nulls = ", ".join(map(literal, ["", *self.options.null_values]))
-        values = [f"case when c{n} not in ({nulls}) then c{n} end as c{n}" for n in range(count)]
+        fields = (unless_spelt(f"nullif(c{n}, '')", self.options.null_words) for n in range(count))
+        values = [f"{field} as c{n}" for n, field in enumerate(fields)]
         values += [f"c{layout.width + n - count} as c{n}" for n in range(count, len(batch.names))]
         table = batch.link(self.cluster, Dataset("csv", (), columns, options=options))
         return f"(select {', '.join(values)} from {table})"
 
     def prove(self, target: Target) -> None:
-        batch, layout, nulls = self.batch, self.layout, {"", *self.options.null_values}
+        batch, layout = self.batch, self.layout
         batch.prove_keys(target)
         wanted = {n: column for n, column in batch.wanted(target).items() if n < len(batch.own)}
         spellings = {}
         for n, column in wanted.items():
-            if found := batch.spelling(column, target, {row[n] for row in layout.sample} - nulls):
+            values = filterfalse(self.options.is_null, (row[n] for row in layout.sample))
+            if found := batch.spelling(column, target, values):
                 spellings[n] = found
         self._is_provable = layout.first_line == 1 + layout.has_header and all(
             n in spellings or column.type == "VARCHAR" for n, column in wanted.items()

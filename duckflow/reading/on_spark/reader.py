@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
+from duckflow.casting.nulls import unless_equal
 from duckflow.core.cluster import Cluster, Dataset
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import counted
@@ -19,7 +20,7 @@ from duckflow.reading.on_spark.batches import Batch, key_heights
 from duckflow.reading.on_spark.delimited import Delimited
 from duckflow.reading.on_spark.judging import Judge
 from duckflow.reading.options import ReadOptions
-from duckflow.reading.parquet_files import open_parquet, unless_null
+from duckflow.reading.parquet_files import open_parquet
 from duckflow.reading.plans import Target
 from duckflow.reading.reader import Findings, Reader, Reading
 
@@ -114,9 +115,9 @@ class _ClusterReader(Reader):
             self.parquet.append(batch)
 
     def _less_null_values(self, rows: str, batch: Batch) -> str:
-        if not (words := self.options.null_values):
+        if not (words := self.options.null_words):
             return rows
-        items = (f"{unless_null(f'c{n}', c, words)} as c{n}" for n, c in enumerate(batch.own))
+        items = (f"{unless_equal(f'c{n}', c, words)} as c{n}" for n, c in enumerate(batch.own))
         return f"(select * replace ({', '.join(items)}) from {rows})"
 
     def _open_texts(self, cluster: Cluster, files: list[InputFile], peek: Peek) -> None:
@@ -166,9 +167,9 @@ class _ClusterReader(Reader):
 
     def _add_sample(self, batch: Batch, rows: list[list[str]]) -> None:
         if not self.schema:
-            nulls, width = self.options.null_values, len(batch.names)
+            is_null, width = self.options.is_null, len(batch.names)
             cells = [
-                ["" if c in nulls else c for c in [*row, *[""] * width][:width]] for row in rows
+                ["" if is_null(c) else c for c in [*row, *[""] * width][:width]] for row in rows
             ]
             self.findings.survey.add_sample(self.queries, batch.names, cells, batch.conventions)
 

@@ -100,11 +100,7 @@ class Records:
             when len(_cells) <> {layout.width} then 'has ' || len(_cells) || ' field'
                 || if(len(_cells) = 1, '', 's') || ', not {layout.width}'
             when {spare} then 'has a value after the last column' end"""
-        nulls = ", ".join(map(literal, ["", *self.options.null_values]))
-        fields = ", ".join(
-            f"case when _cells[{n + 1}] not in ({nulls}) then _cells[{n + 1}] end as f{n}"
-            for n in range(count)
-        )
+        fields = ", ".join(f"nullif(_cells[{n + 1}], '') as f{n}" for n in range(count))
         blank = matches("_record", grammar.blank.pattern.decode().replace("*+", "*"))
         values = ", ".join(f"{field_value(n, layout, self.options)} as c{n}" for n in range(count))
         return (

@@ -30,10 +30,10 @@ class CatalogTable:
         return Selection(direct=select, direct_rows=rows)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        from duckflow.casting.guarded import in_schema
+        from duckflow.sources.typed_rows import under_guards
 
         select = cast(Cluster, queries).described(Dataset("table", (self._name,), ()))
-        return in_schema(queries, select, self._node.schema)
+        return under_guards(queries, select, self._node)
 
     def confirm(self) -> None:
         """Each statement reads one state of it."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from duckflow.casting.guarded import in_schema
 from duckflow.connectors.base import Wanted
 from duckflow.connectors.fields import Field, decoded
 from duckflow.connectors.jdbc import jdbc_options
@@ -13,6 +12,7 @@ from duckflow.connectors.sql import SqlDatabase
 from duckflow.core.cluster import PLAIN, Cluster, Dataset
 from duckflow.core.protocols import Queries
 from duckflow.sources.databases import DatabaseSource
+from duckflow.sources.typed_rows import under_guards
 
 
 class JdbcSource(DatabaseSource):
@@ -29,7 +29,7 @@ class JdbcSource(DatabaseSource):
         return decoded(queries, f"select * from {fetched}", fields)
 
     def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
-        return in_schema(queries, select, self._node.schema), None
+        return under_guards(queries, select, self._node), None
 
 
 def _as_text(field: Field, database: SqlDatabase) -> Field:
