@@ -38,7 +38,10 @@ def create_constrained(session: Session, node: ModelNode, select: str) -> None:
     for column in session.columns(select):
         own = [each for name, each in _constraints(node) if name == column.name]
         custom = [each["expression"] for each in own if each["type"] == "custom"]
-        required = any(each["type"] == "not_null" for each in own)
+        required = any(
+            each["type"] == "not_null" and column.name.lower() in map(str.lower, _names(name, each))
+            for name, each in _constraints(node)
+        )
         parts.append(" ".join([column.definition, "not null" * required, *custom]))
     for name, each in _constraints(node):
         if each["type"] in _CLAUSES:
@@ -81,7 +84,11 @@ def _constraints(node: Relation) -> Iterator[tuple[str | None, Mapping[str, Any]
 
 
 def _columns(name: str | None, constraint: Mapping[str, Any]) -> str:
-    return identifiers([name] if name else (c.strip('"') for c in constraint.get("columns", ())))
+    return identifiers(_names(name, constraint))
+
+
+def _names(name: str | None, constraint: Mapping[str, Any]) -> list[str]:
+    return [name] if name else [column.strip('"') for column in constraint.get("columns", ())]
 
 
 def persist_docs(session: Session, node: Relation) -> None:

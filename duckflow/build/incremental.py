@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from duckflow.casting.guarded import guarded
+from duckflow.casting.guarded import in_own_columns
+from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError
+from duckflow.core.errors import DataError, suggest
 from duckflow.core.graph import ModelNode, Ref
 from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
@@ -15,6 +16,7 @@ from duckflow.core.values import as_list
 _NEW = "temp._increment"
 # The names that users' `incremental_predicates` know the two sides by.
 _OLD_ROW, _NEW_ROW = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
+_MERGE_SETTINGS = ("merge_update_columns", "merge_exclude_columns")
 
 
 def add_increment(session: Session, node: ModelNode, select: str) -> None:
@@ -22,10 +24,13 @@ def add_increment(session: Session, node: ModelNode, select: str) -> None:
     policy = config.get("on_schema_change") or "ignore"
     columns = _follow_columns(session, node.ref, session.columns(select), policy)
     # A bare INSERT would round a value that no longer fits its column.
-    fitted = guarded(session, select, columns).select
+    fitted = in_own_columns(session, select, columns)
     session.execute(f"create or replace temp table {_NEW} as {subquery(fitted)}")
     key = as_list(config.get("unique_key"))
     strategy = config.get("incremental_strategy") or "delete+insert"
+    for setting in _MERGE_SETTINGS if key and strategy == "delete+insert" else ():
+        if config.get(setting):
+            raise DataError(f"`{setting}` needs `incremental_strategy: merge`")
     insert = f"insert into {table} by name from {_NEW}"
     if strategy == "append" or not key:
         session.execute(insert)
@@ -44,6 +49,15 @@ def add_increment(session: Session, node: ModelNode, select: str) -> None:
     session.execute(f"drop table {_NEW}")
 
 
+def listed_names(config: Mapping[str, Any], setting: str, columns: Sequence[Column]) -> list[str]:
+    """The columns that a setting lists, in lower case."""
+    known = [column.name.lower() for column in columns]
+    names = [name.strip('"').lower() for name in as_list(config.get(setting))]
+    for name in sorted({*names} - {*known}):
+        raise DataError(f'`{setting}` names "{name}", which is no column{suggest(name, known)}')
+    return names
+
+
 def _predicates(config: Mapping[str, Any]) -> list[str]:
     return as_list(config.get("incremental_predicates") or config.get("predicates"))
 
@@ -55,8 +69,8 @@ def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[
         raise DataError(
             f"several new rows have the key {value}, so the merge could keep any of them"
         )
-    only = {name.lower() for name in as_list(config.get("merge_update_columns"))}
-    left_alone = {name.lower() for name in as_list(config.get("merge_exclude_columns"))}
+    stored = session.columns(f"from {node.ref.sql}")
+    only, left_alone = (listed_names(config, setting, stored) for setting in _MERGE_SETTINGS)
     updated = [
         identifier(column.name)
         for column in columns
@@ -92,8 +106,10 @@ def _follow_columns(session: Session, ref: Ref, now: list[Column], policy: str) 
         reshape(
             session, ref, [c if c.type != '"NULL"' else old[c.name.lower()] for c in kept], gained
         )
-    elif policy == "append_new_columns" and gained:
-        reshape(session, ref, list(old.values()), gained)
+    elif policy == "append_new_columns":  # A record's new fields are new columns too.
+        kept = [(c.fields and widen(c, new.get(name, c))) or c for name, c in old.items()]
+        if gained or kept != list(old.values()):
+            reshape(session, ref, kept, gained)
     return [column for column in session.columns(f"from {ref.sql}") if column.name.lower() in new]
 
 
@@ -101,5 +117,5 @@ def reshape(session: Session, ref: Ref, kept: Sequence[Column], gained: Sequence
     """Write the table again: DuckDB cannot both alter a table and change its rows in one commit."""
     nulls = "".join(f", NULL::{c.sql_type} as {identifier(c.name)}" for c in gained)
     session.create_table(
-        ref, f"select *{nulls} from ({guarded(session, f'from {ref.sql}', kept).select})"
+        ref, f"select *{nulls} from ({in_own_columns(session, f'from {ref.sql}', kept)})"
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from duckflow.build.incremental import reshape
-from duckflow.casting.guarded import guarded
+from duckflow.build.incremental import listed_names, reshape
+from duckflow.casting.guarded import in_own_columns, is_altered
 from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, suggest
+from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode
 from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
@@ -71,11 +71,18 @@ class _Snapshot(_Versions):
         self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
         if value := repeated_key(self.session, _SOURCE, ", ".join(self.key)):
             raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
+        [at] = self.session.columns(f"select {self.updated_at} from {_SOURCE}")
+        if at.type == "VARCHAR" and self.config["strategy"] == "timestamp":
+            is_odd = f"not regexp_matches({self.updated_at}, '^[0-9]{{4}}')"
+            odd = f"select {self.updated_at} from {_SOURCE} where {is_odd} limit 1"
+            for (text,) in self.session.rows(odd):
+                message = f'`updated_at` is text such as "{text}", which does not sort by time'
+                raise DataError(message, hint="Make it a date or a timestamp.")
 
     def update(self, select: str) -> None:
         session, table = self.session, self.ref.sql
-        columns, gained = self._follow_columns(session.columns(select))
-        self.load(guarded(session, select, columns).select)
+        columns, gained = self._follow_columns(select)
+        self.load(in_own_columns(session, select, columns))
         names = identifiers(column.name for column in columns)
         keys = ", ".join(f"{each} as _key{index}" for index, each in enumerate(self.key))
         same = " and ".join(
@@ -100,10 +107,20 @@ class _Snapshot(_Versions):
                 f"from {old} anti join {new} on {same} where not ({was_deleted})"
             )
         session.execute(f"create or replace temp table {_CHANGES} as {changes}")
+        if session.rows(
+            f"select 1 from {_CHANGES} where _ends is not null and _at is null limit 1"
+        ):
+            raise DataError(
+                "a changed row has no `updated_at`, at which its last version could end"
+            )
+        # Two keys can have one id: dbt's joins their parts with a sign that they may hold.
+        has_key = " and ".join(
+            f"({k}) is not distinct from _key{i}" for i, k in enumerate(self.key)
+        )
         session.execute(
             f"update {table} as old set {self.valid_to} = _at "
-            f"from (select _ends, _at from {_CHANGES}) "
-            f"where old.{self.scd_id} = _ends and {is_open}"
+            f"from (select _ends, _at, {keys} from {_CHANGES}) "
+            f"where old.{self.scd_id} = _ends and {has_key} and {is_open}"
         )
         living = self.versions(f"(select {names} from {_CHANGES} where not _gone)")
         session.execute(f"insert into {table} by name {living}")
@@ -115,26 +132,19 @@ class _Snapshot(_Versions):
 
     def _differs(self, columns: Sequence[Column], gained: Sequence[Column]) -> str:
         if self.config["strategy"] == "timestamp":
-            return f"old.{self.valid_from} < new._at"
-        wanted, known = self.config["check_cols"], {column.name.lower() for column in columns}
-        names = (
-            list(known)
-            if wanted == "all"
-            else [name.strip('"').lower() for name in as_list(wanted)]
-        )
-        for name in set(names) - known:
-            raise DataError(
-                f'`check_cols` names "{name}", which is no column{suggest(name, known)}'
-            )
+            return f"coalesce(old.{self.valid_from} < new._at, new._at is not null)"
+        names = [column.name.lower() for column in columns]
+        if self.config["check_cols"] != "all":
+            names = listed_names(self.config, "check_cols", columns)
         if any(column.name.lower() in names for column in gained):
             return "true"
         return " or ".join(
             f"old.{identifier(n)} is distinct from new.{identifier(n)}" for n in names
         )
 
-    def _follow_columns(self, now: list[Column]) -> tuple[list[Column], list[Column]]:
+    def _follow_columns(self, select: str) -> tuple[list[Column], list[Column]]:
         """Give the table new and wider columns. Those that the source fills, and the new ones."""
-        before = self.session.columns(f"from {self.ref.sql}")
+        before, now = self.session.columns(f"from {self.ref.sql}"), self.session.columns(select)
         old = {column.name.lower(): column for column in before}
         if self.meta[0].lower() not in old:
             hint = "Give the snapshot another name, or drop the table."
@@ -142,7 +152,12 @@ class _Snapshot(_Versions):
         gained = [column for column in now if column.name.lower() not in old]
         for column in now:
             if known := old.get(column.name.lower()):
-                old[column.name.lower()] = widen(known, column) or known
+                old[column.name.lower()] = widen(known, column) or self._text_or(
+                    known, column, select
+                )
+        [at] = self.session.columns(f"select {self.updated_at} from {subquery(select)}")
+        for name in old.keys() & map(str.lower, self.meta[1:4]):
+            old[name] = widen(old[name], at) or old[name]
         needs_mark = self.on_delete == "new_record" and self.meta[4].lower() not in old
         if gained or needs_mark or list(old.values()) != before:
             mark = [Column(self.meta[4], "VARCHAR")] if needs_mark else []
@@ -150,3 +165,10 @@ class _Snapshot(_Versions):
             if needs_mark:
                 self.session.execute(f"update {self.ref.sql} set {self.deleted} = 'False'")
         return [old.get(column.name.lower(), column) for column in now], gained
+
+    def _text_or(self, known: Column, column: Column, select: str) -> Column:
+        """Numbers become text once a value such as `007` has come."""
+        is_other = column.type == "VARCHAR" and is_altered(column, known)
+        if is_other and self.session.rows(f"from {subquery(select)} where {is_other} limit 1"):
+            return Column(known.name, "VARCHAR")
+        return known

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from duckflow.casting import formats, json_values, numbers, times
 from duckflow.casting.json_values import Slots
+from duckflow.casting.nulls import spelt_out, unless_spelt
 from duckflow.casting.plain import Spelling, grouped_numbers, spellings
 from duckflow.casting.sql import any_of, let, matches, trimmed
 from duckflow.casting.style import Style
@@ -80,6 +81,8 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
     if source.type == READ_JSON and target.is_number and style.decimal == ",":
         with_comma = f"replace({text}, '.', ',')"  # The style is that of its strings.
         text = f"case when {json_values.kind(value)} = 'NUMBER' then {with_comma} else {text} end"
+    if source.type == "VARCHAR" and target.is_number and style.null_values:
+        text = f"({unless_spelt(text, spelt_out(style.null_values, style.decimal))})"
     if source.type == TIMESTAMPTZ and target.type == "DATE":
         text = f"replace({text}, ' 00:00:00+00', '')"
     if source.type in ("FLOAT", "DOUBLE"):  # Printing one is slow, and the rules name it often.

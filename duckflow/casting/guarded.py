@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckflow.casting.casts import cast
+from duckflow.casting.sql import matches
 from duckflow.casting.votes import (
     Conventions,
     TwoReadings,
@@ -18,6 +19,7 @@ from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import TableSchema, type_name
 
 _AS_IN_SQL = Conventions()
+_AS_PRINTED = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d+)?"
 
 
 class Guarded(NamedTuple):
@@ -52,6 +54,37 @@ def guarded(
     return Guarded(typed, notes, row_wise=not texts)
 
 
+def in_own_columns(queries: Queries, select: str, columns: Sequence[Column]) -> str:
+    """For a table's columns, which no schema has asked for: `007` is not 7 in them."""
+    types = {column.name.casefold(): column for column in queries.columns(select)}
+    checked = []
+    for target in columns:
+        source = types.get(target.name.casefold(), target)
+        if condition := is_altered(source, target):
+            name = identifier(source.name)
+            message = _unfit(name, target)
+            checked.append(f"case when {condition} then error({message}) else {name} end as {name}")
+    if checked:
+        select = f"select * replace ({', '.join(checked)}) from {subquery(select)}"
+    return guarded(queries, select, columns).select
+
+
+def is_altered(source: Column, target: Column) -> str:
+    """The condition that a value would not be itself in that type, though a schema takes it."""
+    name = identifier(source.name)
+    if source.type == "VARCHAR" and target.is_number:
+        return f"(trim({name}) <> '' and not {matches(name, _AS_PRINTED)})"
+    if (source.type, target.type) == ("DOUBLE", "FLOAT"):
+        narrow = f"try_cast({name} as float)"
+        return f"({narrow}::double <> {name} and {narrow}::varchar::double <> {name})"
+    return ""
+
+
+def _unfit(value: str, target: Column) -> str:
+    before, after = f'{target.name}: "', f'" does not fit {type_name(target)} unchanged'
+    return f"{literal(before)} || {value}::varchar || {literal(after)}"
+
+
 def in_schema(queries: Queries, select: str, schema: TableSchema | None) -> str:
     return guarded(queries, select, schema.to_columns()).select if schema else select
 
@@ -65,9 +98,7 @@ def _item(source: Column, target: Column, votes: Votes, conventions: Conventions
     converted = cast(value, source, target, style)
     result = converted.value
     if converted.can_refuse:
-        unfit = literal(f'" does not fit {type_name(target)} unchanged')
         empty = literal(f"{target.name}: is NULL, but REQUIRED")
-        opening = literal(f'{target.name}: "')
-        message = f"coalesce({opening} || {value}::varchar || {unfit}, {empty})"
+        message = f"coalesce({_unfit(value, target)}, {empty})"
         result = f"case when {converted.refused} then error({message}) else {result} end"
     return f"{result} as {identifier(target.name)}"

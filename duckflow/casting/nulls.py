@@ -1,7 +1,8 @@
 """Words and numbers that the user says mean no value."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
@@ -11,22 +12,25 @@ _FLOAT = re.compile(r"(?i)-?(?:[0-9.]+e[-+]?[0-9]+|nan|inf(?:inity)?)")
 _MOST_PLACES = 9
 
 
-def spelt_out(words: Iterable[str], decimal: str | None) -> tuple[str, ...]:
-    """The words, with the other spellings of those that are numbers: `-99.90` for `-99.9`."""
-    return tuple(dict.fromkeys(each for w in words for each in (w, *_spellings(w, decimal or "."))))
+@lru_cache(maxsize=64)
+def spelt_out(words: tuple[str, ...], decimal: str | None) -> tuple[str, ...]:
+    """The words, with the other spellings of those that are numbers: `-99.90` for `-99.9`.
+
+    With no `decimal` they lack those that could be thousands."""
+    return tuple(dict.fromkeys(each for w in words for each in (w, *_spellings(w, decimal))))
 
 
-def _spellings(word: str, decimal: str) -> Iterator[str]:
+def _spellings(word: str, decimal: str | None) -> Iterator[str]:
     if not (found := _NUMBER.fullmatch(word)):
         return
     whole, mark, fraction = found.groups("")
-    if len(fraction) == 3 and mark != decimal:  # It may be a number of thousands.
+    if len(fraction) == 3 and mark != decimal:
         return
     fraction = fraction.rstrip("0")
     if not fraction:
         yield whole
     for places in range(len(fraction) or 1, _MOST_PLACES + 1):
-        marks = decimal if places == 3 else ".,"
+        marks = (decimal or "") if places == 3 else ".,"
         yield from (f"{whole}{each}{fraction:0<{places}}" for each in marks)
 
 

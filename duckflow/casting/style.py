@@ -11,4 +11,5 @@ class Style:
     decimal: DecimalMark = "."
     day_first: bool | None = None  # None reads only the dates that allow one order.
     timezone: str | None = None  # Of times that have no offset; None is UTC.
+    null_values: tuple[str, ...] = ()  # Where some of their spellings have waited for the mark.
     formats: tuple[str, ...] = ()  # Common ones, for short cuts. They change no result.

@@ -35,6 +35,7 @@ class Conventions:
     decimal: DecimalMark | None = None  # The user has said so.
     dot_is_decimal: bool = True  # As in a comma-separated file, JSON or SQL.
     timezone: str | None = None
+    null_values: tuple[str, ...] = ()
 
     @property
     def assumed_decimal(self) -> DecimalMark | None:
@@ -62,6 +63,7 @@ class Votes:
             self.decimal(conventions) if column.is_number else conventions.decimal or ".",
             self.day_first() if column.has_date and not column.format else None,
             conventions.timezone,
+            () if conventions.assumed_decimal else conventions.null_values,
         )
 
     def decimal(self, conventions: Conventions) -> DecimalMark:

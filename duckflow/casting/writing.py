@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from duckflow.casting.sql import JSON_STRING, replaced
 from duckflow.core.columns import INTEGER_DIGITS, Column
 from duckflow.core.quoting import identifier, literal
 
@@ -29,6 +30,10 @@ def json_value(value: str, column: Column) -> str:
         text = f"replace(replace({value}::varchar, chr(10), ' '), chr(13), ' ')"
     else:
         text = f"to_json({value})::varchar"
+        if re.search(r"\b(FLOAT|DOUBLE)\b", column.sql_type):
+            marked = replaced(text, f"({JSON_STRING})|(NaN|-?Infinity)", "\\1\x01\\2\x01")
+            quoted = f"replace(replace({marked}, '\x01\x01', ''), '\x01', '\"')"
+            text = f"case when regexp_matches({text}, 'NaN|Infinity') then {quoted} else {text} end"
     return f"coalesce({text}, 'null')"
 
 

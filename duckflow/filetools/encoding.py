@@ -30,7 +30,7 @@ def csv_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
     def text(column: Column) -> str:
         """As the reader would read it back."""
         value = identifier(column.name)
-        if column.type in ("LIST", "STRUCT"):
+        if column.fields or column.type.startswith("MAP"):
             return f"case when {value} is not null then {json_value(value, column)} end"
         return f"to_base64({value})" if column.type == "BLOB" else f"{value}::varchar"
 
@@ -41,6 +41,9 @@ def csv_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
 def json_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
     from duckflow.filetools.values import Lines
 
+    if blobs := [identifier(column.name) for column in columns if column.type == "BLOB"]:
+        items = ", ".join(f"to_base64({name}) as {name}" for name in blobs)  # As BYTES are read.
+        select = f"select * replace ({items}) from ({select})"
     line = json_object(columns, end=",\n")
     _, batches = fetch(f"select {line} from ({select})")
     begin = partial(TextSegment, head=b"[\n", foot=b"\n]\n", cut=2)
@@ -62,8 +65,10 @@ def parquet_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream
 
 def _storable(column: Column) -> Column:
     """As text, what Arrow would cut short or could not write to Parquet."""
-    if re.match(r"INTERVAL|TIME WITH|UNION|BIT|BIGNUM|VARIANT", column.type):
+    if re.match(r"INTERVAL|TIME WITH|UNION|BIT|BIGNUM|UHUGEINT|VARIANT", column.type):
         return replace(column, type="VARCHAR")
+    if column.type == "HUGEINT":  # Arrow would not mind a 39th digit.
+        return replace(column, type="DECIMAL(38,0)")
     return replace(column, fields=tuple(map(_storable, column.fields)))
 
 

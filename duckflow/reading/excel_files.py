@@ -2,11 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckflow.casting.nulls import unless_spelt
 from duckflow.casting.votes import Conventions
@@ -20,9 +19,10 @@ from duckflow.reading.raw import RawTable, Scan
 from duckflow.reading.unpacking import scratch_twin
 from duckflow.reading.workbook_size import require_modest_sheet, require_modest_workbook
 
+if TYPE_CHECKING:
+    from duckflow.reading.sheet_cells import Cells
+
 _HEAD_ROWS = 60
-# What a formula's result may be off by and still be the number that the sheet shows.
-_FLOAT_NOISE = 1e-15
 
 
 def open_sheet(
@@ -33,7 +33,8 @@ def open_sheet(
     import pyarrow.parquet as pq
 
     wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
-    cells, errors, margin = _cells(file, options, wanted, scratch)
+    sheet = _cells(file, options, wanted, scratch)
+    cells, errors, margin = sheet.texts, sheet.errors, sheet.margin
     if not options.header and cells.num_columns != len(schema_names):  # Only places tell names.
         for _ in range(margin):
             cells = cells.add_column(0, "", pa.nulls(len(cells), pa.string()))
@@ -85,13 +86,10 @@ def _locate(cells: Any, lines: Any, rows: Sequence[int]) -> Iterator[tuple[int, 
         yield line, ",".join(_row(cells, line - 1))
 
 
-def _cells(
-    file: InputFile, options: ReadOptions, wanted: frozenset[str], scratch: Path
-) -> tuple[Any, list[tuple[int, int, str]], int]:
-    """Every cell as text; (row, column, error) for errors; the empty columns before the first."""
+def _cells(file: InputFile, options: ReadOptions, wanted: frozenset[str], scratch: Path) -> "Cells":
     with needing(f"Reading {file.label}", "excel"):
         import fastexcel
-    import pyarrow as pa
+    from duckflow.reading.sheet_cells import Cells
 
     require_modest_workbook(file)
     path = file.path
@@ -101,23 +99,10 @@ def _cells(
         book = fastexcel.read_excel(os.fspath(path))
         is_named = options.sheet is not None
         sheet = _named(book, file, str(options.sheet)) if is_named else _only(book, file, wanted)
-        load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
-        as_text = load(dtypes="string")
-        texts, errors = as_text.to_arrow_with_errors()
-        columns = [_with_durations(load, index, text) for index, text in enumerate(texts.columns)]
-        numbers = load(dtypes="float").to_arrow()
-        truths = load(dtypes="boolean").to_arrow() if options.decimal == "," else None
+        return Cells(partial(book.load_sheet, sheet, header_row=None, skip_rows=0), options.decimal)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"is not a readable workbook ({cause})", Place(file.label)) from None
-    columns = list(map(_exact, columns, numbers.columns))
-    if truths is not None:
-        columns = list(map(_with_comma, columns, truths.columns))
-    found = (
-        [(*e.offset_position, e.detail.split("got ")[-1]) for e in errors.errors] if errors else []
-    )
-    margin = min((column.absolute_index for column in as_text.selected_columns), default=0)
-    return pa.table(columns, names=texts.schema.names), found, margin
 
 
 def _only(book: Any, file: InputFile, wanted: frozenset[str]) -> str:
@@ -162,49 +147,3 @@ def _named(book: Any, file: InputFile, wanted: str) -> str:
         return found
     message = f'has no `sheet` "{wanted}"{suggest(wanted, names)}'
     raise DataError(message, Place(file.label), f"Its sheets are: {', '.join(names)}")
-
-
-def _with_durations(load: Callable[..., Any], index: int, text: Any) -> Any:
-    """The library prints 25:00 as a day in 1900. Its guess at a cell's type tells which."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    row = pc.index(
-        pc.match_substring_regex(text, r"^(1899-(?:12-30|..-[0-2].)|190\d-..-..) "), True
-    )
-    if row.as_py() < 0:
-        return text
-    if load(skip_rows=row.as_py(), n_rows=1).selected_columns[index].dtype != "duration":
-        return text
-    spans = load(dtypes="duration").to_arrow()[index].to_pylist()
-    return pc.coalesce(
-        pa.array([None if span is None else _hours(span) for span in spans], pa.string()), text
-    )
-
-
-def _hours(span: timedelta) -> str:
-    hours, rest = divmod(abs(span), timedelta(hours=1))
-    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
-
-
-def _with_comma(text: Any, truth: Any) -> Any:
-    """Number cells get the mark of the text cells. Unlike those, they can be read as booleans."""
-    import pyarrow.compute as pc
-
-    return pc.if_else(pc.is_valid(truth), pc.replace_substring(text, ".", ","), text)
-
-
-def _exact(text: Any, number: Any) -> Any:
-    """The library prints numbers to nine places, and every date and time as both."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    is_number = pc.match_substring_regex(text, r"^-?\d+(\.\d{1,9})?$")
-    printed = pc.cast(pc.if_else(is_number, text, None), pa.float64())
-    lost = pc.greater(
-        pc.abs(pc.subtract(printed, number)), pc.multiply(pc.abs(number), _FLOAT_NOISE)
-    )
-    text = pc.if_else(pc.fill_null(lost, False), pc.cast(number, pa.string()), text)
-    text = pc.replace_substring_regex(text, r"^1899-12-3[01] (\d\d:\d\d:[\d.]+)$", r"\1")
-    text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
-    return pc.if_else(pc.equal(text, ""), None, text)

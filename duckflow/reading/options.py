@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Literal
 
 from duckflow.casting.nulls import spelt_out
@@ -35,9 +34,9 @@ class ReadOptions:
     on_bad_rows: Literal["fail", "quarantine"] = "fail"
     max_bad_rows: str | None = None
 
-    @cached_property
+    @property
     def null_words(self) -> tuple[str, ...]:
-        return spelt_out(self.null_values, self.decimal)
+        return spelt_out(self.null_values, self.decimal or ".")
 
     def is_null(self, field: str) -> bool:
         return not field or field in self.null_words or field.strip(" ") in self.null_words

@@ -8,6 +8,7 @@ from duckflow.casting.votes import Conventions
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier
+from duckflow.core.trace import digest
 from duckflow.reading.inputs import InputFile
 from duckflow.reading.layout import MAX_COLUMNS
 from duckflow.reading.options import ReadOptions
@@ -53,6 +54,8 @@ def open_parquet(
             )
             # Most writers leave NaN out of a group's bounds, by which DuckDB would skip its rows.
             arguments = "union_by_name=false, can_have_nan=true"
+            # Files with one query are later read together, and so in the types of the first.
+            arguments += f" /* {digest([column.definition for column in columns])} */"
             by_shape[shape] = Scan("read_parquet", arguments, columns, values, conventions, False)
         hides_index = any(each.name.lower() == "file_index" for each in by_shape[shape].columns)
         scans[path] = replace(by_shape[shape], alone=path) if hides_index else by_shape[shape]

@@ -140,11 +140,12 @@ def partly_typed(
         return table
     chosen = [ANY_TEXT if each.two_way else each for each in plan.spellings]
     columns, values = list(table.scan.columns), list(table.scan.values)
+    words = plan.layout.null_words(options)
     for column in target.columns:
         index = where.get(fold(column.name))
         if index is not None and chosen[index].pattern:
             columns[index] = Column(columns[index].name, column.type)
-            values[index] = chosen[index].cast(f"({plain_value(index, chosen[index], options)})")
+            values[index] = chosen[index].cast(f"({plain_value(index, chosen[index], words)})")
     arguments = arguments_for(plan.layout, chosen, verdict, options)
     scan = replace(table.scan, arguments=arguments, columns=tuple(columns), values=tuple(values))
     proved = frozenset(index for index, each in enumerate(chosen) if each.pattern)

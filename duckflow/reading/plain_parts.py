@@ -82,7 +82,8 @@ def _concatenated(csvs: Sequence[CsvFile], scratch: Path) -> str:
 
 def _scan(layout: Layout, plan: Plan, verdict: Verdict, options: ReadOptions) -> Scan:
     arguments = arguments_for(layout, plan.spellings, verdict, options)
-    values = tuple(plain_value(n, plan.spellings[n], options) for n in range(len(layout.names)))
+    words = layout.null_words(options)
+    values = tuple(plain_value(n, plan.spellings[n], words) for n in range(len(layout.names)))
     return Scan("read_csv", arguments, (), values, layout.conventions(options))
 
 

@@ -152,3 +152,101 @@ def test_a_setting_means_the_same_in_any_letter_case(project):
     run = project.write({"a.csv": "id,day,more\n1,2026-01-01,x\n"}).build(code=1)
     assert run.statuses["m"] == "failed"
     assert project.rows("select id from s where dbt_valid_to is null") == [(1,)]
+
+
+def builds(project, config, *selects, path="models/m.sql", code=0):
+    """One build for each query. `code` is that of the last."""
+    for number, select in enumerate(selects, 1):
+        sql = f"{{{{ config({config}) }}}} {select}"
+        if path.startswith("snapshots"):
+            sql = f"{{% snapshot m %}} {sql} {{% endsnapshot %}}"
+        result = project.write({path: sql}).build(code=code * (number == len(selects)))
+    return result
+
+
+def snapshots(project, config, *values, names="id, v, u", code=0):
+    selects = (f"select * from (values {each}) t({names})" for each in values)
+    return builds(project, config, *selects, path="snapshots/m.sql", code=code)
+
+
+INCREMENTAL = "materialized='incremental', unique_key='id'"
+BY_TIME = "unique_key='id', strategy='timestamp', updated_at='u'"
+VERSIONS = "select v::varchar, dbt_valid_from::varchar, dbt_valid_to::varchar from m order by 1"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("7", "'007'"), ("1.5::float", "1.23456789012::double")]
+)
+def test_an_increment_is_not_respelt_or_narrowed(project, first, second):
+    said = builds(project, INCREMENTAL, f"select {first} as id", f"select {second} as id", code=1)
+    assert "unchanged" in said.err
+    assert project.texts("m") == [(first.split(":")[0],)]
+
+
+def test_new_fields_of_a_record_are_appended(project):
+    config = f"{INCREMENTAL}, on_schema_change='append_new_columns'"
+    builds(
+        project, config, "select 1 as id, {'a': 1} as v", "select 2 as id, {'a': 1, 'b': 2} as v"
+    )
+    assert project.rows("select id, v.b from m order by 1") == [(1, None), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("incremental_strategy='merge', merge_exclude_columns=['vv']", '"vv", which is no column'),
+        ("merge_exclude_columns=['v']", "needs `incremental_strategy: merge`"),
+    ],
+)
+def test_a_column_that_is_to_be_kept_is_not_overwritten(project, settings, words):
+    selects = (f"select 1 as id, {n} as v" for n in (1, 2))
+    assert words in builds(project, f"{INCREMENTAL}, {settings}", *selects, code=1).err
+    assert project.rows("from m") == [(1, 1)]
+
+
+def test_a_row_that_gets_its_first_time_is_a_new_version(project):
+    snapshots(project, BY_TIME, "(1, 'a', NULL::date)", "(1, 'b', date '2020-01-01')")
+    assert project.rows(VERSIONS) == [("a", None, "2020-01-01"), ("b", "2020-01-01", None)]
+
+
+def test_a_version_cannot_end_at_no_time(project):
+    config = "unique_key='id', strategy='check', check_cols=['v'], updated_at='u'"
+    said = snapshots(project, config, "(1, 'a', date '2020-01-01')", "(1, 'b', NULL::date)", code=1)
+    assert "no `updated_at`" in said.err
+
+
+def test_the_times_of_versions_widen_with_updated_at(project):
+    later = "(1, 'b', timestamp '2020-01-02 10:00:00')"
+    snapshots(project, BY_TIME, "(1, 'a', date '2020-01-01')", later, f"{later} ")
+    assert project.rows(VERSIONS) == [
+        ("a", "2020-01-01 00:00:00", "2020-01-02 10:00:00"), ("b", "2020-01-02 10:00:00", None),
+    ]  # fmt: skip
+
+
+def test_times_as_text_must_sort(project):
+    assert "does not sort" in snapshots(project, BY_TIME, "(1, 'a', '31/01/2020')", code=1).err
+
+
+def test_keys_with_one_id_are_kept_apart(project):
+    config = "unique_key=['a', 'b'], strategy='check', check_cols='all'"
+    values = (f"('x|y', 'z', {n}), ('x', 'y|z', 0)" for n in (1, 2))
+    snapshots(project, config, *values, names="a, b, v")
+    assert project.rows("select v from m where dbt_valid_to is null order by 1") == [(0,), (2,)]
+
+
+def test_a_snapshot_keeps_a_code_that_looks_like_its_number(project):
+    config = "unique_key='id', strategy='check', check_cols='all'"
+    snapshots(project, config, "(1, 1067)", "(1, '01067')", names="id, v")
+    assert project.rows("select v, dbt_valid_to is null from m order by 1") == [("01067", True), ("1067", False)]  # fmt: skip
+
+
+def test_not_null_among_the_constraints_of_a_model(project):
+    config = {"materialized": "table", "contract": {"enforced": True}}
+    model = {
+        "name": "m", "config": config, "columns": [{"name": "v", "data_type": "integer"}],
+        "constraints": [{"type": "not_null", "columns": ["V"]}],
+    }  # fmt: skip
+    project.write(
+        {"models/m.sql": "select NULL::integer as v", "models/m.yml": {"models": [model]}}
+    )
+    assert "NOT NULL" in project.build(code=1).err

@@ -327,3 +327,18 @@ def test_segments_are_on_the_disk_before_they_replace_the_old(project, monkeypat
     assert len(files) == 2
     for status in (each.stat() for each in (*files, files[0].parent)):
         assert flushed.get(status.st_ino) == status.st_size
+
+
+def test_derived_values_of_odd_types_keep_their_value(project):
+    project.write({"p.csv": "id\n1\n"})
+    derived = ["--derive", "b='abcd'::blob", "--derive", "l=[{'n': 'nan'::double, 't': 'NaN'}]"]
+    assert as_json(project, "p.csv", *derived) == [
+        {"id": 1, "b": "YWJjZA==", "l": [{"n": "NaN", "t": "NaN"}]}
+    ]
+    derived = ["--derive", f"u={2**127 + 1}::uhugeint", "--derive", "m=map {'k': 1.5}"]
+    [path] = segments(
+        project, "p.csv", *derived, "--transform-type", "parquet", "--output-dir", "a"
+    )
+    assert records(path)[0]["u"] == str(2**127 + 1)
+    [path] = segments(project, "p.csv", *derived, "--transform-type", "csv", "--output-dir", "b")
+    assert json.loads(records(path)[0]["m"]) == {"k": 1.5}

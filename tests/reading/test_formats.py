@@ -4,10 +4,13 @@ import io
 import zipfile
 from decimal import Decimal
 
+import odf.table
+import openpyxl
 import pandas
 import pyarrow as pa
 import pytest
 import xlwt
+from odf.opendocument import OpenDocumentSpreadsheet
 from one_source import lay_out, parquet, read, refusal, workbook
 
 from duckflow.reading import unpacking
@@ -304,3 +307,47 @@ def test_filters_see_nan_in_parquet_that_is_read_in_place(project, monkeypatch):
     assert project.rows("select count(*) from raw.t where f <> 1") == [(1,)]
     assert project.rows("select max(f)::varchar from raw.t") == [("nan",)]
     assert project.records("select count(*) as n from 'data/t.parquet' where f > 5") == [{"n": 1}]
+
+
+@pytest.mark.parametrize("schema", [None, {"price": "NUMERIC(21,2)"}])
+def test_parquet_of_other_types_is_not_read_in_those_of_the_first_file(
+    project, monkeypatch, schema
+):
+    monkeypatch.setattr("duckflow.sources.files.IN_PLACE_BYTES", 0)
+    files = {"a.parquet": parquet(price=[1]), "b.parquet": parquet(price=[Decimal("19.49")])}
+    assert read(project, files, schema) == [("1.00",), ("19.49",)]
+    files = {"c.parquet": parquet(price=[Decimal("0.5")])}
+    assert read(project, files, schema) == [("1.00",), ("19.49",), ("0.50",)]
+
+
+@pytest.mark.parametrize("first_year", [1900, 1904])
+def test_each_cell_is_read_as_what_it_is(project, first_year):
+    cells = {
+        "30:00:00": datetime.timedelta(hours=30),
+        "2025-12-09": datetime.date(2025, 12, 9),
+        "1905-01-02": datetime.date(1905, 1, 2),
+        "09:30:00.250": datetime.time(9, 30, 0, 250_000),
+        "00:00:00": datetime.time(),
+        "96000:00:00": datetime.timedelta(hours=96_000),
+        "2026-01-01 00:00:00": "2026-01-01 00:00:00",
+        "1899-12-31 10:00:00": "1899-12-31 10:00:00",
+        "123456789012345000": 123456789012345000,
+        "123456789012344992": "123456789012344992",
+    }
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.epoch = datetime.datetime(1904, 1, 1) if first_year == 1904 else book.epoch
+    for cell in ["v", *cells.values()]:
+        book.active.append([None, cell])
+    book.save(data)
+    assert read(project, {"t.xlsx": data.getvalue()}) == [(text,) for text in cells]
+
+
+def test_times_in_an_ods_sheet(project):
+    book, sheet, data = OpenDocumentSpreadsheet(), odf.table.Table(name="a"), io.BytesIO()
+    book.spreadsheet.addElement(sheet)
+    for value in "PT09H30M00S", "-PT25H30M00.5S":
+        sheet.addElement(row := odf.table.TableRow())
+        row.addElement(odf.table.TableCell(valuetype="time", timevalue=value))
+    book.save(data)
+    rows = read(project, {"t.ods": data.getvalue()}, header=False)
+    assert rows == [("09:30:00",), ("-25:30:00.500",)]

@@ -123,6 +123,14 @@ def test_a_number_that_means_no_value_in_any_spelling(project, text, schema):
     ]
 
 
+@pytest.mark.parametrize("schema", [None, {"n": "NUMERIC(9,3)"}])
+@pytest.mark.parametrize(("other", "value"), [("3,25", 999_000), ("3.25", None)])
+def test_the_column_settles_whether_a_number_is_the_one_that_means_no_value(project, schema, other, value):  # fmt: skip
+    lay_out(project, f"k;n\na;999.000\nb;{other}\nc;999\n", schema, null_values=[999])
+    project.build()
+    assert project.rows("select n::double from raw.t") == [(value,), (3.25,), (None,)]
+
+
 def test_a_code_is_not_the_number_that_it_looks_like(project):
     files = {"t.parquet": parquet(n=[0, 7], day=[datetime.date.max, None], f=[float("nan"), -1e30])}
     rows = read(project, files, null_values=["000", "007", "9999-12-31", "NaN", "-1e30"])
