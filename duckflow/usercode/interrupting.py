@@ -1,10 +1,12 @@
 """Ctrl-C for long work in Python, the user's above all, on threads that do not hear it."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+_STARTING_SECONDS = 0.5
 _stoppers: list[Callable[[], object]] = []
 _lock = threading.Lock()
 
@@ -31,4 +33,8 @@ def _raise_in(thread: int) -> None:
     import ctypes
 
     error = ctypes.py_object(KeyboardInterrupt)
+    # Until it runs, a new thread has the id of its starter, which would wait for it forever.
+    deadline = time.monotonic() + _STARTING_SECONDS
+    while time.monotonic() < deadline and any(not each.ident for each in threading.enumerate()):
+        time.sleep(0)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)
