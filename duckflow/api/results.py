@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from duckflow.core.columns import Column
-from duckflow.core.errors import counted, needing
+from duckflow.core.errors import DataError, counted, needing
 from duckflow.core.tables import text_table
 from duckflow.engines.connection import Cursor
 from duckflow.frames.records import records_of, to_pandas, values_of
@@ -37,6 +38,8 @@ class QueryResult:
         columns, batches = cursor.arrow_batches(select, _BATCH_ROWS, params)
         table = pa.Table.from_batches(batches)
         for index, column in enumerate(columns):
+            if column.type == "UHUGEINT" and (pc.min(table[index]).as_py() or 0) < 0:
+                raise DataError(f"{column.name} is too large for Arrow", hint="Cast it to VARCHAR.")
             if column.type == "HUGEINT":  # Any sum of integers; Arrow would call it a decimal.
                 with suppress(pa.ArrowInvalid):
                     table = table.set_column(index, column.name, table[index].cast(pa.int64()))
@@ -63,6 +66,8 @@ class QueryResult:
         return polars.DataFrame(self._table)
 
     def to_dicts(self) -> list[dict[str, Any]]:
+        if len(set(self.columns)) < len(self.columns):
+            raise DataError("two columns have one name", hint="Give each its own with AS.")
         return records_of(self._table, self._columns)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:

@@ -101,6 +101,13 @@ class Context:
         traces = (trace for trace in list(self.traces.values()) if trace.history)
         return {t.ref.sql.lower(): t.key for t in traces if t.ref and "removed" not in t.damage}
 
+    @cached_property
+    def unselected_tables(self) -> dict[str, str]:
+        """The key that last built each table, of those that this build leaves alone."""
+        traces = (t for t in list(self.traces.values()) if t.kind in ("model", "seed"))
+        others = self.project.graph.nodes.keys() - self.request.selected
+        return {t.ref.sql.lower(): t.key for t in traces if t.ref and t.key in others}
+
     def version(self, node: Node) -> Version:
         """What the node reads besides other nodes. It is looked at once in a build."""
         if node.key not in self._versions:

@@ -12,7 +12,7 @@ from duckflow.core.errors import DataError, DuckflowError
 from duckflow.core.graph import ExportNode, Relation, TestNode
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import Receipt, Session, Shipment
-from duckflow.core.quoting import identifier, subquery
+from duckflow.core.quoting import identifier, may_have_subquery, subquery
 from duckflow.core.trace import Trace
 
 
@@ -49,8 +49,10 @@ def _has_passed(context: Context, test: TestNode) -> bool:
     trace = context.traces.get(test.key)
     if trace is None or trace.definition != test.definition:
         return False
-    keys = context.project.graph.nodes[test.inputs[0]].inputs if test.unit else test.inputs
-    return all(trace.inputs.get(key) == context.results.get(key) for key in keys)
+    try:
+        return trace.inputs == context.inputs(test)
+    except (DuckflowError, OSError):
+        return False
 
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
@@ -79,7 +81,7 @@ def _shipment(
     assert isinstance(model, Relation)
     where = f" where {subquery(node.config['where'])}" if node.config.get("where") else ""
     select = node.query.sql
-    gains = context.gains(node, previous) if previous and "select" not in where.lower() else None
+    gains = context.gains(node, previous) if previous and not may_have_subquery(where) else None
     added = gains and gains.get(model.key)
     trace = context.traces.get(model.key)
     return Shipment(

@@ -109,7 +109,8 @@ def _publish(
         for verdict in verdicts:
             if verdict.outcome.status == "failed":
                 raise _Rejected(verdict.test.name, _set_aside(context, session, node, staged))
-        traces = [staged.trace, *_former(context, node), *(v.trace for v in verdicts if v.trace)]
+        traces = [staged.trace, *_former(context, node), *_displaced(context, node)]
+        traces += [verdict.trace for verdict in verdicts if verdict.trace]
         session.record(traces)
         _drop_rejected(context, session, node)
     context.traces.update((trace.key, trace) for trace in traces)
@@ -175,6 +176,14 @@ def _former(context: Context, node: Relation) -> list[Trace]:
         return []
     tables = [each for each in trace.tables if each[0] == trace.ref]
     return [replace(trace, key=f"former:{trace.ref.label}", tables=tables)]
+
+
+def _displaced(context: Context, node: Relation) -> list[Trace]:
+    """An unselected model that last had the table would still take it for its own."""
+    key = context.unselected_tables.get(node.ref.sql.lower())
+    if key is None or node.kind == "source":
+        return []
+    return [replace(context.traces[key], damage=f"its table was replaced by {node.name}")]
 
 
 def _set_aside(

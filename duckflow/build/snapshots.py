@@ -71,13 +71,18 @@ class _Snapshot(_Versions):
         self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
         if value := repeated_key(self.session, _SOURCE, ", ".join(self.key)):
             raise DataError(f"several rows have the `unique_key` {value}, so it names no one row")
-        [at] = self.session.columns(f"select {self.updated_at} from {_SOURCE}")
-        if at.type == "VARCHAR" and self.config["strategy"] == "timestamp":
-            is_odd = f"not regexp_matches({self.updated_at}, '^[0-9]{{4}}')"
+        if self._compares_texts():
+            is_odd = (
+                f"({self.updated_at}) <> '' and try_cast({self.updated_at} as timestamptz) is null"
+            )
             odd = f"select {self.updated_at} from {_SOURCE} where {is_odd} limit 1"
             for (text,) in self.session.rows(odd):
-                message = f'`updated_at` is text such as "{text}", which does not sort by time'
+                message = f'`updated_at` is text such as "{text}", which is no ISO time'
                 raise DataError(message, hint="Make it a date or a timestamp.")
+
+    def _compares_texts(self) -> bool:
+        [at] = self.session.columns(f"select {self.updated_at} from {_SOURCE}")
+        return at.type == "VARCHAR" and self.config["strategy"] == "timestamp"
 
     def update(self, select: str) -> None:
         session, table = self.session, self.ref.sql
@@ -132,7 +137,9 @@ class _Snapshot(_Versions):
 
     def _differs(self, columns: Sequence[Column], gained: Sequence[Column]) -> str:
         if self.config["strategy"] == "timestamp":
-            return f"coalesce(old.{self.valid_from} < new._at, new._at is not null)"
+            time = "try_cast({} as timestamptz)" if self._compares_texts() else "{}"
+            before, now = time.format(f"old.{self.valid_from}"), time.format("new._at")
+            return f"coalesce({before} < {now}, {now} is not null)"
         names = [column.name.lower() for column in columns]
         if self.config["check_cols"] != "all":
             names = listed_names(self.config, "check_cols", columns)
@@ -168,7 +175,7 @@ class _Snapshot(_Versions):
 
     def _text_or(self, known: Column, column: Column, select: str) -> Column:
         """Numbers become text once a value such as `007` has come."""
-        is_other = column.type == "VARCHAR" and is_altered(column, known)
+        is_other = column.type == "VARCHAR" and is_altered(identifier(column.name), column, known)
         if is_other and self.session.rows(f"from {subquery(select)} where {is_other} limit 1"):
             return Column(known.name, "VARCHAR")
         return known

@@ -12,6 +12,7 @@ from duckflow.core.errors import DuckflowError, Problem, counted
 from duckflow.core.graph import TestNode
 from duckflow.core.outcome import Outcome, Status
 from duckflow.core.protocols import Finding, Probe
+from duckflow.core.quoting import may_have_subquery
 from duckflow.core.secrets import redact
 from duckflow.core.trace import Trace, digest
 
@@ -68,6 +69,9 @@ def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
         if verdict.failures and (ref := verdict.test.failures):
             session = context.wiring.engine.session()
             session.create_schema(ref)
+            if not verdict.trace and verdict.test.key in context.traces:
+                del context.traces[verdict.test.key]
+                session.forget(verdict.test.key)  # Or the last good data would keep these rows.
             session.create_table(ref, verdict.failures)
 
 
@@ -94,7 +98,7 @@ def _probe(context: Context, test: TestNode, staged: Staged | None) -> Probe:
         previous
         and not previous.rows
         and check.subject
-        and "select" not in (check.where or "").lower()
+        and not may_have_subquery(check.where, test.column)
     ):
         gains = context.gains(test, previous, staged) or {}
         if list(gains) == [test.owner]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckflow.casting.casts import cast
-from duckflow.casting.sql import matches
 from duckflow.casting.votes import (
     Conventions,
     TwoReadings,
@@ -12,14 +11,13 @@ from duckflow.casting.votes import (
     needs_votes,
     votes_of_columns,
 )
-from duckflow.core.columns import Column
+from duckflow.core.columns import INTEGER_DIGITS, Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import TableSchema, type_name
 
 _AS_IN_SQL = Conventions()
-_AS_PRINTED = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d+)?"
 
 
 class Guarded(NamedTuple):
@@ -60,8 +58,8 @@ def in_own_columns(queries: Queries, select: str, columns: Sequence[Column]) -> 
     checked = []
     for target in columns:
         source = types.get(target.name.casefold(), target)
-        if condition := is_altered(source, target):
-            name = identifier(source.name)
+        name = identifier(source.name)
+        if condition := is_altered(name, source, target):
             message = _unfit(name, target)
             checked.append(f"case when {condition} then error({message}) else {name} end as {name}")
     if checked:
@@ -69,14 +67,32 @@ def in_own_columns(queries: Queries, select: str, columns: Sequence[Column]) -> 
     return guarded(queries, select, columns).select
 
 
-def is_altered(source: Column, target: Column) -> str:
+def is_altered(value: str, source: Column, target: Column, depth: int = 0) -> str:
     """The condition that a value would not be itself in that type, though a schema takes it."""
-    name = identifier(source.name)
-    if source.type == "VARCHAR" and target.is_number:
-        return f"(trim({name}) <> '' and not {matches(name, _AS_PRINTED)})"
+    if source.type == target.type == "LIST":
+        name = f"_item{depth}"
+        item = is_altered(name, source.fields[0], target.fields[0], depth + 1)
+        return item and f"list_contains(list_transform({value}, lambda {name}: {item}), true)"
+    if source.type == target.type == "STRUCT":
+        targets = {field.name.casefold(): field for field in target.fields}
+        fields = (
+            is_altered(
+                f"({value}).{identifier(f.name)}", f, targets.get(f.name.casefold(), f), depth
+            )
+            for f in source.fields
+        )
+        return " or ".join(filter(None, fields))
+    if source.type == "VARCHAR" and (target.is_number or target.type == "BOOLEAN"):
+        printed = f"try_cast({value} as {target.type})::varchar"
+        # A fraction may have fewer or more zeros at its end.
+        same = [f"regexp_replace({text}, '(\\.\\d*?)0*$', '\\1')" for text in (value, printed)]
+        is_same = f"rtrim({same[0]}, '.') is not distinct from rtrim({same[1]}, '.')"
+        if target.type in (*INTEGER_DIGITS, "BOOLEAN"):
+            is_same = f"lower({value}) is not distinct from {printed}"
+        return f"(trim({value}) <> '' and not ({is_same}))"
     if (source.type, target.type) == ("DOUBLE", "FLOAT"):
-        narrow = f"try_cast({name} as float)"
-        return f"({narrow}::double <> {name} and {narrow}::varchar::double <> {name})"
+        narrow = f"try_cast({value} as float)"
+        return f"({narrow}::double <> {value} and {narrow}::varchar::double <> {value})"
     return ""
 
 

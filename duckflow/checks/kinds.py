@@ -34,8 +34,14 @@ def accepted_values(
     if not isinstance(values, list | tuple) or not values:
         raise ProjectError("`values` is a list with at least one value")
     # A NULL in the list would make NOT IN unknown, and so the test pass, for every row.
-    listed = [literal(str(each)) if quote else str(each) for each in values if each is not None]
+    fractions = [each for each in values if quote and isinstance(each, float)]
+    others = [
+        each for each in values if each is not None and not (quote and isinstance(each, float))
+    ]
+    listed = [literal(str(each)) if quote else str(each) for each in others]
     condition = f"{column} not in ({', '.join(listed)})" if listed else f"{column} is not null"
+    for each in fractions:  # In quotes, it would be rounded to the column's type.
+        condition += f" and try_cast(({column})::varchar as double) is distinct from '{each}'"
     bad_rows = (
         f"select {column}, count(*) as n_records from {subject.sql} "
         f"where {both(where, condition)} group by 1"

@@ -71,6 +71,10 @@ def unquoted(sql: str) -> str | None:
     return None if any(each["open"] for each in pieces.finditer(sql)) else pieces.sub(" ", sql)
 
 
+def may_have_subquery(*expressions: str | None) -> bool:
+    return any(re.search(r"(?i)\b(select|from|table|pivot)\b", each or "") for each in expressions)
+
+
 def subquery(select: str) -> str:
     """The line break keeps a trailing `-- comment` from swallowing the bracket."""
     return f"({select}\n)"

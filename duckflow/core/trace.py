@@ -67,4 +67,8 @@ def row_hash(columns: Sequence[Column], *more: str) -> str:
             values.append(name)
         else:  # Text keeps [] from NULL and a day from a month; a collation would ignore case.
             values.append(f"{name}::varchar collate c")
+            if column.type.startswith(("UNION(", "VARIANT")) and not column.type.endswith("]"):
+                values.append(
+                    f"{'variant_typeof' if column.type == 'VARIANT' else 'union_tag'}({name})"
+                )
     return f"hash(hash({', '.join(values)}))"

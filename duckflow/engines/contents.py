@@ -6,7 +6,7 @@ from pathlib import Path
 from duckflow.core.columns import Column, cast_to, has_rowid
 from duckflow.core.graph import Ref
 from duckflow.core.quoting import file_list, identifier, literal, subquery
-from duckflow.core.trace import row_hash
+from duckflow.core.trace import digest, row_hash
 from duckflow.engines.connection import Cursor
 
 _SAFE_IN_PARQUET = ("VARCHAR", "BOOLEAN", "DOUBLE", "DATE", "BLOB", "BIGINT", "INTEGER", "DECIMAL")
@@ -17,7 +17,19 @@ class Tables(Cursor):
         return row_hash(columns)
 
     def checksum(self, ref: Ref, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
-        return self._sum(ref.sql, columns, ordered)
+        rows, total = self._sum(ref.sql, columns, ordered)
+        return rows, total + self._collations(ref, columns)
+
+    def _collations(self, ref: Ref, columns: Sequence[Column]) -> int:
+        """Not 0 if a column has one. No type's name shows it, but it changes what readers get."""
+        texts = [identifier(column.name) for column in columns if column.type == "VARCHAR"]
+        if not texts:
+            return 0
+        probes = ", ".join(f"{name} < 'B', {name} = 'á'" for name in texts)
+        one_row = ", ".join(f"case when false then {name} else 'a' end as {name}" for name in texts)
+        no_rows = f"(from {ref.sql} limit 0) right join (select 1) on true"
+        [found] = self.rows(f"select {probes} from (select {one_row} from {no_rows})")
+        return int(digest(found), 16) if any(found) else 0
 
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         columns = self.columns(f"from {ref.sql}")

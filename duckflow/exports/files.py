@@ -8,7 +8,7 @@ from typing import Any
 
 from duckflow.core.columns import Column, has_rowid
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
-from duckflow.core.graph import ExportNode
+from duckflow.core.graph import ExportNode, ModelNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
@@ -21,7 +21,7 @@ from duckflow.exports.formats import FileFormat
 from duckflow.exports.owner import Owner
 from duckflow.exports.site import THE_FILE, Generation, Site
 from duckflow.reading.inputs import would_find
-from duckflow.reading.options import ReadOptions
+from duckflow.reading.options import FORMATS
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
 
@@ -110,16 +110,26 @@ class FileExport:
         rows.release(session)
 
     def _refuse_loop(self) -> None:
-        """Rows that came back in through a source would multiply with every build."""
+        """Rows that came back in would multiply with every build, or be one build behind."""
         graph, root = self._project.graph, self._project.root
         written = [self._site.path / name for name in self._new.files][:1]
-        for node in map(graph.nodes.__getitem__, sorted(graph.upstream(self._node.inputs))):
-            for pattern in as_list(node.config.get("path") if node.kind == "source" else None):
-                format = ReadOptions.parse(node.config).format
-                if any(would_find(root, pattern, format, path) for path in written):
+        upstream = graph.upstream(self._node.inputs)
+        for key, node in graph.nodes.items():
+            patterns, format = [], None
+            if node.kind == "source" and graph.dependents[key]:
+                patterns, format = as_list(node.config.get("path")), node.config.get("format")
+            elif (
+                isinstance(node, ModelNode) and key not in upstream
+            ):  # Those may mean the last one.
+                patterns = list(node.query.files)
+            for pattern in patterns:
+                if any(
+                    would_find(root, pattern, FORMATS.get(str(format).lower()), p) for p in written
+                ):
                     raise DataError(
                         f'the next build would read {self._site.label} as part of "{pattern}"',
-                        hint="Export to another folder, or narrow the source's path.",
+                        node.place,
+                        "Read the model instead, narrow that path, or export to another folder.",
                     )
 
     def _altered(self, live: Generation) -> set[str]:

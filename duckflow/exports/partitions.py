@@ -84,9 +84,14 @@ def named_plainly(top: Path, file: str) -> Path:
     return plain
 
 
+def _by_bytes(key: Column) -> str:
+    """As COPY tells partitions apart, whatever the column's collation."""
+    return identifier(key.name) + " collate c" * (key.type == "VARCHAR")
+
+
 def sums(session: Session, select: str, columns: Sequence[Column], keys: Sequence[Column]) -> Sums:
-    texts = "".join(f"{identifier(key.name)}::varchar, " for key in keys)
-    grouping = f"group by {identifiers(key.name for key in keys)}" if keys else ""
+    texts = "".join(f"({_by_bytes(key)})::varchar, " for key in keys)
+    grouping = f"group by {', '.join(map(_by_bytes, keys))}" if keys else ""
     total = f"sum({session.row_hash(columns)})"
     found = session.rows(f"select {texts}count(*), {total} from {subquery(select)} {grouping}")
     return {partition_id(values): (rows, total) for *values, rows, total in found if rows}
@@ -104,9 +109,9 @@ def within(partitions: Iterable[str], keys: Sequence[Column]) -> str:
     for key, values in zip(keys, zip(*wanted, strict=True), strict=True):
         listed = ", ".join(f"{literal(value)}::{key.type}" for value in dict.fromkeys(values))
         or_null = f" or {identifier(key.name)} is null" if None in values else ""
-        conditions.append(f"({identifier(key.name)} in ({listed}){or_null})")
+        conditions.append(f"({_by_bytes(key)} in ({listed}){or_null})")
     if len(keys) > 1:
-        texts = ", ".join(f"{identifier(key.name)}::varchar" for key in keys)
+        texts = ", ".join(f"({_by_bytes(key)})::varchar" for key in keys)
         conditions.append(f"[{texts}] in (select unnest({literal(wanted)}::varchar[][]))")
     return " and ".join(conditions)
 

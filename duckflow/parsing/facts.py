@@ -105,6 +105,8 @@ def read_sql(sql: str, rows: Any = None) -> Facts:
             children = item
         pending.extend((child, ctes) for child in children if type(child) in (dict, list))
     facts.tables.sort(key=lambda mention: mention.start)
+    if "unnest" in facts.functions and re.search(r"(?i)\border\s+by\b", sql):
+        facts.order = facts.order or digest("the order of a list")
     if qualified:
         facts.tables = [_with_prefixes(sql, mention, qualified) for mention in facts.tables]
     return facts

@@ -119,6 +119,7 @@ def _tables_in_sql(
     for _, sql in found.queries:
         with suppress(EngineError):  # Words that only look like SQL.
             facts = linker.inputs.memo.get(("sql", digest(sql)), partial(read_sql, sql))
+            found.untracked = found.untracked or facts.untracked
             for mention in (*facts.tables, *facts.paths, *facts.files):
                 name, (other, _) = ".".join(mention.parts), linker.resolve(mention.parts)
                 is_table = mention in facts.tables

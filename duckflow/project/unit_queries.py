@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from duckflow.core.columns import Column
@@ -27,6 +28,7 @@ def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, ru
         named = [column.name for column in session.columns(expected)]
     else:
         named = list(dict.fromkeys(name for row in expected for name in row))
+        _refuse_rounding(session, expected, columns)
         expected = _rows(expected, columns, model.name)
     names = identifiers(named or [column.name for column in columns])
     sides = (
@@ -38,6 +40,30 @@ def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, ru
         "union all select 'missing', * from (from _expected except all from _actual)",
         untracked=live.untracked,
     )
+
+
+def _refuse_rounding(
+    session: Scripts, rows: Sequence[Mapping[str, Any]], columns: Sequence[Column]
+) -> None:
+    """An expected 1.5 must not pass for the 2 of an INTEGER column."""
+    by_name = {column.name.lower(): column for column in columns}
+    checks = {}
+    for name, value in (item for row in rows for item in row.items()):
+        column = by_name.get(str(name).lower())
+        if (
+            column
+            and (column.digits or column.type == "DATE")
+            and not isinstance(value, int | None)
+        ):
+            finer, text = "double" if column.digits else "timestamp", literal(str(value))
+            is_rounded = (
+                f"try_cast({text} as {column.type})::{finer} <> try_cast({text} as {finer})"
+            )
+            checks[f'it expects "{value}" in {name}, which is {column.type}'] = is_rounded
+    if checks:
+        [found] = session.rows(f"select {', '.join(checks.values())}")
+        for message in compress(checks, found):
+            raise DataError(message)
 
 
 def _over_fixtures(test: TestNode, live: Live) -> str:

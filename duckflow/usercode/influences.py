@@ -5,7 +5,8 @@ Where it cannot tell, the answer is that the code has to run every time.
 
 import ast
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 GAP = "_gap_"  # In the place of what an f-string fills in.
@@ -18,13 +19,19 @@ _VARYING_CALLS = {
     "scandir", "walk", "iterdir", "glob", "rglob", "popen", "system",
 }  # fmt: skip
 _VARYING_BUILT_INS = ("exec", "eval", "input", "__import__")
-_VARYING_NAMES = ("time.time", "sys.path", "np.random", "numpy.random")
+_VARYING_NAMES = (
+    "time.time", "time.strftime", "time.localtime", "time.gmtime", "time.ctime", "sys.path",
+    "np.random", "numpy.random",
+)  # fmt: skip
 _READING = re.compile(
-    r"open|(read|scan)_\w+|from_(csv\w*|parquet)|loadtxt|genfromtxt|dataset|ParquetFile|load_workbook"
+    r"open|(read|scan)_\w+|from_(csv\w*|parquet)|loadtxt|genfromtxt|dataset|load_workbook"
+    "|(Parquet|Excel|Zip)File"
 )
 _LOADERS = ("np.load", "numpy.load", "joblib.load", "torch.load")
 _NOT_FILES = ("read_all", "read_next_batch", "read_pandas")
 _VARYING_SQL = re.compile(r"(?i)\b(now|today|random|\w*uuid\w*)\s*\(|\bcurrent_(date|time)")
+_WRITING = re.compile(r"(to|write|save|dump|sink)\w*|\w*(Path|Writer)|open|ZipFile")
+_FILE_NAME = re.compile(r"[\w./-]+\.[a-z]\w{1,7}")
 _QUERY = re.compile(r"(?is)^\s*from\b.*|\b(?:with|select)\b.*")
 
 
@@ -44,6 +51,7 @@ class Influences:
         return found
 
     def _read(self, tree: ast.Module) -> None:
+        variables = _texts_by_variable(tree)
         settled: set[ast.AST] = set()  # Nodes that a parent has accounted for.
         for node in ast.walk(tree):
             if node in settled:
@@ -56,7 +64,7 @@ class Influences:
                 self.variables.append(name)
                 settled.update(ast.walk(node.func if isinstance(node, ast.Call) else node.value))
             elif isinstance(node, ast.Call):
-                self._call(node)
+                self._call(node, variables)
             elif isinstance(node, ast.Attribute | ast.Name):
                 name = ast.unparse(node)
                 if name in _VARYING_NAMES or name.rpartition(".")[2] in ("environ", "getenv"):
@@ -73,19 +81,29 @@ class Influences:
             if name.partition(".")[0] in _VARYING_MODULES or name in _VARYING_NAMES:
                 self.untracked = f"it imports {name}"
 
-    def _call(self, call: ast.Call) -> None:
+    def _call(self, call: ast.Call, variables: Mapping[str, list[str]]) -> None:
         name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
         self.sorts |= name.startswith(("sort", "order"))
         if name in _VARYING_CALLS or getattr(call.func, "id", "") in _VARYING_BUILT_INS:
             self.untracked = f"it calls {name}()"
-        elif name in ("table", "view") and call.args and (table := _text(call.args[0])):
-            self.queries.append((call.lineno, f"from {table}"))
+        elif _is_query(call, name):
+            first = call.args[0]
+            texts = [text] if (text := _text(first)) else variables.get(ast.unparse(first), [])
+            if not texts:
+                self.untracked = f"what its {name}() reads is only known when it runs"
+            elif name in ("table", "view"):
+                self.queries += [(call.lineno, f"from {text}") for text in texts]
         elif _reads(call, name):
             path = _path(call, name)
             if path and GAP not in path and "://" not in path and not name.startswith("read_sql"):
                 self.files.append(path)
             else:
                 self.untracked = f"what its {name}() reads is only known when it runs"
+        elif not _WRITING.fullmatch(name):
+            texts = [text for text in map(_text, call.args) if text]
+            self.files += filter(_FILE_NAME.fullmatch, texts)
+            if name in ("Timestamp", "to_datetime", "datetime64") and {"now", "today"} & {*texts}:
+                self.untracked = "it reads the clock"
 
     def _words(self, text: str, line: int) -> None:
         if varying := _VARYING_SQL.search(text):
@@ -103,6 +121,24 @@ def _text(node: ast.AST) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
+def _texts_by_variable(tree: ast.Module) -> dict[str, list[str]]:
+    """The variables that are only ever given a text which stands in the code."""
+    nodes = list(ast.walk(tree))
+    assigned = {n.targets[0]: _text(n.value) for n in nodes if isinstance(n, ast.Assign)}
+    found = defaultdict(list)
+    for node in nodes:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            found[node.id].append(assigned.get(node) or "")
+    return {name: texts for name, texts in found.items() if all(texts)}
+
+
+def _is_query(call: ast.Call, name: str) -> bool:
+    if not call.args or ast.unparse(call.func) in ("table", "pa.table", "pyarrow.table"):
+        return False
+    is_view = name == "view" and bool(_text(call.args[0]))  # Arrays have that method too.
+    return is_view or name in ("table", "sql", "execute", "from_query")
+
+
 def _variable(node: ast.Call | ast.Subscript) -> str | None:
     """The environment variable that it reads, if it names one."""
     if isinstance(node, ast.Call):
@@ -116,7 +152,7 @@ def _variable(node: ast.Call | ast.Subscript) -> str | None:
 
 
 def _reads(call: ast.Call, name: str) -> bool:
-    if name == "open":
+    if name in ("open", "ZipFile"):
         modes = [*call.args[:2], *(each.value for each in call.keywords if each.arg == "mode")]
         return not any(re.fullmatch("[wax][bt]?", _text(mode) or "") for mode in modes)
     is_reader = _READING.fullmatch(name) and name not in _NOT_FILES

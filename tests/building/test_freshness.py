@@ -152,7 +152,8 @@ def test_files_in_duckdbs_own_functions_are_inputs(project):
         ("0::hugeint", "-1::hugeint"), ("[]::int[]", "null::int[]"), ("interval 1 day", "interval 1 month"),
         ("interval 30 days", "interval 1 month"), ("1.00", "10.0"), ("'a' collate nocase", "'A' collate nocase"),
         ("{'a': [1, 2], 'b': [3]}", "{'a': [1], 'b': [2, 3]}"), ("null::int", "null::bigint"),
-        ("round(-0.001::double, 2)", "0::double"),
+        ("round(-0.001::double, 2)", "0::double"), ("'a'", "'a' collate nocase"), ("'a'", "'a' collate noaccent"),
+        ("union_value(a := 1)::union(a int, b int)", "union_value(b := 1)::union(a int, b int)"),
     ],
 )  # fmt: skip
 def test_values_that_duckdb_hashes_alike_are_told_apart(project, one, other):
@@ -170,6 +171,29 @@ def test_a_new_order_reaches_the_export(project):
             {"models/a.sql": TABLE + f"from range(2) t(n) order by n {direction}"}
         ).build()
         assert (project / "out.csv").read_text() == text
+
+
+def test_a_model_whose_table_another_has_taken_is_built_again(project):
+    def models(live):
+        return {
+            f"models/{name}.sql": f"{{{{ config(materialized='table', alias='{'live' if name == live else name}') }}}} select '{name}' as x"
+            for name in "ab"
+        }
+
+    project.write(models("b")).build()
+    project.write(models("a")).build("--select", "a")
+    project.write(models("b")).build()
+    assert project.rows("from live") == [("b",)]
+
+
+def test_the_order_of_a_list_that_is_unnested_is_part_of_the_result(project):
+    models = {
+        "models/a.sql": TABLE + "select unnest(list(id order by t)) as id from 'f.csv'",
+        "models/b.sql": TABLE + "from a limit 1",
+    }
+    project.write({**models, "f.csv": "id,t\n1,1\n2,2\n"}).build()
+    project.write({"f.csv": "id,t\n1,3\n2,2\n"}).build()
+    assert project.rows("from b") == [(2,)]
 
 
 def test_a_partial_build_leaves_the_rest_for_the_next(shop):

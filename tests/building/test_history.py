@@ -175,12 +175,29 @@ VERSIONS = "select v::varchar, dbt_valid_from::varchar, dbt_valid_to::varchar fr
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("7", "'007'"), ("1.5::float", "1.23456789012::double")]
+    ("first", "second"),
+    [
+        ("7", "'007'"),
+        ("7", "'7.0'"),
+        ("true", "'yes'"),
+        ("[7]", "['007']"),
+        ("1.5::float", "1.23456789012::double"),
+        ("1.5::double", "'0.1234567890123456789012'"),
+    ],
 )
 def test_an_increment_is_not_respelt_or_narrowed(project, first, second):
     said = builds(project, INCREMENTAL, f"select {first} as id", f"select {second} as id", code=1)
     assert "unchanged" in said.err
     assert project.texts("m") == [(first.split(":")[0],)]
+
+
+def test_an_increment_may_bring_numbers_as_text(project):
+    selects = (
+        "select 1 as id, 1.25 as v, {'a': 1} as r",
+        "select '20' as id, '1.5' as v, {'a': '2'} as r",
+    )
+    builds(project, INCREMENTAL, *selects)
+    assert sorted(project.texts("m")) == [("1", "1.25", "{'a': 1}"), ("20", "1.50", "{'a': 2}")]
 
 
 def test_new_fields_of_a_record_are_appended(project):
@@ -223,8 +240,11 @@ def test_the_times_of_versions_widen_with_updated_at(project):
     ]  # fmt: skip
 
 
-def test_times_as_text_must_sort(project):
-    assert "does not sort" in snapshots(project, BY_TIME, "(1, 'a', '31/01/2020')", code=1).err
+def test_times_as_text_are_compared_as_times(project):
+    assert "no ISO time" in snapshots(project, BY_TIME, "(1, 'a', '31/01/2020')", code=1).err
+    times = "2026-9-30", "2026-10-01T10:00:00+02:00", "2026-10-01 09:00:00Z"
+    snapshots(project, BY_TIME, *(f"(1, {n}, '{time}')" for n, time in enumerate(times)))
+    assert len(project.rows("from m")) == 3
 
 
 def test_keys_with_one_id_are_kept_apart(project):

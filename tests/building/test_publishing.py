@@ -210,3 +210,37 @@ def test_a_quoted_column_may_look_like_an_expression(project):
     )
     found = {name.split("_")[0]: status for name, status in project.build(code=1).statuses.items()}
     assert (found["unique"], found["relationships"]) == ("failed", "passed")
+
+
+def with_test(project, sql, test, column="x"):
+    model = {"name": "m", "columns": [{"name": column, "data_tests": [test]}]}
+    return project.write({"models/m.sql": TABLE + sql, "models/m.yml": {"models": [model]}})
+
+
+@pytest.mark.parametrize(
+    ("value", "code"), [("2", 1), ("3", 0), ("1.50", 0), ("1.1::float", 0), ("'1.5'", 0), ("'x'", 1), ("NULL::int", 0)]
+)  # fmt: skip
+def test_accepted_values_are_not_rounded(project, value, code):
+    test = {"accepted_values": {"values": [1.5, 1.1, 3]}}
+    said = with_test(project, f"select {value} as x", test).build(code=code).err
+    assert ("1 bad row" in said) == bool(code)
+
+
+def test_an_expected_value_is_not_rounded(project):
+    unit = {"name": "u", "model": "m", "given": [], "expect": {"rows": [{"x": 1.5}]}}
+    project.write({"models/m.sql": "select 2 as x", "models/u.yml": {"unit_tests": [unit]}})
+    assert 'expects "1.5" in x' in project.build(code=1).err
+
+
+def test_a_subquery_in_a_test_sees_the_old_rows_after_an_append(project):
+    test = {"not_null": {"config": {"where": "exists (from m b where b.id > m.id)"}}}
+    with_test(project, "select id, nullif(id, 1) as x from 'data/*.csv'", test)
+    project.write({"data/1.csv": "id\n1\n"}).build()
+    assert "1 bad row" in project.write({"data/2.csv": "id\n2\n"}).build(code=1).err
+
+
+def test_stored_failures_go_when_the_model_is_put_back(project):
+    test = {"not_null": {"name": "t", "config": {"store_failures": True}}}
+    for value, code in ("1", 0), ("NULL::int", 1), ("1", 0):
+        with_test(project, f"select {value} as x", test).build(code=code)
+        assert project.rows("select count(*) from main_dbt_test__audit.t") == [(code,)]

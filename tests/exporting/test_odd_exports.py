@@ -146,3 +146,42 @@ def test_merge_into_json_with_types_that_its_reader_lacks(project):
         export(project, sql, {"path": "a.jsonl", "mode": "merge", "key": "id"})
     records = map(json.loads, (project / "a.jsonl").read_text().splitlines())
     assert sorted((r["bits"], int(r["large"])) for r in records) == [("0101", n * 10**45 + 1) for n in (1, 2)]  # fmt: skip
+
+
+def test_partitions_of_a_key_with_a_collation(project):
+    sql = "{{ config(materialized='table') }} select id, g collate nocase as g from 'data/*.csv'"
+    for name, rows in ("1", "1,a\n2,b"), ("2", "3,A"), ("1", "1,a\n2,b\n4,b"):
+        project.write({f"data/{name}.csv": f"id,g\n{rows}\n"})
+        export(project, sql, {"path": "out/m", "partition_by": "g"})
+    found = duckdb.sql(f"from '{project / 'out/m'}/*/*.parquet' order by id").fetchall()
+    assert found == [(1, "a"), (2, "b"), (3, "A"), (4, "b")]
+
+
+@pytest.mark.parametrize("reader", ["from 'out/m.parquet'", "from read_parquet('out/*.parquet')"])
+def test_no_model_is_left_a_build_behind_an_export(project, reader):
+    export(project, "select 1 as a", {"path": "out/m.parquet"})
+    project.write({"models/b.sql": reader})
+    said = export(project, "select 2 as a", {"path": "out/m.parquet"}, code=1).err
+    assert "the next build would read" in said
+
+
+def test_a_subquery_in_where_sees_the_old_rows_too(project):
+    latest = {
+        "path": "out/m",
+        "partition_by": "id",
+        "where": "not exists (from m b where b.id > m.id)",
+    }
+    for n in 1, 2:
+        project.write({f"data/{n}.csv": f"id,v\n{n},a\n"})
+        export(project, "{{ config(materialized='table') }} from 'data/*.csv'", latest)
+    assert project.records("select id from 'out/m'") == [{"id": 2}]
+
+
+def test_a_test_whose_file_has_changed_holds_the_export_back(project):
+    test = "from a where x in (from read_csv('bad.csv'))"
+    project.write({"models/a.sql": "select 1 as x", "tests/t.sql": test, "bad.csv": "x\n5\n"})
+    export(project, "from a", {"path": "m.csv"})
+    project.write({"bad.csv": "x\n1\n", "models/m.sql": "select x + 1 as x from a"})
+    run = project.run("build", "--select", "m", code=None)
+    assert "has not passed" in run.err
+    assert (project / "m.csv").read_text() == "x\n1\n"

@@ -107,6 +107,10 @@ def test_folders_may_each_have_a_module_of_one_name(project):
         ("os.getenv('N', '0')", True),
         ("open(os.path.join('.', 'n.csv')).read().split()[1]", False),
         ("dict(os.environ)['N']", False),
+        ("next(iter(type('Any', (), {'load': open})().load('n.csv').readlines()[1:]))", True),
+        ("session.execute('from read_csv(?)', ['n.csv']).fetchall()[0][0]", False),
+        ("session.sql('from read_csv({!r})'.format('n.csv')).fetchall()[0][0]", False),
+        ("os.environ['N'] * bool(pandas.Timestamp('now'))", False),
     ],
 )
 def test_what_else_it_reads_is_tracked_or_it_always_runs(project, expression, is_tracked):
@@ -114,6 +118,14 @@ def test_what_else_it_reads_is_tracked_or_it_always_runs(project, expression, is
     project.write({"n.csv": "n\n1\n"}).build(env={"N": "1"})
     assert project.build(env={"N": "1"}).ran == ({} if is_tracked else {"m": "built"})
     project.write({"n.csv": "n\n2\n"}).build(env={"N": "2"})
+    assert project.rows("from after") == [(2,)]
+
+
+def test_a_table_whose_name_is_in_a_variable_is_an_input(project):
+    model(project, "return session.table(NAME)", "NAME = 'a'\n")
+    project.write({"models/a.sql": "select 1 as n"}).build()
+    assert project.build().ran == {}
+    project.write({"models/a.sql": "select 2 as n"}).build()
     assert project.rows("from after") == [(2,)]
 
 

@@ -5,7 +5,10 @@ import logging
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from importlib.resources import files
@@ -17,6 +20,7 @@ import structlog
 from harness import TABLE
 
 import duckflow
+from duckflow.usercode.interrupting import interrupt_user_code, interruptible
 
 SHOP = {
     "data/orders.csv": "id,amount\n1,10\n2,20\n",
@@ -203,3 +207,28 @@ def test_importing_costs_nothing_and_is_typed():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['duckflow']\n"
     assert all(getattr(duckflow, name) for name in duckflow.__all__)
     assert files("duckflow").joinpath("py.typed").is_file()
+
+
+def test_what_python_values_could_not_hold_is_refused(project):
+    opened = duckflow.Project(project.write({"models/m.sql": "select 1 as a"}).root)
+    with pytest.raises(duckflow.DataError, match="too large"):
+        opened.query(f"select {2**128 - 1}::uhugeint as u")
+    with pytest.raises(duckflow.DataError, match="one name"):
+        opened.query("select 1 as x, 2 as x").to_dicts()
+
+
+def test_an_interrupt_reaches_code_that_is_starting_a_thread():
+    def start_threads(has_begun):
+        with suppress(KeyboardInterrupt), interruptible():
+            has_begun.set()
+            while True:
+                threading.Thread(target=int, daemon=True).start()
+
+    for _ in range(200):
+        has_begun = threading.Event()
+        (worker := threading.Thread(target=start_threads, args=[has_begun], daemon=True)).start()
+        has_begun.wait()
+        time.sleep(0.002)
+        interrupt_user_code()
+        worker.join(30)
+        assert not worker.is_alive()
