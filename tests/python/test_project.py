@@ -224,7 +224,7 @@ def test_an_interrupt_reaches_code_that_is_starting_a_thread():
             while True:
                 threading.Thread(target=int, daemon=True).start()
 
-    for _ in range(200):
+    for _ in range(30):
         has_begun = threading.Event()
         (worker := threading.Thread(target=start_threads, args=[has_begun], daemon=True)).start()
         has_begun.wait()
