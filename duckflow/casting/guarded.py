@@ -15,7 +15,7 @@ from duckflow.core.columns import INTEGER_DIGITS, Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
-from duckflow.core.schema import TableSchema, type_name
+from duckflow.core.schema import type_name
 
 _AS_IN_SQL = Conventions()
 
@@ -99,10 +99,6 @@ def is_altered(value: str, source: Column, target: Column, depth: int = 0) -> st
 def _unfit(value: str, target: Column) -> str:
     before, after = f'{target.name}: "', f'" does not fit {type_name(target)} unchanged'
     return f"{literal(before)} || {value}::varchar || {literal(after)}"
-
-
-def in_schema(queries: Queries, select: str, schema: TableSchema | None) -> str:
-    return guarded(queries, select, schema.to_columns()).select if schema else select
 
 
 def _item(source: Column, target: Column, votes: Votes, conventions: Conventions) -> str:

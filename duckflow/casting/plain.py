@@ -4,7 +4,7 @@ A file in which every value is plain needs no guards. One regular expression pro
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -59,6 +59,11 @@ class Spelling:
         return Spelling(
             f" *(?:{self.pattern}) *", "VARCHAR", self.cast("trim({})"), self.two_way, bare
         )
+
+
+def first_to_spell(choices: Iterable[Spelling], values: set[str]) -> Spelling | None:
+    fitting = (c for c in choices if all(map(re.compile(c.pattern, re.ASCII).fullmatch, values)))
+    return next(fitting, None)
 
 
 def spellings(

@@ -1,14 +1,14 @@
 """An export to one file, or to a folder of files that may be partitioned."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from duckflow.core.columns import Column, has_rowid
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
-from duckflow.core.graph import ExportNode, ModelNode
+from duckflow.core.graph import ExportNode, ModelNode, Node
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
@@ -21,7 +21,7 @@ from duckflow.exports.formats import FileFormat
 from duckflow.exports.owner import Owner
 from duckflow.exports.site import THE_FILE, Generation, Site
 from duckflow.reading.inputs import would_find
-from duckflow.reading.options import FORMATS
+from duckflow.reading.options import ReadOptions
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
 
@@ -111,26 +111,25 @@ class FileExport:
 
     def _refuse_loop(self) -> None:
         """Rows that came back in would multiply with every build, or be one build behind."""
-        graph, root = self._project.graph, self._project.root
         written = [self._site.path / name for name in self._new.files][:1]
+        for node, pattern in self._patterns_read():
+            format = ReadOptions.parse(node.config).format if node.kind == "source" else None
+            if any(would_find(self._project.root, pattern, format, path) for path in written):
+                raise DataError(
+                    f'the next build would read {self._site.label} as part of "{pattern}"',
+                    node.place,
+                    "Read the model instead, narrow that path, or export to another folder.",
+                )
+
+    def _patterns_read(self) -> Iterator[tuple[Node, str]]:
+        """Not those in the SQL of the models that it comes from: they may mean the last export."""
+        graph = self._project.graph
         upstream = graph.upstream(self._node.inputs)
         for key, node in graph.nodes.items():
-            patterns, format = [], None
             if node.kind == "source" and graph.dependents[key]:
-                patterns, format = as_list(node.config.get("path")), node.config.get("format")
-            elif (
-                isinstance(node, ModelNode) and key not in upstream
-            ):  # Those may mean the last one.
-                patterns = list(node.query.files)
-            for pattern in patterns:
-                if any(
-                    would_find(root, pattern, FORMATS.get(str(format).lower()), p) for p in written
-                ):
-                    raise DataError(
-                        f'the next build would read {self._site.label} as part of "{pattern}"',
-                        node.place,
-                        "Read the model instead, narrow that path, or export to another folder.",
-                    )
+                yield from ((node, pattern) for pattern in as_list(node.config.get("path")))
+            elif isinstance(node, ModelNode) and key not in upstream:
+                yield from ((node, pattern) for pattern in node.query.files)
 
     def _altered(self, live: Generation) -> set[str]:
         """The partitions whose files are not as they were written."""

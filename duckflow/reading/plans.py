@@ -1,7 +1,6 @@
 """How each field of a delimited file must be spelt for the file to be plain."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import filterfalse
@@ -9,7 +8,14 @@ from itertools import filterfalse
 import re2
 
 from duckflow.casting import formats
-from duckflow.casting.plain import Spelling, grouped_numbers, looser_moments, spellings, with_schema
+from duckflow.casting.plain import (
+    Spelling,
+    first_to_spell,
+    grouped_numbers,
+    looser_moments,
+    spellings,
+    with_schema,
+)
 from duckflow.casting.style import DecimalMark
 from duckflow.core.columns import Column
 from duckflow.reading.csv_files import CsvFile
@@ -83,10 +89,10 @@ class Planner:
         bare = {value.strip(" ") for value in values}
         if "" in bare:
             return None
-        choice = _first_to_spell(choices, bare)
+        choice = first_to_spell(choices, bare)
         if not choice and column.has_date:
             more = formats.like(bare, column, self._options.timezone, self._target.inferred)
-            choice = _first_to_spell(more, bare)
+            choice = first_to_spell(more, bare)
         return choice.padded() if choice and bare != values else choice
 
     def _choices_with(
@@ -108,11 +114,6 @@ class Planner:
             return found if target.inferred else found + with_schema(column, decimal)
 
         return [(column, fold(column.name), of(column)) for column in target.columns]
-
-
-def _first_to_spell(choices: Iterable[Spelling], values: set[str]) -> Spelling | None:
-    fitting = (c for c in choices if all(map(re.compile(c.pattern, re.ASCII).fullmatch, values)))
-    return next(fitting, None)
 
 
 @lru_cache(maxsize=64)

@@ -1,11 +1,10 @@
 """Files of one shape, which the executors read together."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from duckflow.casting.plain import Spelling, spellings
+from duckflow.casting.plain import Spelling, first_to_spell, spellings
 from duckflow.casting.votes import Conventions
 from duckflow.core.cluster import PLAIN, Cluster, Dataset
 from duckflow.core.columns import Column
@@ -85,10 +84,9 @@ class Batch:
         """The first plain spelling that fits the values."""
         if column.type == "VARCHAR":
             return NOTHING if fold(column.name) in target.empty else None
-        known, given = self.conventions, set(values)
+        known = self.conventions
         choices = spellings(column, known.assumed_decimal, known.timezone, target.inferred)
-        fitting = (c for c in choices if all(map(re.compile(c.pattern, re.ASCII).fullmatch, given)))
-        return next(fitting, None)
+        return first_to_spell(choices, set(values))
 
     def key_values(self) -> list[list[str]]:
         return [[value or "" for value in file.partitions.values()] for file in self.files]
