@@ -27,6 +27,7 @@ _READING = re.compile(
     r"open|(read|scan)_\w+|from_(csv\w*|parquet)|loadtxt|genfromtxt|dataset|load_workbook"
     "|(Parquet|Excel|Zip)File"
 )
+_MAKING_TIMES = ("Timestamp", "to_datetime", "datetime64")
 _LOADERS = ("np.load", "numpy.load", "joblib.load", "torch.load")
 _NOT_FILES = ("read_all", "read_next_batch", "read_pandas")
 _VARYING_SQL = re.compile(r"(?i)\b(now|today|random|\w*uuid\w*)\s*\(|\bcurrent_(date|time)")
@@ -99,11 +100,10 @@ class Influences:
                 self.files.append(path)
             else:
                 self.untracked = f"what its {name}() reads is only known when it runs"
+        elif name in _MAKING_TIMES and {"now", "today"} & {*map(_text, call.args)}:
+            self.untracked = "it reads the clock"
         elif not _WRITING.fullmatch(name):
-            texts = [text for text in map(_text, call.args) if text]
-            self.files += filter(_FILE_NAME.fullmatch, texts)
-            if name in ("Timestamp", "to_datetime", "datetime64") and {"now", "today"} & {*texts}:
-                self.untracked = "it reads the clock"
+            self.files += filter(_FILE_NAME.fullmatch, filter(None, map(_text, call.args)))
 
     def _words(self, text: str, line: int) -> None:
         if varying := _VARYING_SQL.search(text):

@@ -111,6 +111,7 @@ def test_folders_may_each_have_a_module_of_one_name(project):
         ("session.execute('from read_csv(?)', ['n.csv']).fetchall()[0][0]", False),
         ("session.sql('from read_csv({!r})'.format('n.csv')).fetchall()[0][0]", False),
         ("os.environ['N'] * bool(pandas.Timestamp('now'))", False),
+        ("os.environ['N'] * bool(pandas.to_datetime('today'))", False),
     ],
 )
 def test_what_else_it_reads_is_tracked_or_it_always_runs(project, expression, is_tracked):

@@ -13,6 +13,8 @@ import pytest
 from one_source import read
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+# From 3.14 on, Python's parser gets to the end of the nesting, and finds the missing brackets.
+TOO_DEEP = "nested too deeply" if sys.version_info < (3, 14) else "Expecting ',' delimiter"
 MB = 1 << 20
 MODEL = {"models/m.sql": "select 1 as x"}
 
@@ -76,7 +78,7 @@ def refusal(project, *command):
         ("wide.parquet", wide_parquet, "limit is 20,000"),
         ("keys.jsonl", lambda: "".join(f'{{"{n}":1}}\n' for n in range(20_001)), "limit is 20,000"),
         ("long.jsonl", lambda: b'{"a":1}\n{"a":"' + b"x" * 40 * MB + b'"}\n', "limit of 16 MB"),
-        ("deep.json", lambda: '[{"a":' + "[" * 10_000 + "1}]", "is not valid JSON"),
+        ("deep.json", lambda: '[{"a":' + "[" * 10_000 + "1}]", TOO_DEEP),
         ("bomb.csv.gz", lambda: packed(260), "limit of 256 MB"),
         ("bombs.zip", archive_of_packed_files, "limit of 256 MB"),
         ("stray.xlsx", sheet_with_a_stray_cell, "reaches to XFD1048576"),
