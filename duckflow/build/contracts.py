@@ -69,6 +69,41 @@ def check_foreign_keys(session: Session, node: ModelNode) -> None:
                 )
 
 
+def check_constraints(session: Session, node: ModelNode) -> None:
+    """By queries, for a relation that does not hold them itself: a view, or a table that is kept
+    from build to build."""
+    for name, constraint in _constraints(node):
+        kind, columns = constraint["type"], _columns(name, constraint)
+        rows = f"select {columns or '*'} from {node.ref.sql}"
+        nulls = [f"{identifier(column)} is null" for column in _names(name, constraint)]
+        breaches = []
+        if kind in ("not_null", "primary_key") and nulls:
+            breaches.append(f"{rows} where {' or '.join(nulls)}")
+        if kind in _CLAUSES:
+            breaches.append(f"{rows} where not ({' or '.join(nulls)}) group by {columns} having count(*) > 1")
+        if kind == "check" and (expression := constraint.get("expression")):
+            breaches.append(f"{rows} where not ({expression}\n)")
+        if kind == "custom" and node.is_view:
+            hint = "Write it as a `check` constraint, or make the model a table."
+            raise DataError("a `custom` constraint cannot be checked on a view", hint=hint)
+        for breach in breaches:
+            for row in session.rows(f"select columns(*)::varchar from ({breach}) limit 1"):
+                values = ", ".join("NULL" if value is None else value for value in row)
+                subject = constraint.get("expression") or columns
+                raise DataError(f"a row with ({values}) breaks its {kind} constraint ({subject})")
+
+
+def check_view(session: Session, node: ModelNode, is_dbt: bool) -> list[str]:
+    """Notes on what is not checked."""
+    if not (node.enforces_contract and any(_constraints(node))):
+        return []
+    if is_dbt:
+        return ["as in dbt, the constraints of a view are not checked; tests are"]
+    check_constraints(session, node)
+    check_foreign_keys(session, node)
+    return []
+
+
 def has_constraints(node: Relation) -> bool:
     """Those that the table itself is to hold. A foreign key is checked by a query."""
     return node.enforces_contract and any(

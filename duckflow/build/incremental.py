@@ -1,10 +1,11 @@
 """Incremental models, with dbt's strategies and its rules for columns that change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from duckflow.casting.earlier_types import EarlierTypes
 from duckflow.casting.guarded import in_own_columns
-from duckflow.casting.widening import widen
+from duckflow.casting.widening import wider_or_old, with_all_fields
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.graph import ModelNode, Ref
@@ -19,13 +20,19 @@ _OLD_ROW, _NEW_ROW = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
 _MERGE_SETTINGS = ("merge_update_columns", "merge_exclude_columns")
 
 
-def add_increment(session: Session, node: ModelNode, select: str) -> None:
+def add_increment(
+    session: Session, node: ModelNode, select: str, earlier: EarlierTypes, allows_null_keys: bool
+) -> None:
     config, table = node.config, node.ref.sql
     policy = config.get("on_schema_change") or "ignore"
-    columns = _follow_columns(session, node.ref, session.columns(select), policy)
+    given = session.columns(select)
+    columns = _follow_columns(session, node.ref, given, policy, earlier)
+    earlier.note(given, columns)
     # A bare INSERT would round a value that no longer fits its column.
     fitted = in_own_columns(session, select, columns)
     session.execute(f"create or replace temp table {_NEW} as {subquery(fitted)}")
+    if not allows_null_keys:
+        refuse_null_keys(session, node, _NEW)
     key = as_list(config.get("unique_key"))
     strategy = config.get("incremental_strategy") or "delete+insert"
     for setting in _MERGE_SETTINGS if key and strategy == "delete+insert" else ():
@@ -47,6 +54,14 @@ def add_increment(session: Session, node: ModelNode, select: str) -> None:
         )
         session.execute(insert)
     session.execute(f"drop table {_NEW}")
+
+
+def refuse_null_keys(session: Session, node: ModelNode, table: str) -> None:
+    """NULL equals nothing, so each later build would add such a row again."""
+    for part in as_list(node.config.get("unique_key")):
+        if session.rows(f"select 1 from {table} where ({part}) is null limit 1"):
+            hint = "Leave such rows out, or give them a key in the model with coalesce()."
+            raise DataError(f"a row has NULL in {part}, which is in its `unique_key`", hint=hint)
 
 
 def listed_names(config: Mapping[str, Any], setting: str, columns: Sequence[Column]) -> list[str]:
@@ -85,7 +100,7 @@ def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[
     )
 
 
-def _follow_columns(session: Session, ref: Ref, now: list[Column], policy: str) -> list[Column]:
+def _follow_columns(session: Session, ref: Ref, now: list[Column], policy: str, earlier: EarlierTypes) -> list[Column]:
     """Change the table as `on_schema_change` says; its columns that the new rows will fill."""
     old = {column.name.lower(): column for column in session.columns(f"from {ref.sql}")}
     new = {column.name.lower(): column for column in now}
@@ -103,19 +118,34 @@ def _follow_columns(session: Session, ref: Ref, now: list[Column], policy: str) 
         raise DataError(f"its columns have changed: {found}", hint=hint)
     if policy == "sync_all_columns" and (gained or lost or retyped):
         kept = [new[name] for name in old if name in new]
-        reshape(
-            session, ref, [c if c.type != '"NULL"' else old[c.name.lower()] for c in kept], gained
-        )
-    elif policy == "append_new_columns":  # A record's new fields are new columns too.
-        kept = [(c.fields and widen(c, new.get(name, c))) or c for name, c in old.items()]
-        if gained or kept != list(old.values()):
-            reshape(session, ref, kept, gained)
+        kept = [c if c.type != '"NULL"' else old[c.name.lower()] for c in kept]
+        reshape(session, ref, kept, gained, earlier)
+    elif policy != "sync_all_columns":  # A record is one value, and keeps all of its fields.
+        appends = policy == "append_new_columns"
+        choose = wider_or_old if appends else lambda stored, _: stored
+        kept = [
+            with_all_fields(c, new.get(name, c), choose) if c.fields else c
+            for name, c in old.items()
+        ]
+        if (appends and gained) or _definitions(kept) != _definitions(old.values()):
+            reshape(session, ref, kept, gained if appends else [], earlier)
     return [column for column in session.columns(f"from {ref.sql}") if column.name.lower() in new]
 
 
-def reshape(session: Session, ref: Ref, kept: Sequence[Column], gained: Sequence[Column]) -> None:
+def _definitions(columns: Iterable[Column]) -> list[str]:
+    return [column.definition for column in columns]
+
+
+def reshape(
+    session: Session,
+    ref: Ref,
+    kept: Sequence[Column],
+    gained: Sequence[Column],
+    earlier: EarlierTypes,
+) -> None:
     """Write the table again: DuckDB cannot both alter a table and change its rows in one commit."""
+    stored = session.columns(f"from {ref.sql}")
+    rows = earlier.as_they_came(f"from {ref.sql}", stored, kept)
+    earlier.note(stored, kept)
     nulls = "".join(f", NULL::{c.sql_type} as {identifier(c.name)}" for c in gained)
-    session.create_table(
-        ref, f"select *{nulls} from ({in_own_columns(session, f'from {ref.sql}', kept)})"
-    )
+    session.create_table(ref, f"select *{nulls} from ({in_own_columns(session, rows, kept)})")

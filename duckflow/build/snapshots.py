@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from duckflow.build.incremental import listed_names, reshape
+from duckflow.casting.casts import cast
+from duckflow.casting.earlier_types import EarlierTypes
 from duckflow.casting.guarded import in_own_columns, is_altered
-from duckflow.casting.widening import widen
+from duckflow.casting.style import Style
+from duckflow.casting.widening import widen, wider_or_old, with_all_fields
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode
@@ -18,9 +21,9 @@ _META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_
 _SOURCE, _CHANGES = "temp._snapshot_source", "temp._snapshot_changes"
 
 
-def take_snapshot(session: Session, node: ModelNode, select: str) -> None:
+def take_snapshot(session: Session, node: ModelNode, select: str, earlier: EarlierTypes) -> None:
     """--full-refresh changes nothing here: a snapshot's history cannot be made again."""
-    snapshot = _Snapshot(session, node)
+    snapshot = _Snapshot(session, node, earlier)
     if session.kind_of(node.ref) == "table":
         snapshot.update(select)
     else:
@@ -63,9 +66,9 @@ class _Versions:
 
 
 class _Snapshot(_Versions):
-    def __init__(self, session: Session, node: ModelNode) -> None:
+    def __init__(self, session: Session, node: ModelNode, earlier: EarlierTypes) -> None:
         super().__init__(node)
-        self.session = session
+        self.session, self.earlier = session, earlier
 
     def load(self, select: str) -> None:
         self.session.execute(f"create or replace temp table {_SOURCE} as {subquery(select)}")
@@ -168,14 +171,20 @@ class _Snapshot(_Versions):
         needs_mark = self.on_delete == "new_record" and self.meta[4].lower() not in old
         if gained or needs_mark or list(old.values()) != before:
             mark = [Column(self.meta[4], "VARCHAR")] if needs_mark else []
-            reshape(self.session, self.ref, list(old.values()), [*gained, *mark])
+            reshape(self.session, self.ref, list(old.values()), [*gained, *mark], self.earlier)
             if needs_mark:
                 self.session.execute(f"update {self.ref.sql} set {self.deleted} = 'False'")
+        self.earlier.note(now, old.values())
         return [old.get(column.name.lower(), column) for column in now], gained
 
     def _text_or(self, known: Column, column: Column, select: str) -> Column:
-        """Numbers become text once a value such as `007` has come."""
-        is_other = column.type == "VARCHAR" and is_altered(identifier(column.name), column, known)
+        """Numbers and dates become text once a value such as `007` or `unknown` has come."""
+        if column.type != "VARCHAR":
+            return with_all_fields(known, column, wider_or_old)
+        name = identifier(column.name)
+        is_other = is_altered(name, column, known)
+        if known.has_date:
+            is_other = cast(name, column, known, Style()).refused
         if is_other and self.session.rows(f"from {subquery(select)} where {is_other} limit 1"):
             return Column(known.name, "VARCHAR")
         return known

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 from duckflow.casting import formats, json_values, numbers, times
 from duckflow.casting.json_values import Slots
-from duckflow.casting.nulls import spelt_out, unless_spelt
 from duckflow.casting.plain import Spelling, grouped_numbers, spellings
 from duckflow.casting.sql import any_of, let, matches, trimmed
 from duckflow.casting.style import Style
-from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.columns import INTEGER_DIGITS, TIMESTAMPTZ, Column
 from duckflow.core.quoting import identifier, literal
 
 # JSON that a reader has passed through json_values.protect.
@@ -39,6 +38,7 @@ def cast(
     slots: Slots | None = None,
 ) -> Cast:
     """Convert the SQL expression `value`, of the type of `source`, to the type of `target`."""
+    value = style.nulls.unless_equal(value, source)
     if source.type == '"NULL"':
         result = Cast(f"NULL::{target.sql_type}")
     elif target.fields and (source.type, source.fields) == (target.type, target.fields):
@@ -47,6 +47,8 @@ def cast(
         result = _nested(value, source, target, style, depth, slots)
     else:
         result = _scalar(value, source, target, style)
+    if style.nulls.words and source.type in ("VARCHAR", READ_JSON):
+        result = _unless_null(result, value, source, target, style)
     if not target.required:
         return result
     missing = f"({result.value}) is null"
@@ -55,6 +57,29 @@ def cast(
 
 def text_of(value: str, source: Column) -> str:
     return json_values.text(value) if source.type == READ_JSON else f"{value}::varchar"
+
+
+def _in_style(value: str, source: Column, target: Column, style: Style) -> str:
+    """The value's text. A JSON number takes the decimal mark that the strings beside it have."""
+    text = text_of(value, source)
+    if source.type == READ_JSON and target.is_number and style.decimal == ",":
+        with_comma = f"replace({text}, '.', ',')"
+        return f"case when {json_values.kind(value)} = 'NUMBER' then {with_comma} else {text} end"
+    return text
+
+
+def _unless_null(result: Cast, value: str, source: Column, target: Column, style: Style) -> Cast:
+    """What means no value is told from the text, for it need not fit the type."""
+    is_null = style.nulls.is_word(f"({text_of(value, source)})")
+    if target.is_number and style.nulls.numbers:
+        text = f"({_in_style(value, source, target, style)})"
+        is_null += f" or {style.nulls.is_number(text, style.decimal, not target.digits)}"
+    kept = f"case when {is_null} then NULL else {result.value} end"
+    if not result.can_refuse:
+        return Cast(kept)
+    # A scalar that has been read is not tested again.
+    read = "" if target.fields else f"when ({kept}) is not null then false "
+    return Cast(kept, f"case {read}when {is_null} then false else {result.refused} end")
 
 
 def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
@@ -72,17 +97,16 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
         return Cast(
             f"try(decode({value}))", f"({value} is not null and try(decode({value})) is null)"
         )
-    text = text_of(value, source)
     if target.type == "VARCHAR":
-        return Cast(text)
+        return Cast(text_of(value, source))
+    if source.type in INTEGER_DIGITS and target.type in ("FLOAT", "DOUBLE"):
+        converted = f"{value}::{target.type}"
+        is_same = f"try_cast({converted} as {source.type}) is not distinct from {value}"
+        return Cast(f"case when {is_same} then {converted} end", f"(not {is_same})")
     if source.type not in ("VARCHAR", READ_JSON):  # DuckDB wrote this text, not a person.
         format = target.format if source.is_number else None  # Such as 20260131.
         style, target = replace(style, decimal="."), replace(target, format=format)
-    if source.type == READ_JSON and target.is_number and style.decimal == ",":
-        with_comma = f"replace({text}, '.', ',')"  # The style is that of its strings.
-        text = f"case when {json_values.kind(value)} = 'NUMBER' then {with_comma} else {text} end"
-    if source.type == "VARCHAR" and target.is_number and style.null_values:
-        text = f"({unless_spelt(text, spelt_out(style.null_values, style.decimal))})"
+    text = _in_style(value, source, target, style)
     if source.type == TIMESTAMPTZ and target.type == "DATE":
         text = f"replace({text}, ' 00:00:00+00', '')"
     if source.type in ("FLOAT", "DOUBLE"):  # Printing one is slow, and the rules name it often.

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckflow.casting.casts import cast
+from duckflow.casting.fields import FIRST_ROWS, JSON_TEXTS, SeenFields, has_records, structure
 from duckflow.casting.votes import (
+    AS_IN_SQL,
     Conventions,
     TwoReadings,
     Votes,
@@ -17,7 +19,6 @@ from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import type_name
 
-_AS_IN_SQL = Conventions()
 
 
 class Guarded(NamedTuple):
@@ -27,9 +28,51 @@ class Guarded(NamedTuple):
 
 
 def guarded(
-    queries: Queries, select: str, schema: Sequence[Column], conventions: Conventions = _AS_IN_SQL
+    queries: Queries, select: str, schema: Sequence[Column], conventions: Conventions = AS_IN_SQL
 ) -> Guarded:
-    unused = {column.name.casefold(): column for column in queries.columns(select)}
+    """For a schema that the user wrote, whose every column and field the query must have."""
+    columns = queries.columns(select)
+    result = _fitted(queries, select, columns, schema, conventions)
+    sources = {column.name.casefold(): column for column in columns}
+    left_out = []
+    for target in filter(has_records, schema):
+        seen = _seen_fields(queries, select, sources[target.name.casefold()], target)
+        for name, advice in seen.missing():
+            raise DataError(f'the schema\'s field "{name}" is not in the result{advice}')
+        left_out += seen.left_out()
+    return result._replace(notes=result.notes + _left_out(left_out))
+
+
+def fitted(queries: Queries, select: str, columns: Sequence[Column]) -> str:
+    """For the columns of a table, whose records may have fields that the query lacks."""
+    return _fitted(queries, select, queries.columns(select), columns, AS_IN_SQL).select
+
+
+def _seen_fields(queries: Queries, select: str, source: Column, target: Column) -> SeenFields:
+    seen = SeenFields(target)
+    seen.add_type(source)
+    for limit in (f"limit {FIRST_ROWS}", "") if source.type in JSON_TEXTS else ():
+        if not seen.is_complete:
+            keys = structure(identifier(source.name))
+            for (text,) in queries.rows(
+                f"select distinct {keys} from (from {subquery(select)} {limit})"
+            ):
+                seen.add_structure(text)
+    return seen
+
+
+def _left_out(names: Sequence[str]) -> tuple[str, ...]:
+    return (f"left out, as the schema does not list them: {', '.join(names)}",) if names else ()
+
+
+def _fitted(
+    queries: Queries,
+    select: str,
+    columns: Sequence[Column],
+    schema: Sequence[Column],
+    conventions: Conventions,
+) -> Guarded:
+    unused = {column.name.casefold(): column for column in columns}
     sources = []
     for target in schema:
         if target.name.casefold() not in unused:
@@ -41,14 +84,13 @@ def guarded(
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
         if source.type == "VARCHAR" and needs_votes(target, conventions)
     }
-    votes = votes_of_columns(queries, select, texts)
+    votes = votes_of_columns(queries, select, texts, conventions)
     items = [
         _item(source, target, votes.get(index, Votes()), conventions)
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
     ]
     typed = f"select {', '.join(items)} from {subquery(select)} as _untyped"
-    left_out = ", ".join(column.name for column in unused.values())
-    notes = (f"left out, as the schema does not list them: {left_out}",) if unused else ()
+    notes = _left_out([column.name for column in unused.values()])
     return Guarded(typed, notes, row_wise=not texts)
 
 
@@ -64,7 +106,7 @@ def in_own_columns(queries: Queries, select: str, columns: Sequence[Column]) -> 
             checked.append(f"case when {condition} then error({message}) else {name} end as {name}")
     if checked:
         select = f"select * replace ({', '.join(checked)}) from {subquery(select)}"
-    return guarded(queries, select, columns).select
+    return fitted(queries, select, columns)
 
 
 def is_altered(value: str, source: Column, target: Column, depth: int = 0) -> str:
@@ -90,6 +132,9 @@ def is_altered(value: str, source: Column, target: Column, depth: int = 0) -> st
         if target.type in (*INTEGER_DIGITS, "BOOLEAN"):
             is_same = f"lower({value}) is not distinct from {printed}"
         return f"(trim({value}) <> '' and not ({is_same}))"
+    if source.type.startswith("DECIMAL") and target.type in ("DOUBLE", "FLOAT"):
+        printed = f"try_cast({value}::varchar as {target.type})::varchar"
+        return f"(try_cast({printed} as {source.type}) is distinct from {value})"
     if (source.type, target.type) == ("DOUBLE", "FLOAT"):
         narrow = f"try_cast({value} as float)"
         return f"({narrow}::double <> {value} and {narrow}::varchar::double <> {value})"

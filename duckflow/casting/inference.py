@@ -6,9 +6,11 @@ from typing import Any
 
 from duckflow.casting import json_values, numbers, times
 from duckflow.casting.casts import read_text
+from duckflow.casting.nulls import Nulls
+from duckflow.casting.numbers import DecimalMark
 from duckflow.casting.plain import TRUE_OR_FALSE, spellings
 from duckflow.casting.sql import extracted, matches, replaced, trimmed
-from duckflow.casting.style import DecimalMark, Style
+from duckflow.casting.style import Style
 from duckflow.casting.tally import typical
 from duckflow.casting.votes import Conventions, TwoReadings, Votes
 from duckflow.core.columns import TIMESTAMPTZ, Column
@@ -119,8 +121,15 @@ def survey_text(
     return found
 
 
-def survey_json(queries: Queries, values: str) -> dict[str, tuple[Evidence, list[str]]]:
+def survey_json(
+    queries: Queries, values: str, nulls: Nulls
+) -> dict[str, tuple[Evidence, list[str]]]:
     """For each path among `values`, (path, after, value): its evidence, and what it comes after."""
+    if nulls.words:
+        text = f"({json_values.text('value')})"
+        is_number = f"{json_values.kind('value')} = 'NUMBER' and {nulls.is_number(text, '.')}"
+        value = f"case when {nulls.is_word(text)} then 'null' when {is_number} then '0'"
+        values = f"select * replace ({value} else value end as value) from ({values})"
     # A string stays a string, unless it is a date or a time.
     may_be_time = matches("text", r"\d{4}-.*|\d\d:.*")
     string_kind = f"case when {may_be_time} then {_time_kind()} else 'text' end"

@@ -1,58 +1,131 @@
-"""Words and numbers that the user says mean no value."""
+"""A source's `null_values`: words that match as they are written, and numbers that match by value.
 
+A number's other spellings match only in a number column: `1.10` is not `1.1` in a text.
+"""
+
+import json
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 
+from duckflow.casting import numbers
+from duckflow.casting.nested import map_leaves
+from duckflow.casting.numbers import DecimalMark
+from duckflow.casting.sql import matches, trimmed
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
 
-_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:([.,])([0-9]+))?")
-_FLOAT = re.compile(r"(?i)-?(?:[0-9.]+e[-+]?[0-9]+|nan|inf(?:inity)?)")
-_MOST_PLACES = 9
+# `007` is a code, not a number.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:([.,])([0-9]+))?(?:[eE][-+]?[0-9]{1,3})?")
+_NOT_FINITE = re.compile(r"(?i)nan|-?inf(?:inity)?")
+_LARGEST_FLOAT = {"FLOAT": Decimal("3.4028235e38"), "DOUBLE": Decimal("1.7976931348623158e308")}
+_ROUNDED_DIGITS = 16  # From here on, other digits can spell the same double.
 
 
-@lru_cache(maxsize=64)
-def spelt_out(words: tuple[str, ...], decimal: str | None) -> tuple[str, ...]:
-    """The words, with the other spellings of those that are numbers: `-99.90` for `-99.9`.
+@dataclass(frozen=True)
+class Nulls:
+    words: tuple[str, ...] = ()
+    numbers: tuple[Decimal, ...] = ()
 
-    With no `decimal` they lack those that could be thousands."""
-    return tuple(dict.fromkeys(each for w in words for each in (w, *_spellings(w, decimal))))
+    @classmethod
+    def of(cls, values: Iterable[str | float], decimal: DecimalMark) -> "Nulls":
+        words, found = [], []
+        for value in values:
+            words.append(word := str(value))
+            if number := _NUMBER.fullmatch(word):
+                may_be_thousands = len(number[2] or "") == 3 and number[1] != decimal
+                if not (isinstance(value, str) and may_be_thousands):
+                    found.append(Decimal(word.replace(",", ".")))
+        return cls(tuple(dict.fromkeys(words)), tuple(dict.fromkeys(found)))
+
+    def is_word(self, text: str) -> str:
+        return _is_among(text, self.words)
+
+    def is_number(self, text: str, mark: DecimalMark | None, as_float: bool = False) -> str:
+        """The condition that a text spells one of the numbers. `mark` decides only for `1.234`,
+        so that a program's `-999.0` can stand among decimal commas."""
+        by_digits = defaultdict(list)
+        for number in self.numbers:
+            by_digits[_digits_pattern(number)].append(f"{literal(str(number))}::double")
+        if not by_digits:
+            return "false"
+        bare = trimmed(text)
+        first, second = (
+            numbers.canonical(bare, m) for m in (mark or ".", numbers.grouping(mark or "."))
+        )
+        value = f"try_cast(coalesce({first}, {second}) as double)"
+        # Equal digits and an equal double make an equal number, and digits are quick to rule out.
+        tests = {matches(text, digits): doubles for digits, doubles in by_digits.items()}
+        if as_float:
+            is_long = f"strlen({text}) > {_ROUNDED_DIGITS}"
+            tests = {" or ".join([*tests, is_long]): [d for group in tests.values() for d in group]}
+        settled = "" if mark else f" and not {matches(bare, numbers.TWO_WAY)}"
+        cases = (
+            f"when {test} then coalesce({value} in ({', '.join(doubles)}){settled}, false)"
+            for test, doubles in tests.items()
+        )
+        return f"case {' '.join(cases)} else false end"
+
+    def removed_from(self, value: str, column: Column) -> str:
+        """A typed value, with NULL for each part of it that means no value."""
+        if not self.words:
+            return value
+        result = map_leaves(value, column, self._scalar, with_keys=False)
+        is_array = result != value and re.search(r"\[\d+\]", column.sql_type)
+        return f"{result}::{column.sql_type}" if is_array else result
+
+    def _scalar(self, value: str, column: Column) -> str:
+        if column.is_number:
+            return self.unless_equal(value, column)
+        if column.type == "BLOB":
+            return value
+        return f"case when not {self.is_word(f'{value}::varchar')} then {value} end"
+
+    def unless_equal(self, value: str, column: Column) -> str:
+        """NULL for a number that is one of them. Other types are left as they are."""
+        listed = []
+        if column.digits:
+            whole, scale = column.digits
+            fitting = (n for n in self.numbers if _places(n) <= scale and abs(n) < 10**whole)
+            listed = [f"{number:.{_places(number)}f}" for number in fitting]
+        elif column.is_number:
+            floats = [str(n) for n in self.numbers if abs(n) <= _LARGEST_FLOAT[column.type]]
+            floats += filter(_NOT_FINITE.fullmatch, self.words)
+            listed = [f"{literal(text)}::{column.type}" for text in floats]
+        if not listed:
+            return value
+        return f"case when {value} not in ({', '.join(listed)}) then {value} end"
+
+    @property
+    def in_json(self) -> str:
+        """A pattern that is found in all compact JSON that has one of them as a nested value."""
+        words = (json.dumps(word, ensure_ascii=False)[1:-1] for word in self.words)
+        values = [f'"? *{re.escape(word)} *"?' for word in words]
+        values += (_digits_pattern(n, r'[-"0.]', r"[.]?") + '"?' for n in self.numbers)
+        values += [rf'"?-?[\d.]{{{_ROUNDED_DIGITS},}}[-+eE\d]*"?'] * bool(self.numbers)
+        return rf"[:,\[](?:{'|'.join(values)})[,\]}}]"
 
 
-def _spellings(word: str, decimal: str | None) -> Iterator[str]:
-    if not (found := _NUMBER.fullmatch(word)):
-        return
-    whole, mark, fraction = found.groups("")
-    if len(fraction) == 3 and mark != decimal:
-        return
-    fraction = fraction.rstrip("0")
-    if not fraction:
-        yield whole
-    for places in range(len(fraction) or 1, _MOST_PLACES + 1):
-        marks = (decimal or "") if places == 3 else ".,"
-        yield from (f"{whole}{each}{fraction:0<{places}}" for each in marks)
+NO_NULLS = Nulls()
 
 
 def unless_spelt(text: str, words: Sequence[str]) -> str:
     """NULL for a field that is one of the words, with spaces around it or without."""
+    return f"case when not {_is_among(text, words)} then {text} end" if words else text
+
+
+def _is_among(text: str, words: Sequence[str]) -> str:
     listed = ", ".join(map(literal, words))
-    is_other = f"{text} not in ({listed}) and trim({text}, ' ') not in ({listed})"
-    return f"case when {is_other} then {text} end" if words else text
+    return f"({text} in ({listed}) or trim({text}, ' ') in ({listed}))"
 
 
-def unless_equal(value: str, column: Column, words: Sequence[str]) -> str:
-    """The same for a value that has a type."""
-    compared, listed = value, []
-    if column.is_number:
-        listed = [word for word in words if _NUMBER.fullmatch(word) and "," not in word]
-        if not column.digits:
-            floats = [*listed, *filter(_FLOAT.fullmatch, words)]
-            listed = [f"{literal(word)}::{column.type}" for word in floats]
-        else:  # Trailing zeros would widen the comparison past 38 digits.
-            listed = [word for word in listed if not ("." in word and word.endswith("0"))]
-    elif not column.fields and column.type != "BLOB":
-        compared, listed = f"{value}::varchar", list(map(literal, words))
-    return (
-        f"case when {compared} not in ({', '.join(listed)}) then {value} end" if listed else value
-    )
+def _digits_pattern(number: Decimal, padding: str = "[^1-9eE]", between: str = r"\D?") -> str:
+    """Any spelling that has the number's significant digits, wherever its point is."""
+    digits = "".join(map(str, number.as_tuple().digits)).strip("0")
+    return rf"{padding}*{between.join(digits)}{padding}*(?:[eE][-+]?\d+{padding}*)?"
+
+
+def _places(number: Decimal) -> int:
+    return len(f"{number:f}".partition(".")[2].rstrip("0"))

@@ -1,16 +1,18 @@
 """Numbers as people write them."""
 
+from typing import Literal
+
 from duckflow.casting.sql import extracted, let, matches, replaced
-from duckflow.casting.style import DecimalMark
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
 
+DecimalMark = Literal[".", ","]
 SPACES = " '’\u00a0\u202f"  # Group digits whatever the decimal mark is.
 # Exactly one mark with three digits after it: a thousand, or a fraction?
 TWO_WAY = r"[-+−(]?[1-9]\d{0,2}[.,]\d{3}[-)]?"
 
 
-def grouping(mark: DecimalMark) -> str:
+def grouping(mark: DecimalMark) -> DecimalMark:
     return "," if mark == "." else "."
 
 
@@ -60,5 +62,9 @@ def read(text: str, column: Column, mark: DecimalMark) -> str:
 def _float(value: str) -> str:
     underflow = f"{value} = 0 and {matches('_n', '[^eE]*[1-9].*')}"
     long_integer = matches("_n", r"-?[1-9]\d{14,}[1-9]")
-    rounded = f"{long_integer} and try_cast({value} as hugeint)::varchar is distinct from _n"
+    differs = f"try_cast({value} as hugeint)::varchar is distinct from _n"
+    # Zeros may pad the shortest digits of a double, which is how some programs print a large one.
+    padded = matches("_n", r"-?[1-9]\d{14,}[1-9]0+")
+    digits, printed = (replaced(text, "[.]|0*$|e.*") for text in ("_n", f"{value}::varchar"))
+    rounded = f"({long_integer} or ({padded} and {digits} <> rtrim({printed}, '0'))) and {differs}"
     return f"case when isfinite({value}) and not ({underflow}) and not ({rounded}) then {value} end"

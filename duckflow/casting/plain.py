@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from duckflow.casting.numbers import grouping
-from duckflow.casting.style import DecimalMark
+from duckflow.casting.numbers import DecimalMark, grouping
 from duckflow.casting.times import from_utc
 from duckflow.core.columns import TIMESTAMPTZ, Column
 

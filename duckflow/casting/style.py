@@ -1,9 +1,9 @@
 """How a column of text is to be read where it could be read two ways."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-DecimalMark = Literal[".", ","]
+from duckflow.casting.nulls import NO_NULLS, Nulls
+from duckflow.casting.numbers import DecimalMark
 
 
 @dataclass(frozen=True)
@@ -11,5 +11,5 @@ class Style:
     decimal: DecimalMark = "."
     day_first: bool | None = None  # None reads only the dates that allow one order.
     timezone: str | None = None  # Of times that have no offset; None is UTC.
-    null_values: tuple[str, ...] = ()  # Where some of their spellings have waited for the mark.
+    nulls: Nulls = NO_NULLS
     formats: tuple[str, ...] = ()  # Common ones, for short cuts. They change no result.

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from duckflow.casting import numbers, times
+from duckflow.casting.nulls import NO_NULLS, Nulls
+from duckflow.casting.numbers import DecimalMark
 from duckflow.casting.sql import matches, trimmed
-from duckflow.casting.style import DecimalMark, Style
+from duckflow.casting.style import Style
 from duckflow.casting.tally import stacked, tallied, typical
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
@@ -35,11 +37,14 @@ class Conventions:
     decimal: DecimalMark | None = None  # The user has said so.
     dot_is_decimal: bool = True  # As in a comma-separated file, JSON or SQL.
     timezone: str | None = None
-    null_values: tuple[str, ...] = ()
+    nulls: Nulls = NO_NULLS
 
     @property
     def assumed_decimal(self) -> DecimalMark | None:
         return self.decimal or ("." if self.dot_is_decimal else None)
+
+
+AS_IN_SQL = Conventions()
 
 
 class TwoReadings(Exception):
@@ -63,7 +68,7 @@ class Votes:
             self.decimal(conventions) if column.is_number else conventions.decimal or ".",
             self.day_first() if column.has_date and not column.format else None,
             conventions.timezone,
-            () if conventions.assumed_decimal else conventions.null_values,
+            conventions.nulls,
         )
 
     def decimal(self, conventions: Conventions) -> DecimalMark:
@@ -97,6 +102,18 @@ def both_formats(example: str) -> str:
 
 def needs_votes(column: Column, conventions: Conventions) -> bool:
     return (column.is_number and not conventions.decimal) or (column.has_date and not column.format)
+
+
+def less_nulls(values: str, conventions: Conventions) -> str:
+    """A `stacked` query in which what means no value neither votes nor widens a type.
+
+    Such a number still counts as a number: where the others are text, it is text too."""
+    nulls = conventions.nulls
+    if not nulls.words:
+        return values
+    is_number = nulls.is_number("text", conventions.assumed_decimal)
+    text = f"case when {nulls.is_word('text')} then NULL when {is_number} then '0' else text end"
+    return f"select * replace ({text} as text) from ({values})"
 
 
 def voters(values: str) -> str:
@@ -138,7 +155,10 @@ def count_votes(queries: "Queries", values: str) -> defaultdict[tuple[int, int],
     return votes
 
 
-def votes_of_columns(queries: "Queries", select: str, texts: Mapping[int, str]) -> dict[int, Votes]:
+def votes_of_columns(
+    queries: "Queries", select: str, texts: Mapping[int, str], conventions: Conventions = AS_IN_SQL
+) -> dict[int, Votes]:
     """The votes of a query's text columns, each taken over all of its rows."""
-    votes = count_votes(queries, voters(stacked(select, "0", texts))) if texts else {}
+    values = less_nulls(stacked(select, "0", texts), conventions)
+    votes = count_votes(queries, voters(values)) if texts else {}
     return {index: each for (_, index), each in votes.items()}

@@ -1,5 +1,7 @@
 """The one type that holds the values of two."""
 
+from collections.abc import Callable
+
 from duckflow.core.columns import INTEGER_DIGITS, Column
 
 _FINER_TIMES = ["DATE", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS"]
@@ -24,6 +26,24 @@ def widen(one: Column, other: Column) -> Column | None:
         return Column(one.name, "STRUCT", fields=tuple(fields.values()))
     sql_type = _scalar(one, other)
     return Column(one.name, sql_type) if sql_type else None
+
+
+def with_all_fields(old: Column, new: Column, choose: Callable[[Column, Column], Column]) -> Column:
+    """A type whose records have the fields of both. `choose` decides between other types."""
+    if old.type == new.type == "LIST":
+        item = with_all_fields(old.fields[0], new.fields[0], choose)
+        return Column(old.name, "LIST", fields=(item,))
+    if old.type == new.type == "STRUCT":
+        fields = {field.name.casefold(): field for field in old.fields}
+        for field in new.fields:
+            known = fields.get(field.name.casefold())
+            fields[field.name.casefold()] = with_all_fields(known, field, choose) if known else field
+        return Column(old.name, "STRUCT", fields=tuple(fields.values()))
+    return choose(old, new)
+
+
+def wider_or_old(old: Column, new: Column) -> Column:
+    return widen(old, new) or old
 
 
 def _scalar(one: Column, other: Column) -> str | None:

@@ -61,7 +61,7 @@ class Column:
         if sql_type.endswith("[]"):
             return cls(name, "LIST", fields=(cls.parse(name, sql_type[:-2]),))
         if sql_type.startswith("STRUCT(") and sql_type.endswith(")"):
-            matches = [_FIELD.fullmatch(part) for part in _split_fields(sql_type[7:-1])]
+            matches = [_FIELD.fullmatch(part) for part in split_fields(sql_type[7:-1])]
             fields = [
                 cls.parse(match[2] or match[1].replace('""', '"'), match[3])
                 for match in matches
@@ -72,7 +72,7 @@ class Column:
         return cls(name, sql_type)
 
 
-def _split_fields(text: str) -> list[str]:
+def split_fields(text: str) -> list[str]:
     parts, depth, start = [], 0, 0
     for token in _TYPE_TOKEN.finditer(text):
         depth += {"(": 1, ")": -1}.get(token[0], 0)

@@ -143,7 +143,7 @@ class TableExport:
 
     def _fitted(self, session: Session, shipment: Shipment) -> str:
         """The rows in the table's own types. A bare INSERT would round."""
-        from duckflow.casting.guarded import guarded
+        from duckflow.casting.guarded import fitted
 
         theirs = {each.name.lower(): each for each in session.columns(f"from {self._ref.sql}")}
         for name in (column.name for column in shipment.columns):
@@ -153,7 +153,7 @@ class TableExport:
                     hint="Add it there with ALTER TABLE.",
                 )
         columns = [theirs[column.name.lower()] for column in shipment.columns]
-        return guarded(session, shipment.select, columns).select
+        return fitted(session, shipment.select, columns)
 
     def _contents(self, session: Session) -> str:
         columns = session.columns(f"from {self._ref.sql}")

@@ -5,16 +5,20 @@ from collections.abc import Iterable
 import pyarrow as pa
 from pyarrow import types
 
-from duckflow.frames.values import MOST_FIELDS, UTC_TIME, as_json, as_text
+from duckflow.frames.values import MOST_FIELDS, PADDED, UTC_TIME, as_json, as_text, unpadded
 
 
 def common_fields(one: Iterable[pa.Field], other: Iterable[pa.Field]) -> list[pa.Field]:
     """The fields of both. One that no other type holds exactly becomes text, or JSON."""
-    found = {field.name: field.type for field in one}
+    found = {field.name: field for field in one}
     for field in other:
-        known = found.get(field.name, field.type)
-        found[field.name] = _common(known, field.type) or textual(known, field.type)
-    return [pa.field(name, kind) for name, kind in found.items()]
+        known = found.get(field.name, field)
+        kind = _common(known.type, field.type) or textual(known.type, field.type)
+        pair = [each for each in (known, field) if not types.is_null(each.type)]
+        is_padded = any(each.metadata == PADDED or each.type != kind for each in pair)
+        is_padded = is_padded and (types.is_floating(kind) or types.is_decimal(kind))
+        found[field.name] = pa.field(field.name, kind, metadata=PADDED if is_padded else None)
+    return list(found.values())
 
 
 def textual(*kinds: pa.DataType) -> pa.DataType:
@@ -61,11 +65,11 @@ class Unfit(Exception):
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table in a schema that `common_fields` has made from its own."""
-    if table.schema == schema:
+    if table.schema.equals(schema, check_metadata=True):
         return table
     names = set(table.column_names)
     arrays = [
-        _converted(table[field.name], field)
+        _converted(table[field.name], table.field(field.name), field)
         if field.name in names
         else pa.nulls(len(table), field.type)
         for field in schema
@@ -73,9 +77,12 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(arrays, schema=schema)
 
 
-def _converted(array: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray | pa.Array:
+def _converted(array: pa.ChunkedArray, own: pa.Field, field: pa.Field) -> pa.ChunkedArray | pa.Array:
     if array.type == field.type:
         return array
+    if own.metadata == PADDED and field.type in (pa.string(), pa.json_()):
+        numbers = list(map(unpadded, array.to_pylist()))
+        return as_text(numbers) if field.type == pa.string() else as_json(numbers)
     if field.type == pa.json_():
         return as_json(array.to_pylist())
     if field.type == pa.string() and array.type not in (pa.large_string(), pa.string_view()):

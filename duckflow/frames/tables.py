@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
-from duckflow.frames.values import array_of, is_a
+from duckflow.frames.values import PADDED, array_of, is_a, is_padded
 
 # Records are converted a few at first, and then as many as make about this many bytes.
 _FIRST_RECORDS, _MOST_RECORDS, _BYTES_AT_ONCE = 64, 4096, 4 << 20
@@ -34,8 +34,13 @@ def from_records(records: Sequence[Mapping[Any, Any]], schema: Sequence[Column] 
         if not isinstance(key, str):
             raise DataError(f"the keys of a row name its columns, so they are text, not {key!r}")
     arrays = [array_of(values, name, _find(schema, name)) for name, values in columns.items()]
+    fields = [
+        pa.field(name, array.type, metadata=PADDED if is_padded(values, array) else None)
+        for (name, values), array in zip(columns.items(), arrays, strict=True)
+    ]
     # The extra column keeps the count of rows that have no keys.
-    return pa.table([*arrays, pa.nulls(len(records))], [*columns, ""]).remove_column(len(arrays))
+    shape = pa.schema([*fields, pa.field("", pa.null())])
+    return pa.table([*arrays, pa.nulls(len(records))], schema=shape).remove_column(len(arrays))
 
 
 def is_pandas(value: object) -> bool:

@@ -24,6 +24,8 @@ from duckflow.core.errors import DataError
 
 MOST_FIELDS = 200  # A dict with more keys is a map, not a record, and stays JSON.
 UTC_TIME = pa.timestamp("us", "UTC")
+# Marks a field whose type has added zeros to some numbers, as to the 5 that stood beside 5.5.
+PADDED = {b"duckflow": b"padded"}
 _SIMPLE = {
     str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary(),
     date: pa.date32(), timedelta: pa.duration("us"),
@@ -72,6 +74,24 @@ def is_a(value: object, library: str, *classes: str) -> bool:
 
 def as_text(values: Sequence[Any]) -> pa.Array:
     return pa.array([None if value is None else text_of(value) for value in values], pa.string())
+
+
+def unpadded(number: float | Decimal | None) -> float | Decimal | None:
+    if isinstance(number, Decimal):
+        text = text_of(number)
+        return Decimal(text.rstrip("0")) if "." in text else number
+    is_whole = isinstance(number, float) and number.is_integer() and abs(number) <= 2**53
+    return int(number) if number is not None and is_whole else number
+
+
+def is_padded(values: Sequence[Any], array: pa.Array) -> bool:
+    """Whether the array of these values prints one of them with more places than it had."""
+    if pa.types.is_floating(array.type):
+        return int in set(map(type, values))
+    if not (pa.types.is_decimal(array.type) and array.type.scale):
+        return False
+    unit = Decimal(1).scaleb(-array.type.scale)
+    return not all(unit.same_quantum(v) for v in values if isinstance(v, int | Decimal))
 
 
 def with_comma(value: Any) -> Any:

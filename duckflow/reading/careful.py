@@ -15,7 +15,7 @@ from duckflow.casting.refusals import refusal
 from duckflow.casting.sql import matches
 from duckflow.casting.style import Style
 from duckflow.casting.tally import stacked
-from duckflow.casting.votes import TwoReadings, Votes, count_votes, needs_votes, voters
+from duckflow.casting.votes import TwoReadings, Votes, count_votes, less_nulls, needs_votes, voters
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
 from duckflow.core.protocols import Queries
@@ -231,7 +231,8 @@ def _votes(
         if not texts:
             return {}
         rows = select_keys if all(fields[index].value in keys for index in texts) else select_all
-        return count_votes(queries, voters(stacked(rows(group), "_file", texts)))
+        values = less_nulls(stacked(rows(group), "_file", texts), conventions)
+        return count_votes(queries, voters(values))
 
     texts = {
         index: field.text

@@ -61,7 +61,7 @@ def csv_arguments(
 
 def bare_null_words(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
     """Those that need no quotes. DuckDB's reader takes no others."""
-    return tuple(w for w in layout.null_words(options) if not {*w} & {*'"\r\n', layout.delimiter})
+    return tuple(w for w in options.null_words if not {*w} & {*'"\r\n', layout.delimiter})
 
 
 def same_header(csv: CsvFile) -> str:
@@ -148,7 +148,7 @@ def _text_scan(layout: Layout, options: ReadOptions, longest: int, multiline: bo
 def field_value(index: int, layout: Layout, options: ReadOptions) -> str:
     is_spaced = layout.spaced and index > 0
     value = f"nullif(regexp_replace(f{index}, '^ ', ''), '')" if is_spaced else f"f{index}"
-    return unless_spelt(value, layout.null_words(options))
+    return unless_spelt(value, options.null_words)
 
 
 def plain_value(index: int, spelling: Spelling, null_words: Sequence[str]) -> str:

@@ -61,11 +61,15 @@ def reconcile(
             noted.update(map(fold, fresh))
         if not schema_names:
             known.update((fold(name), name) for name in new)
-    if problems:
-        hint = "Fix the header, or set `missing_columns: null` on the source to read it as NULL."
-        summary = Problem(counted(len(problems), "missing column"), hint=hint)
-        raise DataError([*problems[:SHOWN], summary])
+    refuse_missing(problems, "column", "Fix the header")
     return list(known.values()), notes
+
+
+def refuse_missing(problems: Sequence[Problem], noun: str, remedy: str) -> None:
+    if problems:
+        hint = f"{remedy}, or set `missing_columns: null` on the source to read it as NULL."
+        summary = Problem(counted(len(problems), f"missing {noun}"), hint=hint)
+        raise DataError([*problems[:SHOWN], summary])
 
 
 def _likely_rename(name: str, new: list[str]) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.casting.nulls import unless_spelt
-from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, needing, suggest
 from duckflow.reading.bad_rows import BadRows
@@ -69,7 +68,7 @@ def open_sheet(
     twin = scratch_twin(file, scratch)
     pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), twin.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
-    conventions = Conventions(options.decimal, timezone=options.timezone)
+    conventions = options.conventions()
     scan = Scan("read_parquet", "union_by_name=false", columns, values, conventions)
     return RawTable(
         twin, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank

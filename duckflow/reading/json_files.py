@@ -5,14 +5,15 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from duckflow.casting import json_values
 from duckflow.casting.casts import READ_JSON
-from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
@@ -64,7 +65,7 @@ def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) 
     arguments = f"format={shape}, compression='uncompressed'"
     if Path(file.path).stat().st_size > _RECORD_BYTES and not others:  # Its buffers follow this.
         arguments += f", maximum_object_size={MAX_RECORD_BYTES}"
-    conventions = Conventions(options.decimal, timezone=options.timezone)
+    conventions = options.conventions()
     scan = Scan("read_json_objects", arguments, (), (_KEYS,), conventions, False, _DEFECT)
     return RawTable(file, scan, partial(locate, file))
 
@@ -133,6 +134,19 @@ def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:
         values=tuple(values),
         shared=f"json_extract({document}, {literal(pointers)}) as _values" if keys else "",
     )
+
+
+def first_records(file: InputFile) -> Iterator[dict[str, Any]]:
+    """The objects that begin the file, as far as they are valid."""
+    with open(file.path, "rb") as stream:
+        text = stream.read(1 << 16).decode(errors="replace").lstrip().removeprefix("[")
+    decoder, position = json.JSONDecoder(), 0
+    with suppress(ValueError, RecursionError):
+        while True:
+            start = next(_BETWEEN_VALUES.finditer(text, position)).end()
+            record, position = decoder.raw_decode(text, start)
+            if isinstance(record, dict):
+                yield record
 
 
 def _locate_lines(file: InputFile, rows: Sequence[int]) -> Iterator[tuple[int, str]]:

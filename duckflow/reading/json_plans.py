@@ -88,7 +88,7 @@ def plan(
         care[key], values[key] = _least_care(seen[key], texts[key], columns[key], patterns, nulls)
         if care[key] >= Care.CAST:
             # The survey has not seen the null words, so they must not widen the pattern.
-            given = [value for value in seen[key] if _printed(value) not in nulls]
+            given = [_less(value, null_words) for value in seen[key]] if nulls else seen[key]
             with suppress(NotPlain):
                 usual[key] = replace(patterns, space="").plain(given, columns[key])
     usual = {key: pattern for key, pattern in usual.items() if len(pattern) < _LONGEST_IN_SQL}
@@ -113,14 +113,22 @@ def _least_care(
         with suppress(NotPlain):
             pattern = choice()
             fits = automaton(rf"(?:{pattern}\x00)*").fullmatch
-            hides_null = care < Care.CAST and any(fits(f"{word}\0".encode()) for word in nulls)
+            hides_null = care < Care.CAST and any(
+                column.fields or fits(f"{word}\0".encode()) for word in nulls
+            )
             if fits(values) and not hides_null:
                 return care, pattern
     return Care.PROTECT, patterns.valid(seen)
 
 
-def _printed(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def _less(value: Any, null_words: Sequence[str]) -> Any:
+    """The value with None for each of the words in it."""
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    if text in null_words or text.strip(" ") in null_words:
+        return None
+    if isinstance(value, dict):
+        return {key: _less(member, null_words) for key, member in value.items()}
+    return [_less(item, null_words) for item in value] if isinstance(value, list) else value
 
 
 def _members(record: str) -> Iterator[tuple[str, str]]:

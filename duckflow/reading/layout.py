@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
-from duckflow.casting.nulls import spelt_out
 from duckflow.casting.votes import Conventions
 from duckflow.core.errors import DataError, Place
 from duckflow.reading.header import (
@@ -61,12 +60,7 @@ class Layout:
     sure_header: bytes = field(compare=False, default=b"")
 
     def conventions(self, options: ReadOptions) -> Conventions:
-        return Conventions(
-            options.decimal, self.delimiter == ",", options.timezone, options.null_values
-        )
-
-    def null_words(self, options: ReadOptions) -> tuple[str, ...]:
-        return spelt_out(options.null_values, self.conventions(options).assumed_decimal)
+        return options.conventions(dot_is_decimal=self.delimiter == ",")
 
 
 def refuse_other_formats(head: bytes, label: str) -> None:

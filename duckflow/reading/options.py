@@ -4,12 +4,16 @@ import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
-from duckflow.casting.nulls import spelt_out
-from duckflow.casting.style import DecimalMark
+from duckflow.casting.nulls import Nulls
+from duckflow.casting.numbers import DecimalMark
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.values import as_list
+
+if TYPE_CHECKING:  # A build with nothing to do reads the options, and no more.
+    from duckflow.casting.votes import Conventions
 
 FORMATS = {
     "csv": "csv", "tsv": "tsv", "tab": "tsv", "txt": "csv", "psv": "csv", "json": "json",
@@ -25,7 +29,7 @@ class ReadOptions:
     header: bool = True
     skip: int | None = None
     encoding: str | None = None
-    null_values: tuple[str, ...] = ()
+    null_values: tuple[str | float, ...] = ()
     decimal: DecimalMark | None = None
     timezone: str | None = None
     sheet: str | int | None = None
@@ -34,9 +38,18 @@ class ReadOptions:
     on_bad_rows: Literal["fail", "quarantine"] = "fail"
     max_bad_rows: str | None = None
 
+    @cached_property
+    def nulls(self) -> Nulls:
+        return Nulls.of(self.null_values, self.decimal or ".")
+
     @property
     def null_words(self) -> tuple[str, ...]:
-        return spelt_out(self.null_values, self.decimal or ".")
+        return self.nulls.words
+
+    def conventions(self, dot_is_decimal: bool = True) -> "Conventions":
+        from duckflow.casting.votes import Conventions
+
+        return Conventions(self.decimal, dot_is_decimal, self.timezone, self.nulls)
 
     def is_null(self, field: str) -> bool:
         return not field or field in self.null_words or field.strip(" ") in self.null_words
@@ -81,7 +94,7 @@ def _checked(key: str, value: Any) -> Any:
         words = as_list(value)
         if not all(type(word) in (str, int, float) for word in words):
             raise wrong('put words such as "NULL" and "no" in quotes')
-        return tuple(map(str, words))
+        return tuple(words)
     if key == "max_bad_rows":
         if not re.fullmatch(r"\d+|\d*\.?\d+ ?%", str(value)):
             raise wrong("it is a count or a percentage, such as 10 or 1%")

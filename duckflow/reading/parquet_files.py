@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from duckflow.casting.nulls import unless_equal
-from duckflow.casting.votes import Conventions
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier
@@ -33,7 +31,7 @@ def open_parquet(
     except EngineError as error:
         label = next((label for path, label in labels.items() if path in str(error)), "")
         raise DataError(f"is not a whole Parquet file ({error})", Place(label)) from None
-    conventions = Conventions(options.decimal, timezone=options.timezone)
+    conventions = options.conventions()
     by_shape: dict[int, Scan] = {}
     scans = {}
     for path, shape, too_wide, count in described:
@@ -49,7 +47,7 @@ def open_parquet(
             call = f"read_parquet({file_list([path])}, hive_partitioning=false)"
             columns = tuple(queries.columns(f"select * from {call}"))
             values = tuple(
-                unless_equal(f"_scan.{identifier(column.name)}", column, options.null_words)
+                options.nulls.removed_from(f"_scan.{identifier(column.name)}", column)
                 for column in columns
             )
             # Most writers leave NaN out of a group's bounds, by which DuckDB would skip its rows.

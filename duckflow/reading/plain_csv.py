@@ -140,7 +140,7 @@ def partly_typed(
         return table
     chosen = [ANY_TEXT if each.two_way else each for each in plan.spellings]
     columns, values = list(table.scan.columns), list(table.scan.values)
-    words = plan.layout.null_words(options)
+    words = options.null_words
     for column in target.columns:
         index = where.get(fold(column.name))
         if index is not None and chosen[index].pattern:

@@ -55,9 +55,8 @@ def plain_parts(
                 scan = _scan(tidied(plan.layout), plan, verdict, options)
                 scan = replace(scan, pieces=(_concatenated([csv for csv, _ in group], scratch),))
                 files = tuple(replace(file, lasting=False) for file in files)
-        select = (
-            f"select {_items(plan, drift.positions(header), target)} from ({scan.select(files)})"
-        )
+        where = drift.positions(header)
+        select = f"select {_items(plan, where, target, options)} from ({scan.select(files)})"
         yield Part(files, select, rows, is_text=True, same_header=same_header(first))
 
 
@@ -82,17 +81,17 @@ def _concatenated(csvs: Sequence[CsvFile], scratch: Path) -> str:
 
 def _scan(layout: Layout, plan: Plan, verdict: Verdict, options: ReadOptions) -> Scan:
     arguments = arguments_for(layout, plan.spellings, verdict, options)
-    words = layout.null_words(options)
+    words = options.null_words
     values = tuple(plain_value(n, plan.spellings[n], words) for n in range(len(layout.names)))
     return Scan("read_csv", arguments, (), values, layout.conventions(options))
 
 
-def _items(plan: Plan, where: Mapping[str, int], target: Target) -> str:
+def _items(plan: Plan, where: Mapping[str, int], target: Target, options: ReadOptions) -> str:
     items = []
     for column in target.columns:
         index = where.get(fold(column.name))
         value = (
             f"NULL::{column.sql_type}" if index is None else plan.spellings[index].cast(f"c{index}")
         )
-        items.append(f"{value} as {identifier(column.name)}")
+        items.append(f"{options.nulls.unless_equal(value, column)} as {identifier(column.name)}")
     return ", ".join(items)

@@ -8,6 +8,7 @@ from itertools import filterfalse
 import re2
 
 from duckflow.casting import formats
+from duckflow.casting.numbers import DecimalMark
 from duckflow.casting.plain import (
     Spelling,
     first_to_spell,
@@ -16,7 +17,6 @@ from duckflow.casting.plain import (
     spellings,
     with_schema,
 )
-from duckflow.casting.style import DecimalMark
 from duckflow.core.columns import Column
 from duckflow.reading.csv_files import CsvFile
 from duckflow.reading.header import fold
@@ -66,11 +66,13 @@ class Planner:
             needed = column.required and not self._in_part
             if needed and (index is None or (options.null_values and is_text)):
                 return None
+            if needed and column.is_number and options.nulls.numbers:
+                return None
             if index is None or (self._in_part and index >= count):
                 continue
             if index >= count:
                 key = keys[index - count]
-                if not key and (needed or not is_text):
+                if options.is_null(key) and (key or needed or not is_text):
                     return None
                 values = {key}
             else:

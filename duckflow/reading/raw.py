@@ -53,8 +53,13 @@ class Scan:
             call = f"(select *, file_index, {self.shared} from {call} as _scan)"
         where = f" where {self.condition}" if self.condition else ""
         rows = f"select {', '.join(items)} from {call} as _scan{where}"
-        tests = (f"{matches(restore(f'c{i}'), usual)} as _usual{i}" for i, usual in self.usual)
+        tests = (f"{self._fits(restore(f'c{i}'), usual)} as _usual{i}" for i, usual in self.usual)
         return f"select *, {', '.join(tests)} from ({rows})" if self.usual else rows
+
+    def _fits(self, document: str, usual: str) -> str:
+        nulls = self.conventions.nulls
+        has_none = f" and not regexp_matches({document}, {literal(nulls.in_json)})"
+        return f"({matches(document, usual)}{has_none if nulls.words else ''})"
 
     def is_usual(self, index: int) -> str:
         """The condition that a column's value needs no care, if it has one."""

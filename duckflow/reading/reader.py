@@ -12,7 +12,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, counted
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import union_all
-from duckflow.reading import drift, plain_csv
+from duckflow.reading import drift, plain_csv, record_fields
 from duckflow.reading.bad_rows import BadRows
 from duckflow.reading.careful import Part, read_carefully
 from duckflow.reading.csv_files import CsvFile, tidied, tidy
@@ -116,6 +116,9 @@ class Reader:
             hint = "Give the source a schema, so that it has columns even when it is empty."
             raise DataError("has no records to take the columns from", Place(files[0].label), hint)
         target, verdicts = self._settle(names)
+        # JSON's own scans still have the keys that a plain one leaves out.
+        as_read = {table.file.label: table for table in self.tables + self.documents}
+        notes += self.reconciled_fields(list(as_read.values()))
         headers = (self.findings.headers[csv.file.label] for csv in self.csvs)
         proved = list(zip(self.csvs, verdicts, headers, strict=True))
         parts = list(plain_parts(self.queries, proved, target, self.options, self.scratch))
@@ -196,6 +199,11 @@ class Reader:
         """The source's columns, and notes on the files that have others."""
         headers = dict(sorted(self.findings.headers.items()))
         return drift.reconcile(headers, self._schema_names, self.options.missing_columns == "null")
+
+    def reconciled_fields(self, tables: Sequence[RawTable]) -> list[str]:
+        allow_missing = self.options.missing_columns == "null"
+        headers, schema = self.findings.headers, self.schema or ()
+        return record_fields.reconcile(self.queries, tables, headers, schema, allow_missing)
 
     def _has_defects(self, file: InputFile) -> bool:
         """Report the records of a file in which none gave a column."""

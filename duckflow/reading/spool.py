@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.frames.shapes import Unfit, common_fields, conformed, textual
-from duckflow.frames.values import UTC_TIME, as_json, as_text
+from duckflow.frames.values import PADDED, UTC_TIME, as_json, as_text
 from duckflow.reading.inputs import InputFile
 
 _GROUP_ROWS = 122_880  # As in DuckDB's own row groups.
@@ -74,7 +74,8 @@ def _storable(table: pa.Table) -> pa.Table:
                 array = array.cast(UTC_TIME)
             except pa.ArrowInvalid:  # It has nanoseconds.
                 array = array.cast(pa.string())
-        table = table.set_column(index, field.name, array)
+        marks = field.metadata if field.metadata == PADDED else None
+        table = table.set_column(index, pa.field(field.name, array.type, metadata=marks), array)
     return table.replace_schema_metadata()
 
 
@@ -86,13 +87,17 @@ def _write_parts(tables: Iterable[pa.Table], path: Path) -> list[tuple[Path, pa.
         writing = pool.submit(int)
         for group in _groups(tables):
             writing.result()
-            if not parts or parts[-1][1] != group.schema:
+            if not parts or not _is_same(parts[-1][1], group.schema):
                 open_part.close()
                 parts.append((path.with_name(f"{path.name}.{len(parts)}"), group.schema))
                 writer = open_part.enter_context(_writer(*parts[-1]))
             writing = pool.submit(writer.write_table, group, _GROUP_ROWS)
         writing.result()
     return parts
+
+
+def _is_same(one: pa.Schema, other: pa.Schema) -> bool:
+    return bool(one.equals(other, check_metadata=True))
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -107,7 +112,9 @@ def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     schema, rows, size = pa.schema([]), 0, 0
     for table in tables:
-        wider = schema if table.schema == schema else pa.schema(common_fields(schema, table.schema))
+        wider = schema
+        if not _is_same(table.schema, schema):
+            wider = pa.schema(common_fields(schema, table.schema))
         try:
             table = conformed(table, wider)
         except Unfit:
@@ -117,7 +124,7 @@ def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             yield joined.slice(0, whole)
             held = [joined.slice(whole)] if whole < rows else []
             rows, size = rows - whole, sum(each.nbytes for each in held)
-        if held and (wider != schema or size >= _GROUP_BYTES):
+        if held and (not _is_same(wider, schema) or size >= _GROUP_BYTES):
             yield pa.concat_tables(held)
             held, rows, size = [], 0, 0
         if schema := wider:

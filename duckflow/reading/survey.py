@@ -9,8 +9,9 @@ from typing import Any
 from duckflow.casting import json_values
 from duckflow.casting.casts import READ_JSON
 from duckflow.casting.inference import Evidence, survey_json, survey_text
+from duckflow.casting.nulls import Nulls
 from duckflow.casting.tally import stacked, tallied
-from duckflow.casting.votes import Conventions, count_votes
+from duckflow.casting.votes import Conventions, count_votes, less_nulls
 from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
@@ -73,7 +74,8 @@ class Survey:
                 values = stacked(rows(group), "_file", found)
                 self._add_text(queries, names, values, first.scan.conventions, whole_files=True)
         if documents:
-            self._add_json(queries, f"select * from ({select}) where _defect is null", documents)
+            records = f"select * from ({select}) where _defect is null"
+            self._add_json(queries, records, documents, first.scan.conventions.nulls)
 
     def columns(self, names: Sequence[str]) -> tuple[Column, ...]:
         members: dict[str, dict[str, list[str]]] = defaultdict(dict)
@@ -124,6 +126,7 @@ class Survey:
         conventions: Conventions,
         whole_files: bool,
     ) -> None:
+        values = less_nulls(values, conventions)
         queries.rows(f"create or replace temp table {_TALLY} as {tallied(values)}")
         tally = f"select * from {_TALLY}"
         votes = count_votes(queries, tally)
@@ -148,13 +151,15 @@ class Survey:
             "Give the source a schema that says which type is meant.",
         )
 
-    def _add_json(self, queries: Queries, select: str, documents: Mapping[str, str]) -> None:
+    def _add_json(
+        self, queries: Queries, select: str, documents: Mapping[str, str], nulls: Nulls
+    ) -> None:
         values = (
             f"select unnest({literal(list(documents))}) as path, NULL::varchar as after, "
             f"unnest([{', '.join(documents.values())}]) as value from ({select})"
         )
         for _ in range(_DEEPEST):
-            found = survey_json(queries, values)
+            found = survey_json(queries, values, nulls)
             siblings = defaultdict(list)
             for path in found:
                 siblings[path.rpartition(_MEMBER)[0] if path[-1:] != _ITEM else ""].append(path)

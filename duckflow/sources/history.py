@@ -5,10 +5,12 @@ They outlive changed settings and altered tables. Only --full-refresh starts fro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from duckflow.casting.guarded import guarded
-from duckflow.casting.widening import widen
+from duckflow.casting.earlier_types import EarlierTypes
+from duckflow.casting.guarded import fitted, in_own_columns
+from duckflow.casting.widening import widen, with_all_fields
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, counted
 from duckflow.core.graph import QUARANTINE, SourceNode
@@ -41,6 +43,10 @@ class History:
         is_intact = not trace.damage and trace.definition == node.definition
         return cls(session, node, found[0], (*found, None)[1], trace.state, is_intact)
 
+    @cached_property
+    def _earlier(self) -> EarlierTypes:
+        return EarlierTypes(self.state or {})
+
     def aligned(self, new: str) -> tuple[str | None, str]:
         """The old rows and the new, in columns that hold both."""
         if self.rows is None:
@@ -51,7 +57,10 @@ class History:
             old = columns.get(column.name.lower(), column)
             columns[column.name.lower()] = self._common(old, column, new)
         both = list(columns.values())
-        return self._fitted(self.rows, before, both), self._fitted(new, now, both)
+        rows = self._earlier.as_they_came(self.rows, before, both)
+        self._earlier.note(before, both)
+        self._earlier.note(now, both)
+        return self._fitted(rows, before, both), self._fitted(new, now, both)
 
     def _common(self, old: Column, column: Column, new: str) -> Column:
         if old.sql_type == column.sql_type:
@@ -60,9 +69,7 @@ class History:
             return column
         if self._is_empty(new, column):
             return old
-        if old.type.startswith("DECIMAL(38,") and column.type.startswith("DECIMAL(38,"):
-            return max(old, column, key=lambda each: (each.digits or (0, 0))[1])
-        return widen(old, column) or (old if old.type == "VARCHAR" else column)
+        return with_all_fields(old, column, _for_both)
 
     def _is_empty(self, select: str, column: Column) -> bool:
         filled = f"from {subquery(select)} where {identifier(column.name)} is not null limit 1"
@@ -74,7 +81,8 @@ class History:
         names = {column.name.lower() for column in own}
         absent = (c for c in columns if c.name.lower() not in names)
         nulls = "".join(f", NULL::{c.sql_type} as {identifier(c.name)}" for c in absent)
-        return guarded(self.session, f"select *{nulls} from {subquery(select)}", columns).select
+        fit = fitted if self.node.schema else in_own_columns
+        return fit(self.session, f"select *{nulls} from {subquery(select)}", columns)
 
     def continued(
         self, old: str | None, new: str | None, bad: str | None, state: Mapping[str, Any]
@@ -82,10 +90,17 @@ class History:
         """With the `old` rows as they stand, the new ones are added; else all are written again."""
         counts = (f"select count(*) from {subquery(each)}" for each in (self.bad_rows, bad) if each)
         count = sum(self.session.rows(each)[0][0] for each in counts)
+        state = {**state, **self._earlier.state}
         selection = Selection(history=True, state=state, warning=bad_rows_warning(self.node, count))
         if self.is_intact and old == self.rows:
             return replace(selection, copied=new, quarantined=bad, adds=True)
         return replace(selection, copied=_joined(old, new), quarantined=_joined(self.bad_rows, bad))
+
+
+def _for_both(old: Column, new: Column) -> Column:
+    if old.type.startswith("DECIMAL(38,") and new.type.startswith("DECIMAL(38,"):
+        return max(old, new, key=lambda column: (column.digits or (0, 0))[1])
+    return widen(old, new) or (old if old.type == "VARCHAR" else new)
 
 
 def bad_rows_warning(node: SourceNode, count: int) -> str:

@@ -3,8 +3,6 @@
 from pathlib import Path
 
 from duckflow.casting.guarded import guarded
-from duckflow.casting.nulls import unless_equal
-from duckflow.casting.votes import Conventions
 from duckflow.core.columns import Column
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection
@@ -21,15 +19,14 @@ def under_guards(queries: Queries, select: str, node: SourceNode) -> str:
     options = ReadOptions.parse(node.config)
     if options.null_values:
         items = (
-            f"{unless_equal(name, column, options.null_words)} as {name}"
+            f"{options.nulls.removed_from(name, column)} as {name}"
             for column in queries.columns(select)
             for name in [identifier(column.name)]
         )
         select = f"select {', '.join(items)} from {subquery(select)}"
     if not node.schema:
         return select
-    conventions = Conventions(options.decimal, timezone=options.timezone)
-    return guarded(queries, select, node.schema.to_columns(), conventions).select
+    return guarded(queries, select, node.schema.to_columns(), options.conventions()).select
 
 
 def as_a_file(

@@ -96,7 +96,8 @@ class Batch:
         wanted = self.wanted(target)
         for index, values in enumerate(zip(*self.key_values(), strict=True), len(self.own)):
             self.proved.pop(index, None)
-            if index in wanted and all(values):
+            is_null = {value.strip(" ") for value in values} & {*self.conventions.nulls.words}
+            if index in wanted and all(values) and not is_null:
                 self.filled.add(index)
                 spelling = self.spelling(wanted[index], target, values)
                 self.proved |= {index: spelling} if spelling and spelling.pattern else {}

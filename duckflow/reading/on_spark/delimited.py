@@ -64,7 +64,7 @@ class Delimited:
         layout, batch, count = self.layout, self.batch, len(self.batch.own)
         options = {"sep": layout.delimiter, "header": str(layout.has_header).lower(), "escape": '"'}
         columns = tuple(Column(f"f{n}", "VARCHAR") for n in range(layout.width))
-        words = layout.null_words(self.options)
+        words = self.options.null_words
         fields = (unless_spelt(f"nullif(c{n}, '')", words) for n in range(count))
         values = [f"{field} as c{n}" for n, field in enumerate(fields)]
         values += [f"c{layout.width + n - count} as c{n}" for n in range(count, len(batch.names))]

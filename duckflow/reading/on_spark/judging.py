@@ -27,7 +27,8 @@ class Judge:
         for column in self.target.columns:
             index = places.get(column.name)
             value, source = ("NULL", ABSENT) if index is None else batch.typed(index, column)
-            is_open = column.required and index not in batch.filled
+            is_filled = index in batch.filled and not batch.conventions.nulls.numbers
+            is_open = column.required and not is_filled
             fields.append(Field(value, source, replace(column, required=is_open)))
         groups = by_style(self.cluster, batch.tables(), fields)
         for styles, tables in groups.items():

@@ -42,7 +42,7 @@ def strict_row(
     doubles = sum(column.type == "DOUBLE" for column in target.columns)
     is_ambiguous = target.inferred and doubles > 2  # Their pattern has many ways to match.
     is_utf8 = codecs.lookup(options.encoding or "utf-8").name == "utf-8"
-    words = layout.null_words(options)
+    words = options.null_words
     is_usual = layout.delimiter in ",;\t|" and options.decimal != layout.delimiter
     if is_ambiguous or layout.spaced or not (is_utf8 and is_usual) or (words and required):
         return None

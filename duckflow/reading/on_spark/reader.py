@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from duckflow.casting.nulls import unless_equal
 from duckflow.core.cluster import Cluster, Dataset
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import counted
@@ -59,6 +58,7 @@ class _ClusterReader(Reader):
             cluster, [f for f, p in zip(files, is_parquet, strict=True) if not p], peek
         )
         names, notes = self.reconciled()
+        notes += self.reconciled_fields([t for batch in self.parquet for t in batch.tables()])
         for batch in [*self.parquet, *(text.batch for text in self.texts)]:
             self._add_sample(batch, [[""] * len(batch.own) + keys for keys in batch.key_values()])
         for text in self.texts[:_SAMPLED_FILES]:
@@ -115,9 +115,9 @@ class _ClusterReader(Reader):
             self.parquet.append(batch)
 
     def _less_null_values(self, rows: str, batch: Batch) -> str:
-        if not (words := self.options.null_words):
+        if not (nulls := self.options.nulls).words:
             return rows
-        items = (f"{unless_equal(f'c{n}', c, words)} as c{n}" for n, c in enumerate(batch.own))
+        items = (f"{nulls.removed_from(f'c{n}', c)} as c{n}" for n, c in enumerate(batch.own))
         return f"(select * replace ({', '.join(items)}) from {rows})"
 
     def _open_texts(self, cluster: Cluster, files: list[InputFile], peek: Peek) -> None:
