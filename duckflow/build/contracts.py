@@ -32,8 +32,11 @@ def conforming(session: Queries, node: ModelNode, select: str) -> str:
     return cast_to(wanted.values(), subquery(select))
 
 
-def create_constrained(session: Session, node: ModelNode, select: str) -> None:
+def create_table(session: Session, node: ModelNode, select: str) -> None:
     """The table with its constraints, which DuckDB then holds other writers to as well."""
+    if not node.enforces_contract:
+        session.create_table(node.ref, select)
+        return
     parts = []
     for column in session.columns(select):
         own = [each for name, each in _constraints(node) if name == column.name]
@@ -80,7 +83,9 @@ def check_constraints(session: Session, node: ModelNode) -> None:
         if kind in ("not_null", "primary_key") and nulls:
             breaches.append(f"{rows} where {' or '.join(nulls)}")
         if kind in _CLAUSES:
-            breaches.append(f"{rows} where not ({' or '.join(nulls)}) group by {columns} having count(*) > 1")
+            breaches.append(
+                f"{rows} where not ({' or '.join(nulls)}) group by {columns} having count(*) > 1"
+            )
         if kind == "check" and (expression := constraint.get("expression")):
             breaches.append(f"{rows} where not ({expression}\n)")
         if kind == "custom" and node.is_view:

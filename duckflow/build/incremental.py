@@ -100,7 +100,9 @@ def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[
     )
 
 
-def _follow_columns(session: Session, ref: Ref, now: list[Column], policy: str, earlier: EarlierTypes) -> list[Column]:
+def _follow_columns(
+    session: Session, ref: Ref, now: list[Column], policy: str, earlier: EarlierTypes
+) -> list[Column]:
     """Change the table as `on_schema_change` says; its columns that the new rows will fill."""
     old = {column.name.lower(): column for column in session.columns(f"from {ref.sql}")}
     new = {column.name.lower(): column for column in now}

@@ -41,26 +41,18 @@ def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
     notes: list[str] = []
     is_increment = run_of(context, session, node).incremental
     sql = (is_increment and node.incremental_sql) or node.query.sql
-    _store(session, node, _typed(session, node, sql, notes), is_increment)
+    select = _typed(session, node, sql, notes)
+    if node.keeps_history:
+        from duckflow.build.history import store
+
+        state = store(session, node, select, previous, is_increment, context.project.is_dbt)
+        trace = replace(trace, state=state)
+    else:
+        contracts.create_table(session, node, select)
     if node.enforces_contract:
         contracts.check_foreign_keys(session, node)
     now = contents.measure(session, node.ref, bool(trace.order))
     return Staged(_with_contents(trace, node, now), "built", now.rows, notes=notes)
-
-
-def _store(session: Session, node: ModelNode, select: str, is_increment: bool) -> None:
-    if is_increment:
-        from duckflow.build.incremental import add_increment
-
-        add_increment(session, node, select)
-    elif node.materialized == "snapshot":
-        from duckflow.build.snapshots import take_snapshot
-
-        take_snapshot(session, node, select)
-    elif node.enforces_contract:
-        contracts.create_constrained(session, node, select)
-    else:
-        session.create_table(node.ref, select)
 
 
 def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str:
@@ -92,6 +84,7 @@ def _view(
     notes: list[str] = []
     select = _typed(session, node, node.query.sql, notes)
     session.create_view(node.ref, select)
+    notes += contracts.check_view(session, node, context.project.is_dbt)
     # Only reading every value shows that it fits the schema.
     rows = contents.measure(session, node.ref).rows if node.schema else None
     result = view_result(node.definition, trace.inputs, node.query.untracked)

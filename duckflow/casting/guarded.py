@@ -20,7 +20,6 @@ from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import type_name
 
 
-
 class Guarded(NamedTuple):
     select: str
     notes: tuple[str, ...]

@@ -37,7 +37,9 @@ def with_all_fields(old: Column, new: Column, choose: Callable[[Column, Column],
         fields = {field.name.casefold(): field for field in old.fields}
         for field in new.fields:
             known = fields.get(field.name.casefold())
-            fields[field.name.casefold()] = with_all_fields(known, field, choose) if known else field
+            fields[field.name.casefold()] = (
+                with_all_fields(known, field, choose) if known else field
+            )
         return Column(old.name, "STRUCT", fields=tuple(fields.values()))
     return choose(old, new)
 

@@ -77,7 +77,9 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(arrays, schema=schema)
 
 
-def _converted(array: pa.ChunkedArray, own: pa.Field, field: pa.Field) -> pa.ChunkedArray | pa.Array:
+def _converted(
+    array: pa.ChunkedArray, own: pa.Field, field: pa.Field
+) -> pa.ChunkedArray | pa.Array:
     if array.type == field.type:
         return array
     if own.metadata == PADDED and field.type in (pa.string(), pa.json_()):
