@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, counted, needing
 from duckflow.core.tables import text_table
 from duckflow.engines.connection import Cursor
-from duckflow.frames.records import records_of, to_pandas, values_of
+from duckflow.frames.limits import require_real_times
+from duckflow.frames.records import as_durations, records_of, to_pandas, values_of
 
 if TYPE_CHECKING:
     import pandas
@@ -38,8 +38,6 @@ class QueryResult:
         columns, batches = cursor.arrow_batches(select, _BATCH_ROWS, params)
         table = pa.Table.from_batches(batches)
         for index, column in enumerate(columns):
-            if column.type == "UHUGEINT" and (pc.min(table[index]).as_py() or 0) < 0:
-                raise DataError(f"{column.name} is too large for Arrow", hint="Cast it to VARCHAR.")
             if column.type == "HUGEINT":  # Any sum of integers; Arrow would call it a decimal.
                 with suppress(pa.ArrowInvalid):
                     table = table.set_column(index, column.name, table[index].cast(pa.int64()))
@@ -55,6 +53,8 @@ class QueryResult:
         return [column.sql_type for column in self._columns]
 
     def to_arrow(self) -> pa.Table:
+        for name, array in zip(self.columns, self._table.columns, strict=True):
+            require_real_times(array, name, in_python=False)
         return self._table
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -63,7 +63,11 @@ class QueryResult:
     def to_polars(self) -> "polars.DataFrame":
         with needing("to_polars()", "polars"):
             import polars
-        return polars.DataFrame(self._table)
+        table = self.to_arrow()
+        for index, column in enumerate(self._columns):
+            if column.type == "INTERVAL":
+                table = table.set_column(index, column.name, as_durations(table[index], column))
+        return polars.DataFrame(table)
 
     def to_dicts(self) -> list[dict[str, Any]]:
         if len(set(self.columns)) < len(self.columns):
@@ -78,7 +82,7 @@ class QueryResult:
         return len(self._table)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._table.__arrow_c_stream__(requested_schema)
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
         first = QueryResult(self._table.slice(0, _SHOWN_ROWS), self._columns)

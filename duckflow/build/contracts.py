@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from duckflow.casting.comparing import in_exact_types
 from duckflow.core.columns import cast_to
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode, Relation
@@ -63,9 +64,12 @@ def check_foreign_keys(session: Session, node: ModelNode) -> None:
     for name, each in _constraints(node):
         if each["type"] == "foreign_key" and each.get("to"):
             own, theirs = _columns(name, each), ", ".join(each["to_columns"])
+            children, parents = in_exact_types(
+                session, f"select {own} from {node.ref.sql}", f"select {theirs} from {each['to']}"
+            )
             for (value,) in session.rows(
-                f"select row(*columns(*))::varchar from (select {own} from {node.ref.sql} "
-                f"except select {theirs} from {each['to']}) where columns(*) is not null limit 1"
+                f"select row(*columns(*))::varchar from ({children} except {parents}) "
+                "where columns(*) is not null limit 1"
             ):
                 raise DataError(
                     f"its foreign key ({own}) holds {value}, which {each['to']} does not"

@@ -7,6 +7,7 @@ from duckflow.casting.json_values import Slots
 from duckflow.casting.plain import Spelling, grouped_numbers, spellings
 from duckflow.casting.sql import any_of, let, matches, trimmed
 from duckflow.casting.style import Style
+from duckflow.casting.writing import holds_json, json_value
 from duckflow.core.columns import INTEGER_DIGITS, TIMESTAMPTZ, Column
 from duckflow.core.quoting import identifier, literal
 
@@ -88,6 +89,8 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
     if target.type == "JSON" and source.type == READ_JSON:
         return Cast(f"nullif({json_values.restore(value)}::varchar, 'null')::json")
     if target.type == "JSON" and source.type != "VARCHAR":
+        if holds_json(source):
+            return Cast(f"nullif({json_value(value, source)}, 'null')::json")
         return Cast(f"to_json({value})")
     if source.type == "JSON":
         value, source = json_values.protect(value), replace(source, type=READ_JSON)

@@ -6,9 +6,9 @@ An integer 5 that is stored as a DOUBLE must read `5`, not `5.0`, if the column 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from duckflow.casting.nested import leaves, map_leaves
 from duckflow.casting.widening import widen
 from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.nested import leaves, map_leaves
 from duckflow.core.quoting import identifier, subquery
 
 _KEY = "earlier_types"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from duckflow.casting.casts import READ_JSON
-from duckflow.casting.nested import children
 from duckflow.core.columns import Column
 from duckflow.core.errors import suggest
+from duckflow.core.nested import children
 
 JSON_TEXTS = ("VARCHAR", "JSON", READ_JSON)
 FIRST_ROWS = 2_000  # They nearly always have all the fields, which spares a scan of the rest.

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from duckflow.casting import numbers
-from duckflow.casting.nested import map_leaves
 from duckflow.casting.numbers import DecimalMark
 from duckflow.casting.sql import matches, trimmed
 from duckflow.core.columns import Column
+from duckflow.core.nested import map_leaves
 from duckflow.core.quoting import literal
 
 # `007` is a code, not a number.

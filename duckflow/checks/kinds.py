@@ -1,10 +1,17 @@
 """The built-in tests. Their keyword arguments are the keys that YAML may give them."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import Check, Ref
 from duckflow.core.quoting import literal
+
+_FINER = {
+    "double": re.compile(r"\s*[-+]?(\d*\.\d+|[\d.]+[eE][-+]?\d+)\s*"),
+    "timestamptz": re.compile(r"\s*\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d.*"),
+}
 
 
 def _rows_where(subject: Ref, where: str | None, condition: str) -> Check:
@@ -34,14 +41,8 @@ def accepted_values(
     if not isinstance(values, list | tuple) or not values:
         raise ProjectError("`values` is a list with at least one value")
     # A NULL in the list would make NOT IN unknown, and so the test pass, for every row.
-    fractions = [each for each in values if quote and isinstance(each, float)]
-    others = [
-        each for each in values if each is not None and not (quote and isinstance(each, float))
-    ]
-    listed = [literal(str(each)) if quote else str(each) for each in others]
-    condition = f"{column} not in ({', '.join(listed)})" if listed else f"{column} is not null"
-    for each in fractions:  # In quotes, it would be rounded to the column's type.
-        condition += f" and try_cast(({column})::varchar as double) is distinct from '{each}'"
+    texts = [str(value) for value in values if value is not None]
+    condition = _is_unlisted(column, texts) if quote else _is_none_of(column, texts)
     bad_rows = (
         f"select {column}, count(*) as n_records from {subject.sql} "
         f"where {both(where, condition)} group by 1"
@@ -49,13 +50,46 @@ def accepted_values(
     return Check(bad_rows, subject, where, condition=condition)
 
 
+def _is_unlisted(column: str, texts: Sequence[str]) -> str:
+    """DuckDB casts each text to the column's type, which may cut it: a time to a DATE, 1.5 to 2.
+    So a text with a fraction or a time must also equal the value in a type that holds it whole."""
+    finer = {text: kind for text in texts for kind, form in _FINER.items() if form.fullmatch(text)}
+    whole = [literal(text) for text in texts if text not in finer]
+    condition = f"{column} not in ({', '.join(whole)})" if whole else f"{column} is not null"
+    for text, kind in finer.items():
+        own, listed = (
+            f"try_cast({each} as {kind})" for each in (f"({column})::varchar", literal(text))
+        )
+        differs = f"{own} is distinct from {listed}"
+        condition += f" and case when {column} = {literal(text)} then {differs} else true end"
+    return condition
+
+
+def _is_none_of(column: str, expressions: Sequence[str]) -> str:
+    if not expressions:
+        return f"{column} is not null"
+    listed = ", ".join(expressions)
+    condition = f"{column} not in ({listed})"
+    if all(re.fullmatch(r"-?[\d.]+", expression) for expression in expressions):
+        # Among numbers, the text 1.5 would be rounded to one of them.
+        is_text = f"typeof({column}) = 'VARCHAR'"
+        condition = (
+            f"({condition} or ({is_text} and try_cast({column} as double) not in ({listed})))"
+        )
+    return condition
+
+
 def relationships(subject: Ref, column: str, where: str | None, *, to: str, field: str) -> Check:
     if not isinstance(field, str):
         raise ProjectError("`field` is the name of one column")
     # The alias keeps a misspelt `field` from being found in the subject instead.
     value = f"_parent.{field}" if field.isidentifier() or field.startswith('"') else field
-    parents = f"select {value} from {to} as _parent where {value} is not null"
-    return _rows_where(subject, where, f"{column} is not null and {column} not in ({parents})")
+    return replace(without_parent(subject, where, column, to, value), reference=(column, to, value))
+
+
+def without_parent(subject: Ref, where: str | None, child: str, to: str, parent: str) -> Check:
+    parents = f"select {parent} from {to} as _parent where {parent} is not null"
+    return _rows_where(subject, where, f"{child} is not null and {child} not in ({parents})")
 
 
 KINDS: dict[str, Callable[..., Check]] = {

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from duckflow.checks.kinds import both
+from duckflow.casting.comparing import common_type, exact_text, would_round
+from duckflow.checks.kinds import both, without_parent
 from duckflow.core.errors import EngineError
 from duckflow.core.graph import Check, Ref
 from duckflow.core.protocols import Finding, Probe, Queries
@@ -22,6 +23,7 @@ _MOST_BITS = 500_000_000
 def run_checks(queries: Queries, probes: Sequence[Probe], in_memory: bool = True) -> list[Finding]:
     """`in_memory`: one machine has the rows, so a bitmap or their order can show keys unique."""
     try:
+        probes = [replace(probe, check=_without_rounding(queries, probe.check)) for probe in probes]
         cleared = _screen(queries, probes if in_memory else [replace(p, rows=None) for p in probes])
     except EngineError as error:
         if not _still_works(queries):
@@ -31,6 +33,21 @@ def run_checks(queries: Queries, probes: Sequence[Probe], in_memory: bool = True
         Finding() if index in cleared else _examine(queries, probe.check)
         for index, probe in enumerate(probes)
     ]
+
+
+def _without_rounding(queries: Queries, check: Check) -> Check:
+    """An id that has been through a float must not pass for its neighbour."""
+    if not (check.subject and check.reference):
+        return check
+    child, to, parent = check.reference
+    sides = f"(select {child} from {check.subject.sql}), (select {parent} from {to} as _parent)"
+    own, theirs = queries.columns(f"select * from {sides}")
+    if not would_round(own, theirs):
+        return check
+    common = common_type(own, theirs)
+    child, parent = exact_text(child, own, common), exact_text(parent, theirs, common)
+    exact = without_parent(check.subject, check.where, child, to, parent)
+    return replace(check, bad_rows=exact.bad_rows, condition=check.condition and exact.condition)
 
 
 def _screen(queries: Queries, probes: Sequence[Probe]) -> set[int]:

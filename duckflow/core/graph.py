@@ -137,6 +137,7 @@ class Check:
     where: str | None = None
     condition: str | None = None  # True of each bad row of the subject, taken by itself.
     unique: str | None = None  # The value that no two rows may share.
+    reference: tuple[str, str, str] | None = None  # A column, its parent, and the parent's field.
     limit: int | None = None
     # An aggregate over the bad rows, and the comparisons with it that make an error and a warning.
     thresholds: tuple[str, str, str] | None = None

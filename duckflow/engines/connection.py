@@ -11,8 +11,10 @@ from typing import Any
 
 import duckdb
 
+from duckflow.casting.writing import for_arrow
 from duckflow.core.columns import Column
 from duckflow.core.errors import OUT_OF_MEMORY, EngineError, Place, ProjectError, suggest
+from duckflow.core.nested import map_leaves
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.templates import Answer
@@ -29,7 +31,6 @@ _SETTINGS = {
     "max_expression_depth": 100_000,  # A chain of views counts against it.
     "partitioned_write_flush_threshold": 122_880,  # One row group: faster, in far less memory.
 }
-_NOT_IN_ARROW = ("TIME WITH TIME ZONE", "BIT", "BIGNUM")  # They go there as text.
 # A cursor inherits none of these.
 _PER_CURSOR = (
     "set errors_as_json = true; set enable_progress_bar = false; "
@@ -125,9 +126,10 @@ class Cursor:
         with self.explaining(select):
             relation = self.connection.sql(select, params=params)
             columns = list(map(Column.parse, relation.columns, map(str, relation.types)))
-            if lossy := [each.name for each in columns if each.type in _NOT_IN_ARROW]:
-                texts = ", ".join(f"{name}::varchar as {name}" for name in map(identifier, lossy))
-                relation = relation.select(f"* replace ({texts})")
+            values = [map_leaves(f"#{n}", c, for_arrow) for n, c in enumerate(columns, 1)]
+            if any(value != f"#{n}" for n, value in enumerate(values, 1)):
+                items = zip(values, map(identifier, relation.columns), strict=True)
+                relation = relation.select(", ".join(f"{v} as {name}" for v, name in items))
 
         def batches() -> Iterator[Any]:
             import pyarrow

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from duckflow.casting.comparing import exact_text, would_round
 from duckflow.casting.widening import widen
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.nested import leaves
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
 
@@ -76,22 +78,28 @@ def compare(
     )  # fmt: skip
     if not shared:
         return replace(outline, rows_added=sizes[1], rows_removed=sizes[0])
-    values = ", ".join(f"{_comparable(before[n], after[n])} as c{i}" for i, n in enumerate(shared))
-    sides = [
-        f"(select {values}, true as there from {subquery(select)})" for _, select in (old, new)
-    ]
+    sides = []
+    for (_, select), own in (old, before), (new, after):
+        values = (_comparable(own[name], before[name], after[name]) for name in shared)
+        items = ", ".join(f"{value} as c{index}" for index, value in enumerate(values))
+        sides.append(f"(select {items}, true as there from {subquery(select)})")
     names = [after[name].name for name in shared]
     if not key:
         return _by_whole_rows(queries, outline, sides, names)
     return _by_key(queries, outline, sides, names, [shared.index(name.lower()) for name in key])
 
 
-def _comparable(old: Column, new: Column) -> str:
-    """In a type that holds both, or else as text. A collation would hide a change of case."""
+def _comparable(own: Column, old: Column, new: Column) -> str:
+    """One side's value in a type that holds both sides, or else as text."""
+    value = identifier(own.name)
     common = old if old.sql_type == new.sql_type else widen(old, new)
-    if common is None or common.type in ("VARCHAR", "INTERVAL"):
-        return f"{identifier(new.name)}::varchar collate c"
-    return f"{identifier(new.name)}::{common.sql_type}"
+    if common is None:
+        return f"{value}::varchar collate c"
+    if would_round(old, new):
+        return f"{exact_text(value, own, common)} collate c"
+    # A collation would hide a change of case, and a month would equal 30 days.
+    as_text = any(leaf.type in ("VARCHAR", "INTERVAL") for leaf in leaves(common))
+    return f"{value}::{common.sql_type}" + "::varchar collate c" * as_text
 
 
 def _by_whole_rows(

@@ -1,13 +1,15 @@
 """A unit test as a query for bad rows: the model's SQL over fixtures, against what is expected."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from duckflow.core.columns import Column
+from duckflow.casting.comparing import in_exact_types
+from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.graph import ModelNode, Query, Relation, TestNode
+from duckflow.core.nested import children, is_map, leaves
 from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import identifier, identifiers, literal, subquery, union_all
 from duckflow.core.templates import Run
@@ -15,6 +17,13 @@ from duckflow.parsing.facts import read_sql, substitute
 from duckflow.project import dialects
 from duckflow.project.late import LateRenderer, Live
 from duckflow.project.linking import Origin
+
+# Types that hold what a cast to the first would cut off.
+_FINER_TYPES = {
+    "DATE": ("timestamp",), "TIMESTAMP_S": ("timestamp",), "TIMESTAMP_MS": ("timestamp",),
+    "TIMESTAMP": ("timestamptz", "timestamp_ns"), "TIME": ("time_ns",),
+    TIMESTAMPTZ: ("timestamptz_ns",),
+}  # fmt: skip
 
 
 def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, run: Run) -> Query:
@@ -28,13 +37,13 @@ def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, ru
         named = [column.name for column in session.columns(expected)]
     else:
         named = list(dict.fromkeys(name for row in expected for name in row))
-        _refuse_rounding(session, expected, columns)
+        _refuse_rounding(session, expected, columns, "it expects")
         expected = _rows(expected, columns, model.name)
     names = identifiers(named or [column.name for column in columns])
-    sides = (
-        f"with _actual as materialized (select {names} from {subquery(actual)}), "
-        f"_expected as (select {names} from {subquery(expected)})"
-    )
+    actual, expected = (f"select {names} from {subquery(side)}" for side in (actual, expected))
+    if isinstance(unit["expect"], str):  # Its types are its own.
+        actual, expected = in_exact_types(session, actual, expected)
+    sides = f"with _actual as materialized ({actual}), _expected as ({expected})"
     return Query(
         f"{sides} select 'unexpected' as diff, * from (from _actual except all from _expected) "
         "union all select 'missing', * from (from _expected except all from _actual)",
@@ -43,27 +52,52 @@ def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, ru
 
 
 def _refuse_rounding(
-    session: Scripts, rows: Sequence[Mapping[str, Any]], columns: Sequence[Column]
+    session: Scripts, rows: Sequence[Mapping[str, Any]], columns: Sequence[Column], lead: str
 ) -> None:
-    """An expected 1.5 must not pass for the 2 of an INTEGER column."""
+    """A fixture's 1.5 must not become the 2 of an INTEGER column, nor its time a DATE."""
     by_name = {column.name.lower(): column for column in columns}
     checks = {}
     for name, value in (item for row in rows for item in row.items()):
         column = by_name.get(str(name).lower())
-        if (
-            column
-            and (column.digits or column.type == "DATE")
-            and not isinstance(value, int | None)
-        ):
-            finer, text = "double" if column.digits else "timestamp", literal(str(value))
-            is_rounded = (
-                f"try_cast({text} as {column.type})::{finer} <> try_cast({text} as {finer})"
-            )
-            checks[f'it expects "{value}" in {name}, which is {column.type}'] = is_rounded
+        if column and (changes := " or ".join(_changes(value, column))):
+            checks[f'{lead} "{value}" in {name}, which is {column.sql_type}'] = changes
     if checks:
         [found] = session.rows(f"select {', '.join(checks.values())}")
         for message in compress(checks, found):
-            raise DataError(message)
+            raise DataError(message, hint="Write a value that the column holds as it is.")
+
+
+def _changes(value: Any, column: Column) -> Iterator[str]:
+    """Conditions under which a cast to the column's type changes the value."""
+    inner, text = children(column), literal(str(value))
+    if isinstance(value, Mapping) and column.type == "STRUCT":
+        fields = {field.name.lower(): field for field in inner}
+        for key, member in value.items():
+            field = fields.get(str(key).lower())
+            yield from _changes(member, field) if field else ["true"]
+    elif isinstance(value, list) and inner and not is_map(column):
+        for item in value:
+            yield from _changes(item, inner[0])
+    elif isinstance(value, int):
+        is_float = column.type in ("FLOAT", "DOUBLE")
+        if (is_float and abs(value) > 2**24) or (column.type == "BOOLEAN" and value not in (0, 1)):
+            yield f"try_cast({value}::{column.type} as hugeint) is distinct from {value}"
+    elif value is not None:
+        depth = max((len(_finer(leaf)) for leaf in leaves(column)), default=0)
+        for finer in (_finer_type(column, level) for level in range(depth)):
+            held = f"try_cast(try_cast({text} as {column.sql_type})::varchar as {finer})"
+            yield f"({held} is not null and {held} <> try_cast({text} as {finer}))"
+
+
+def _finer(scalar: Column) -> tuple[str, ...]:
+    return ("double", "decimal(38,18)") if scalar.digits else _FINER_TYPES.get(scalar.type, ())
+
+
+def _finer_type(column: Column, level: int) -> str:
+    if column.fields:
+        fields = (Column(f.name, _finer_type(f, level)) for f in column.fields)
+        return replace(column, fields=tuple(fields)).sql_type
+    return [*_finer(column)[level:], column.type][0]
 
 
 def _over_fixtures(test: TestNode, live: Live) -> str:
@@ -93,9 +127,11 @@ def _over_fixtures(test: TestNode, live: Live) -> str:
             )
         if ref:
             node, fixture = fixtures[ref]
-            is_sql = isinstance(fixture, str)
-            rows = fixture if is_sql else _rows(fixture, _columns(node, test, live), node.name)
-            replacements[mention] = subquery(rows)
+            if not isinstance(fixture, str):
+                columns = _columns(node, test, live)
+                _refuse_rounding(live.session, fixture, columns, f"{node.name} is given")
+                fixture = _rows(fixture, columns, node.name)
+            replacements[mention] = subquery(fixture)
     return substitute(sql, replacements)
 
 

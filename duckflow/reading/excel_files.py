@@ -98,7 +98,8 @@ def _cells(file: InputFile, options: ReadOptions, wanted: frozenset[str], scratc
         book = fastexcel.read_excel(os.fspath(path))
         is_named = options.sheet is not None
         sheet = _named(book, file, str(options.sheet)) if is_named else _only(book, file, wanted)
-        return Cells(partial(book.load_sheet, sheet, header_row=None, skip_rows=0), options.decimal)
+        load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+        return Cells(load, options.decimal, os.fspath(path), sheet)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"is not a readable workbook ({cause})", Place(file.label)) from None

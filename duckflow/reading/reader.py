@@ -157,7 +157,7 @@ class Reader:
                 layout = read_layout(file, options, format == "tsv", own_names, last)
                 self.csvs.append(CsvFile(file, layout))
         self._refuse_unfit_options()
-        self.tables += open_parquet(self.queries, parquet, options)
+        self.tables += open_parquet(self.queries, parquet, options, self.schema, self.scratch)
         self.documents = open_json(self.queries, documents, options, self.scratch)
         headers = [(csv.file, csv.layout.names) for csv in self.csvs]
         for table in self.tables + self.documents:

@@ -13,17 +13,21 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from duckflow.reading.sheet_markup import clock_cells, ods_errors
+
 # What a formula's result may be off by and still be the number that the sheet shows.
 _FLOAT_NOISE = 1e-15
 _LONGEST_DURATION = timedelta(days=11_000)  # It is printed as a date before 1930.
+_TIME_OR_DATE = "a time from 24:00 on, or a date in 1900; as xlsx, the workbook would tell which"
 # How the library describes a cell that it could not convert.
 _SERIAL = re.compile(r"value: ([^,]+), datetime_type: (\w+)")
 _ODS_TIME = re.compile(r'DurationIso\("(-?)PT(\d+)H(\d+)M([\d.]+)S"')
 
 
 class Cells:
-    def __init__(self, load: Callable[..., Any], decimal: str | None) -> None:
+    def __init__(self, load: Callable[..., Any], decimal: str | None, path: str, name: str) -> None:
         self._load = load
+        self._clock_cells = cache(lambda: clock_cells(path, name))
         self._loaded_as = cache(lambda dtype: load(dtypes=dtype).to_arrow())
         sheet = load(dtypes="string")
         texts, errors = sheet.to_arrow_with_errors()
@@ -39,6 +43,9 @@ class Cells:
                 times[index][row] = _clock(-span if found[1] else span)
             else:
                 self.errors.append((row, index, error.detail.split("got ")[-1]))
+        for row, column, what in ods_errors(path, name):
+            if row < len(texts) and 0 <= column - self.margin < texts.num_columns:
+                self.errors.append((row, column - self.margin, what))
         columns = []
         for index, text in enumerate(texts.columns):
             text = _replaced(
@@ -73,11 +80,20 @@ class Cells:
         if not pc.any(pc.less(serial, _LONGEST_DURATION)).as_py():
             return text
         column = self._load(dtypes="boolean", use_columns=[self.margin + index])
-        spans, clocks = serial.to_pylist(), {}
+        spans, clocks, early = serial.to_pylist(), {}, []
         for error in column.to_arrow_with_errors()[1].errors:
             found, (row, _) = _SERIAL.search(error.detail), error.offset_position
             if found and (found[2] == "TimeDelta" or float(found[1]) < 1):
                 clocks[row] = _clock(spans[row])
+            elif found and spans[row] < _LONGEST_DURATION:
+                early.append(row)
+        # Only its format tells 24:00 from the first day of 1900.
+        formatted = self._clock_cells() if early else set()
+        for row in early:
+            if formatted and (row, self.margin + index) in formatted:
+                clocks[row] = _clock(spans[row])
+            elif formatted is None and clocks and spans[row].days == 1:
+                self.errors.append((row, index, _TIME_OR_DATE))
         return _replaced(text, clocks)
 
 

@@ -16,19 +16,19 @@ MAX_CELLS = 100_000_000
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>')
 _FILLED_PAST_Z = re.compile(rb' r="([A-Z]{2,3})\d+"[^>/]*>')
 # What is wrong with a file that is no xlsx, or a broken one, is the library's to say.
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ElementTree.ParseError)
+UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ElementTree.ParseError)
 
 
 def require_modest_workbook(file: InputFile) -> None:
-    with suppress(*_UNREADABLE), zipfile.ZipFile(file.path) as archive:
+    with suppress(*UNREADABLE), zipfile.ZipFile(file.path) as archive:
         require_modest(file, sum(member.file_size for member in archive.infolist()))
 
 
 def require_modest_sheet(file: InputFile, sheet: str) -> None:
-    with suppress(*_UNREADABLE), zipfile.ZipFile(file.path) as archive:
-        with archive.open(_member_of(archive, sheet)) as stream:
+    with suppress(*UNREADABLE), zipfile.ZipFile(file.path) as archive:
+        with archive.open(member_of(archive, sheet)) as stream:
             letters, rows = _far_corner(stream)
-        columns = sum((ord(each) - 64) * 26**place for place, each in enumerate(letters[::-1]))
+        columns = column_number(letters)
         if columns * rows > MAX_CELLS:
             raise DataError(
                 f'the sheet "{sheet}" reaches to {letters}{rows}; the limit is {MAX_CELLS:,} cells',
@@ -37,7 +37,11 @@ def require_modest_sheet(file: InputFile, sheet: str) -> None:
             )
 
 
-def _member_of(archive: zipfile.ZipFile, sheet: str) -> str:
+def column_number(letters: str) -> int:
+    return int(sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters[::-1])))
+
+
+def member_of(archive: zipfile.ZipFile, sheet: str) -> str:
     def attributes(member: str) -> list[dict[str, str]]:
         elements = ElementTree.fromstring(archive.read(member)).iter()
         return [{k.rpartition("}")[2]: v for k, v in each.items()} for each in elements]

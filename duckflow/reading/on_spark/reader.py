@@ -89,7 +89,8 @@ class _ClusterReader(Reader):
     def _open_parquet(self, cluster: Cluster, files: list[InputFile], peek: Peek) -> None:
         seen = [peek(file, False) for file in files]
         groups = defaultdict(list)
-        for file, table in zip(files, open_parquet(self.queries, seen, self.options), strict=True):
+        tables = open_parquet(self.queries, seen, self.options, self.schema, None)
+        for file, table in zip(files, tables, strict=True):
             names = self.note_header(file, tuple(column.name for column in table.scan.columns))
             groups[replace(table.scan, alone=""), names, key_heights(file)].append(
                 (file, table.file.path)
