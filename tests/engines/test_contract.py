@@ -256,13 +256,38 @@ def test_null_values_in_csv(shop):
     ]  # fmt: skip
 
 
+def test_null_numbers_match_by_value_in_number_columns_alone(shop):
+    rows = "version,n\n1.10,(999)\n1.1,-9.99e2\nx,7\n"
+    shop.write({"data/k=NA/1.csv": rows, "data/k=a/1.csv": "version,n\n-999.0,-999\n"})
+    shop.write({"models/s.yml": sources(path="data", null_values=["NA", -999, 1.1])})
+    shop.write({"models/m.sql": TABLE + "from raw.t"}).build()
+    assert sorted(shop.texts("m"), key=str) == [
+        ("-999.0", None, "a"), ("1.10", None, None), ("x", "7", None), (None, None, None),
+    ]  # fmt: skip
+
+
+def test_kept_values_and_tests_are_not_rounded(shop):
+    config = "{{ config(materialized='incremental', unique_key='id', on_schema_change='sync_all_columns') }}"
+    for number, value in enumerate(["5", "5.5::double", "'n/a'"]):
+        shop.write({"models/m.sql": f"{config} select {number} as id, {value} as v"}).build()
+    assert sorted(shop.rows("select v from m")) == [("5",), ("5.5",), ("n/a",)]
+    listed = [{"values": [0, 1, 1.5]}, {"values": [0, 1, 2], "quote": False}]
+    tests = [{"accepted_values": {**each, "name": f"t{n}"}} for n, each in enumerate(listed)]
+    shop.write({"models/m.yml": {"models": [{"name": "m", "columns": [{"name": "id", "data_tests": tests}]}]}})  # fmt: skip
+    statuses = shop.run("test", "--json", code=1).statuses
+    assert (statuses["t0"], statuses["t1"]) == ("failed", "passed")
+
+
 def test_null_values_in_parquet(shop):
     (shop / "data").mkdir(parents=True, exist_ok=True)
-    rows = "from (values (1, 'NA', -999.0::double), (2, 'a', 1.5)) t(id, name, n)"
+    rows = "select *, {'l': [n]} as r from (values (1, 'NA', -999.0::double), (2, 'a', 1.5)) t(id, name, n)"
     duckdb.sql(rows).write_parquet(str(shop / "data/1.parquet"))
     shop.write({"models/s.yml": sources(path="data", null_values=["NA", -999])})
     shop.write({"models/m.sql": TABLE + "from raw.t"}).build()
-    assert sorted(shop.texts("m")) == [("1", None, None), ("2", "a", "1.5")]
+    assert sorted(shop.texts("m")) == [
+        ("1", None, None, "{'l': [NULL]}"),
+        ("2", "a", "1.5", "{'l': [1.5]}"),
+    ]
 
 
 def test_exports_write_only_changed_partitions_and_send_each_row_once(shop):
