@@ -179,7 +179,7 @@ def mysql_server():
         command += ["--user=root"] * (os.geteuid() == 0)
         subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
         (folder / "start.sql").write_text(
-            f"create user tester identified by '{PASSWORD}';\ngrant all on *.* to tester;\n"
+            f"create user tester identified by '{PASSWORD}';\ngrant all on *.* to tester with grant option;\n"
         )
         command += [f"--bind-address={HOST}", f"--port={server.port}", f"--socket={folder}/socket"]
         command += ["--mysqlx=OFF", "--local-infile=1", f"--init-file={folder}/start.sql"]

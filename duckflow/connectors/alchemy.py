@@ -8,16 +8,20 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from duckflow.connectors import fields
+from duckflow.connectors import fields, libpq
 from duckflow.connectors.base import Connector, Delivery, Keep, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
+from duckflow.connectors.integrity import Integrity, Reference
+from duckflow.connectors.postgres_integrity import PostgresIntegrity
 from duckflow.connectors.registry import connector_class
-from duckflow.connectors.sql import STAGE, SqlDatabase, choose
+from duckflow.connectors.sql import STAGE, SqlDatabase, choose, day_before
+from duckflow.connectors.sqlite_integrity import SqliteIntegrity
 from duckflow.connectors.values import FETCH_ROWS, batches_of
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, ProjectError, needing
@@ -38,6 +42,8 @@ _OWN_TYPES = (
     ((sa.LargeBinary, sa.BINARY, sa.VARBINARY), "BLOB"),
 )  # fmt: skip
 _PASSING_WORDS = ("connection refused", "timed out", "timeout", "deadlock", "is locked", "unavail")
+_INTEGRITY = {"postgresql": PostgresIntegrity, "sqlite": SqliteIntegrity}
+_IN_UTC = ("postgresql", "mysql", "mariadb")  # `set_up` gives their sessions that zone.
 KEY_LENGTH = 255  # Of text in a key, which many databases cannot index or compare when unbounded.
 
 
@@ -91,6 +97,13 @@ class Alchemy(SqlDatabase):
 
     def set_up(self) -> None:
         """Runs on each new connection."""
+        if self.engine.dialect.name == "postgresql":
+            self.run(libpq.SET_UP)
+            self.commit()
+
+    @cached_property
+    def integrity(self) -> Integrity:
+        return _INTEGRITY.get(self.engine.dialect.name, _ReflectedIntegrity)(self)
 
     def close(self) -> None:
         if self._connection is not None:
@@ -138,8 +151,16 @@ class Alchemy(SqlDatabase):
         return self._single_percents(self.engine.dialect.identifier_preparer.quote(name))
 
     def text(self, value: str) -> str:
+        return self._literal(value, sa.Unicode())
+
+    def _literal(self, value: object, kind: Any) -> str:
         options = {"dialect": self.connection.dialect, "compile_kwargs": {"literal_binds": True}}
-        return self._single_percents(str(sa.literal(value, sa.Unicode()).compile(**options)))
+        return self._single_percents(str(sa.literal(value, kind).compile(**options)))
+
+    def bound(self, cursor: Column, since: str) -> str:
+        if not cursor.has_date or self.engine.dialect.name in _IN_UTC:
+            return super().bound(cursor, since)
+        return self._literal(day_before(since), sa.Date())
 
     def _tables(self, schema: str | None) -> list[str]:
         inspector = sa.inspect(self.connection)
@@ -188,6 +209,7 @@ class Alchemy(SqlDatabase):
         found = (
             self.required(wanted.table, self._tables(wanted.table.schema)) if wanted.table else []
         )
+        found = found or self.describe_query(wanted)
         # Unwrapped where it can be: not every database takes WITH or ORDER BY in a subquery.
         sql = self.selection(wanted, found) if found or wanted.cursor else wanted.query
         result = self.execute(sql, stream_results=True)
@@ -197,6 +219,10 @@ class Alchemy(SqlDatabase):
         keep(batches_of(result.partitions(FETCH_ROWS), found))
         self.close()  # Whatever a query has changed is rolled back.
         return found
+
+    def describe_query(self, wanted: Wanted) -> list[Field]:
+        """Its fields, if some must be fetched in a way of their own."""
+        return []
 
     def field_of_result(self, name: str, type_code: Any) -> Field:
         return Field(Column(name, ANY_TYPE))
@@ -213,6 +239,8 @@ class Alchemy(SqlDatabase):
         self._stage = delivery.table._replace(name=f"{STAGE}_{os.urandom(4).hex()}")
         self.run(f"create table {self.stage_name} ({self.staging(delivery.fields)})")
         self.load(delivery, None)
+        if delivery.mode == "merge":
+            self.refuse_repeats_as_in_table(delivery)
 
     def unstage(self, delivery: Delivery) -> None:
         super().unstage(delivery)
@@ -237,6 +265,32 @@ class Alchemy(SqlDatabase):
                     "does not give back unchanged",
                     hint="Cast it in the model, or give the table's column another type.",
                 )
+
+
+class _ReflectedIntegrity(Integrity):
+    """Of a dialect that only SQLAlchemy knows."""
+
+    database: Alchemy
+
+    def references(self, table: Table) -> Sequence[Reference]:
+        inspector = sa.inspect(self.database.connection)
+        default = inspector.default_schema_name
+        own = (table.schema or default, table.name)
+        return [
+            Reference(child, column, *(_action(key, event) for event in ("ondelete", "onupdate")))
+            for schema in inspector.get_schema_names()
+            for (_, child), keys in inspector.get_multi_foreign_keys(schema).items()
+            for key in keys
+            if key["referred_table"] == table.name
+            and (schema, child) != own
+            and own[0] in (key["referred_schema"] or default, key["referred_schema"] or schema)
+            for column in key["referred_columns"]
+        ]
+
+
+def _action(key: Mapping[str, Any], event: str) -> str:
+    """A dialect that reports no options may have any."""
+    return str(key["options"].get(event, "")).upper() if "options" in key else "SET NULL"
 
 
 def _sums(rows: Iterable[Sequence[Any]]) -> dict[int, int]:

@@ -37,7 +37,6 @@ _PASSING_REASONS = {
 }  # fmt: skip
 _REQUEST_SECONDS = 120
 _NO_RETRY: Any = {"retry": None, "timeout": _REQUEST_SECONDS}  # `attempt` does that, and ends.
-_TRIMMED = r"regexp_replace({}::varchar, '\.0*$|(\.\d*[1-9])0+$', '\1')"
 
 
 class BigQuery(SqlDatabase):
@@ -132,12 +131,25 @@ class BigQuery(SqlDatabase):
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
         found = wanted.table and self.required(wanted.table) and self._table(wanted.table)
-        if found and found.table_type == "TABLE" and not wanted.cursor:
-            rows = self.client.list_rows(found)  # Unlike a query, it costs nothing.
-        else:
-            rows = self._query(self.selection(wanted, []))
+        if found and found.table_type == "TABLE" and not (wanted.cursor or found.streaming_buffer):
+            # Unlike a query, listing costs nothing, but it may leave out rows that were streamed
+            # lately. The table's metadata shows those only after a delay; a count does at once.
+            count, rows = self._count(wanted), self.client.list_rows(found)
+            keep(_with_wide_decimals_as_text(rows.to_arrow_iterable()))
+            if count in (None, rows.num_results):
+                return list(map(_field, rows.schema))
+        rows = self._query(self.selection(wanted, []))
         keep(_with_wide_decimals_as_text(rows.to_arrow_iterable()))
         return list(map(_field, rows.schema))
+
+    def _count(self, wanted: Wanted) -> int | None:
+        """None where the login may run no query, or the table demands a filter."""
+        try:
+            return int(self.rows(f"select count(*) from {self.origin(wanted)}")[0][0])
+        except (exceptions.Forbidden, exceptions.BadRequest) as error:
+            if (fault := self.explain(error)) and fault.passing:
+                raise
+            return None
 
     def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
         return _field(_schema_field(fields.plain(column)))
@@ -212,15 +224,14 @@ def _field(given: Any) -> Field:
     field = Field(column, kind, fields.OUTSIDE_YEARS if column.has_date else "")
     as_text: Any = {"encode": "{}::varchar", "staged_as": "STRING"}
     if kind == "STRUCT":
-        members = tuple(_field(each).column for each in given.fields)
+        members = tuple(_inner(_field(each).column) for each in given.fields)
         field = Field(Column(name, "STRUCT", fields=members), kind)
     elif kind.endswith("NUMERIC"):
         usual = (38, 9) if kind == "NUMERIC" else (None, None)
         size = (given.precision, given.scale or 0) if given.precision else usual
         native = f"{kind}({size[0]}, {size[1]})" if given.precision else kind
         column = fields.decimal_column(name, *size)
-        decode = _TRIMMED if column.type == ANY_NUMBER else "{}"
-        field = Field(column, native, decode=decode)
+        field = Field(column, native)
         if kind == "BIGNUMERIC":
             field = replace(field, unstage="cast({} as BIGNUMERIC)", **as_text)
     elif kind == "JSON":
@@ -231,7 +242,7 @@ def _field(given: Any) -> Field:
         return field
     # It would store NULL as an empty array, and refuses a NULL within one.
     unfit = "{} is null or list_count({}) <> length({})"
-    return Field(Column(name, "LIST", fields=(field.column,)), f"ARRAY<{kind}>", unfit)
+    return Field(Column(name, "LIST", fields=(_inner(field.column),)), f"ARRAY<{kind}>", unfit)
 
 
 def _staged(field: Field) -> Any:
@@ -251,9 +262,34 @@ def _exactly(column: Column, name: str, mode: str = "NULLABLE") -> Any:
 def _with_wide_decimals_as_text(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         arrays = [
-            pa.array([v if v is None else f"{v:f}" for v in each.to_pylist()], pa.string())
-            if pa.types.is_decimal256(each.type)
-            else each
-            for each in batch.columns
+            array
+            if (kind := _text_type(array.type)) == array.type
+            else pa.array([_with_texts(value, array.type) for value in array.to_pylist()], kind)
+            for array in batch.columns
         ]
         yield pa.record_batch(arrays, batch.schema.names)
+
+
+def _text_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_text_type(kind.value_type)))
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_text_type(member.type)) for member in kind])
+    return pa.string() if pa.types.is_decimal256(kind) else kind
+
+
+def _with_texts(value: Any, kind: pa.DataType) -> Any:
+    if value is None:
+        return None
+    if pa.types.is_list(kind):
+        return [_with_texts(item, kind.value_type) for item in value]
+    if pa.types.is_struct(kind):
+        return {member.name: _with_texts(value[member.name], member.type) for member in kind}
+    if pa.types.is_decimal256(kind):  # It always has 38 decimals.
+        return f"{value:f}".rstrip("0").rstrip(".")
+    return value
+
+
+def _inner(column: Column) -> Column:
+    """Within a list or a struct, a number with no fixed scale stays text."""
+    return replace(column, type="VARCHAR") if column.type == ANY_NUMBER else column

@@ -1,12 +1,13 @@
-"""Exports to DynamoDB. It has no transaction for a table, but putting an item twice is harmless."""
+"""Exports to DynamoDB. It has no transaction for a table, but writing an item twice is harmless."""
 
 import json
 import random
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import botocore.config
@@ -26,10 +27,12 @@ from duckflow.connectors.dynamodb_items import (
 )
 from duckflow.connectors.faults import CONNECT_SECONDS, PASSING_STATUSES, Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
+from duckflow.connectors.stores import side_by_side
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 
 _STALLS = 10  # Answers in a row in which no item was taken.
+_UPDATES = 1000  # Items in memory at once.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _PASSING_CODES = (
     "ProvisionedThroughputExceededException", "ThrottlingException", "RequestLimitExceeded",
@@ -99,6 +102,11 @@ class DynamoDB(Connector):
             _refuse_unfit(item, key)
         if self.describe(delivery.table) is None:
             self._create(delivery)
+        elif delivery.mode != "overwrite":
+            items = _items(delivery)
+            while chunk := list(islice(items, _UPDATES)):
+                side_by_side(lambda item: self._update(table, item, key), chunk)
+            return
         self._send(table, ({"PutRequest": {"Item": item}} for item in _items(delivery)))
         if delivery.mode == "overwrite" and not delivery.is_new:
             kept = {_identity(item, key) for item in _items(delivery)}
@@ -134,16 +142,38 @@ class DynamoDB(Connector):
         ):  # fmt: skip
             yield from page["Items"]
 
+    def _update(self, table: str, item: Item, key: Sequence[str]) -> None:
+        """A put would erase the attributes that the model lacks. There is no batch of updates,
+        and an UpdateExpression has too low a limit for a wide row."""
+        changes = {name: {"Value": value} for name, value in item.items() if name not in key}
+        own_key = {name: item[name] for name in key}
+        for stalls in count(1):
+            try:
+                if changes:
+                    self.client.update_item(TableName=table, Key=own_key, AttributeUpdates=changes)
+                else:
+                    is_new = {key[0]: {"Exists": False}}
+                    with suppress(self.client.exceptions.ConditionalCheckFailedException):
+                        self.client.put_item(TableName=table, Item=item, Expected=is_new)
+                return
+            except exceptions.ClientError as error:
+                if error.response["Error"].get("Code") not in _PASSING_CODES:
+                    raise
+            self._pause(table, stalls)
+
+    def _pause(self, table: str, stalls: int) -> None:
+        if stalls == _STALLS:
+            hint = "Raise the table's write capacity, and build again."
+            raise DataError(f"{self.alias}: {table} keeps turning items down", hint=hint)
+        time.sleep(min(_FIRST_PAUSE * 2**stalls, _LONGEST_PAUSE) * random.uniform(0.5, 1))
+
     def _send(self, table: str, requests: Iterable[Item]) -> None:
         remaining = iter(requests)
         while batch := list(islice(remaining, BATCH_ITEMS)):
             stalls = 0
             while left := self._unprocessed(table, batch):
                 stalls = stalls + 1 if len(left) == len(batch) else 0
-                if stalls == _STALLS:
-                    hint = "Raise the table's write capacity, and build again."
-                    raise DataError(f"{self.alias}: {table} keeps turning items down", hint=hint)
-                time.sleep(min(_FIRST_PAUSE * 2**stalls, _LONGEST_PAUSE) * random.uniform(0.5, 1))
+                self._pause(table, stalls)
                 batch = left
 
     def _unprocessed(self, table: str, batch: list[Item]) -> list[Item]:

@@ -18,6 +18,11 @@ NATIVE_TYPES = {
 OWN_TYPES = {native: own for own, native in NATIVE_TYPES.items()} | {
     "character varying": "VARCHAR", "character": "VARCHAR", "bpchar": "VARCHAR", "jsonb": "JSON",
 }  # fmt: skip
+_SETTINGS = {
+    "TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "client_encoding": "UTF8",
+    "standard_conforming_strings": "on", "client_min_messages": "error", "extra_float_digits": "3",
+}  # fmt: skip
+SET_UP = "select " + ", ".join(f"set_config('{k}', '{v}', false)" for k, v in _SETTINGS.items())
 # Connection faults, but not a broken protocol; a session that was idle for too long; deadlocks and
 # the like; too many connections; a lock timeout; a restart.
 _PASSING_STATES = (

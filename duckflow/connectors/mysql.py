@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +14,7 @@ from duckflow.connectors.alchemy import KEY_LENGTH, Alchemy, changed
 from duckflow.connectors.base import Delivery, Keep, Table, Wanted
 from duckflow.connectors.faults import CONNECT_SECONDS, Fault
 from duckflow.connectors.fields import ANY_TYPE, NOT_FINITE, Field
+from duckflow.connectors.mysql_integrity import ROW_ID, MySqlIntegrity
 from duckflow.connectors.sql import STAGE
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
@@ -25,6 +27,7 @@ _PASSING_CODES = (
     1040, 1203, 1053, 1205, 1213, 1158, 1159, 1160, 1161, 2002, 2003, 2006, 2013, 2055,
 )  # fmt: skip
 _RESULT_TYPES = {7: TIMESTAMPTZ, 11: "TIME", 245: "JSON"}  # By the protocol's numbers.
+_CONVERTED = {4: mysql.FLOAT(), 16: mysql.BIT()}  # The server would round, or send bytes.
 _AS_TEXT = "cast({} as char)"
 _TEXT_COLUMNS = ("VARCHAR", "JSON")
 _ESCAPED = r"replace(replace(replace({}, '\', '\\'), chr(9), '\t'), chr(10), '\n')"
@@ -74,6 +77,7 @@ class MySql(Alchemy):
         return found and [
             replace(each, column=replace(each.column, name=each.name.replace("``", "`")))
             for each in found
+            if each.name != ROW_ID
         ]
 
     def is_passing(self, error: Any) -> bool:
@@ -112,6 +116,24 @@ class MySql(Alchemy):
             field = changed(field, "suffix({}, ' ')")
         return replace(field, fetch=_AS_TEXT) if own.startswith("DECIMAL") else field
 
+    def describe_query(self, wanted: Wanted) -> list[Field]:
+        try:
+            result = self.execute(f"select * from {self.origin(wanted)} limit 0")
+        except sa.exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise
+            return []  # Such as SHOW, which cannot be a subquery.
+        with result:
+            columns = [each[:2] for each in result.cursor.description]
+        if not any(type_code in _CONVERTED for _, type_code in columns):
+            return []
+        return [
+            self.field_of(name, _CONVERTED[code])
+            if code in _CONVERTED
+            else self.field_of_result(name, code)
+            for name, code in columns
+        ]
+
     def field_of_result(self, name: str, type_code: Any) -> Field:
         kind = _RESULT_TYPES.get(type_code, ANY_TYPE)
         return Field(Column(name, ANY_TYPE if kind == "TIME" else kind), loose=kind == "JSON")
@@ -131,38 +153,42 @@ class MySql(Alchemy):
             raise
 
     @property
-    def _exact_text(self) -> str:
-        """By default it takes 'a', 'A' and 'á' for the same key."""
+    def _table_options(self) -> str:
+        """By default it takes 'a', 'A' and 'á' for the same key, and may have no transactions."""
         is_mariadb = self.connection.dialect.is_mariadb
-        return f"collate utf8mb4_{'nopad' if is_mariadb else '0900'}_bin"
+        return f"engine InnoDB collate utf8mb4_{'nopad' if is_mariadb else '0900'}_bin"
 
     def create_marks(self, marks: Table, fields: Sequence[Field]) -> None:
         columns = f"{self.definitions(fields)}, primary key (name)"
-        self.run(f"create table {self.name_of(marks)} ({columns}) {self._exact_text}")
+        self.run(f"create table {self.name_of(marks)} ({columns}) {self._table_options}")
 
     def create_filled(self, delivery: Delivery) -> None:
-        columns = self.definitions(delivery.fields) + self._index(delivery)
+        columns = self._columns(self.definitions(delivery.fields), delivery)
         self.run(
-            f"create table {self.name_of(delivery.table)} ({columns}) {self._exact_text} "
+            f"create table {self.name_of(delivery.table)} {columns} {self._table_options} "
             + self.staged_rows(delivery.fields)
         )
 
-    def _index(self, delivery: Delivery) -> str:
-        """Its UPDATE has no hash join."""
+    def _columns(self, definitions: str, delivery: Delivery) -> str:
+        """With an index on the key: its UPDATE has no hash join."""
         parts = (
             self.quote(f.name) + "(64)" * any(word in f.native for word in ("TEXT", "BLOB"))
             for f in delivery.key
         )
-        return f", index ({', '.join(parts)})" if delivery.key else ""
+        index = f"index ({', '.join(parts)})" if delivery.key else ""
+        items = ", ".join(filter(None, (definitions, self._row_id(), index)))
+        return items and f"({items})"
 
-    def cascades(self, table: Table) -> Sequence[str]:
-        schema = self.text(table.schema) if table.schema else "database()"
-        found = self.rows(
-            "select table_name from information_schema.referential_constraints "
-            f"where unique_constraint_schema = {schema} and delete_rule in ('CASCADE', 'SET NULL') "
-            f"and referenced_table_name = {self.text(table.name)}"
+    def _row_id(self) -> str:
+        """A primary key that nobody sees, where the server makes no table without one."""
+        is_required = self.rows(
+            "show variables where variable_name = 'sql_require_primary_key' and value = 'ON'"
         )
-        return [name for (name,) in found if name != table.name]
+        return f"{ROW_ID} bigint auto_increment primary key invisible" if is_required else ""
+
+    @cached_property
+    def integrity(self) -> MySqlIntegrity:
+        return MySqlIntegrity(self)
 
     def write(self, delivery: Delivery) -> None:
         self.close()
@@ -175,12 +201,12 @@ class MySql(Alchemy):
 
     def stage(self, delivery: Delivery) -> None:
         self._stage, table = delivery.table._replace(name=STAGE), self.name_of(delivery.table)
-        columns = self.staging(delivery.fields) + self._index(delivery)
         if delivery.is_new or delivery.added:
-            self.run(f"create temporary table {self.stage_name} ({columns}) {self._exact_text}")
+            columns = self._columns(self.staging(delivery.fields), delivery)
+            self.run(f"create temporary table {self.stage_name} {columns} {self._table_options}")
         else:  # With the table's own collations.
             names = ", ".join(self.quote(field.name) for field in delivery.fields)
-            index = f"({self._index(delivery)[2:]})" if delivery.key else ""
+            index = self._columns("", delivery)
             like = f"select {names} from (select 1) one_row left join {table} on false limit 0"
             self.run(f"create temporary table {self.stage_name} {index} {like}")
         if delivery.parked:
@@ -234,7 +260,9 @@ class MySql(Alchemy):
     def same_or_null(self, old: str, new: str) -> str:
         return f"{old} <=> {new}"
 
-    def update(self, table: str, new: str, names: Sequence[str], same_key: str) -> str:
+    def update(
+        self, table: str, new: str, names: Sequence[str], same_key: str, on_conflict: str = ""
+    ) -> str:
         changes = ", ".join(f"old_rows.{name} = new_rows.{name}" for name in names)
         return f"update {table} old_rows join {new} on {same_key} set {changes}"
 

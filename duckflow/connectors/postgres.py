@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import adbc_driver_manager as manager
@@ -13,15 +14,12 @@ from duckflow.connectors.adbc import AdbcDatabase
 from duckflow.connectors.base import Delivery, Keep, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import Field
+from duckflow.connectors.postgres_integrity import PostgresIntegrity
 from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 
 _LONGEST_NAME = 63  # In bytes. Postgres cuts longer ones short, with only a notice.
-_SETTINGS = {
-    "TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "client_encoding": "UTF8",
-    "standard_conforming_strings": "on", "client_min_messages": "error", "extra_float_digits": "3",
-}  # fmt: skip
 # A type with its sizes. A domain counts as the type that it is built on, in an array too.
 _TYPE = """(
 with recursive chain(type, sizes, brackets, depth) as (
@@ -33,21 +31,6 @@ with recursive chain(type, sizes, brackets, depth) as (
     left join pg_type item on item.typarray = t.oid and item.typtype = 'd'
     where t.typtype = 'd' or item.oid is not null
 ) select format_type(type, nullif(sizes, -1)) || brackets from chain order by depth desc limit 1)"""
-# A DELETE reaches a table's partitions, the tables that inherit from it, and those under a view.
-_CASCADES = """
-with recursive below(parent, child) as (
-    select inhparent, inhrelid from pg_inherits
-    union all
-    select ev_class, refobjid from pg_rewrite r join pg_depend on objid = r.oid
-    where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass
-    and ev_type = '1'
-), reached(id) as (select {0}::oid union select child from below join reached on parent = id)
-select conrelid::regclass::text from pg_constraint where confdeltype in ('c', 'n', 'd')
-and confrelid in (table reached) and conrelid not in (table reached)
-union
-select inhrelid::regclass::text from pg_inherits join pg_class c on c.oid = inhrelid
-where inhparent in (table reached) and not relispartition
-order by 1"""
 
 
 class Postgres(AdbcDatabase):
@@ -55,8 +38,11 @@ class Postgres(AdbcDatabase):
         return adbc_driver_postgresql.connect(libpq.connection_string(self.path, self.options))
 
     def set_up(self) -> None:
-        changes = (f"set_config('{name}', '{value}', false)" for name, value in _SETTINGS.items())
-        self.run(f"select {', '.join(changes)}")
+        self.run(libpq.SET_UP)
+
+    @cached_property
+    def integrity(self) -> PostgresIntegrity:
+        return PostgresIntegrity(self)
 
     def explain(self, error: Exception) -> Fault | None:
         if not isinstance(error, manager.Error | pa.ArrowException | OSError):
@@ -145,11 +131,9 @@ class Postgres(AdbcDatabase):
         super().stage(delivery)
         if delivery.mode == "merge":
             self.run(f"analyze {self.stage_name}")
-        if delivery.mode == "merge" and any(field.staged_as for field in delivery.key):
-            key = ", ".join(self.quote(field.name) for field in delivery.key)  # Such as citext.
-            self.refuse_repeats(key, f"({self.staged_rows(delivery.key)}) new_rows")
+            self.refuse_repeats_as_in_table(delivery)
 
-    def insert_into(self, table: str, names: Sequence[str]) -> str:
+    def insert_into(self, table: str, names: Sequence[str], on_conflict: str = "") -> str:
         return super().insert_into(table, names) + " overriding system value"  # As COPY does.
 
     def create_schema(self, schema: str) -> None:
@@ -159,10 +143,6 @@ class Postgres(AdbcDatabase):
     def retype(self, table: Table, field: Field) -> None:
         column = f"{self.quote(field.name)} type {field.native}"
         self.run(f"alter table {self.name_of(table)} alter {column} using null")
-
-    def cascades(self, table: Table) -> Sequence[str]:
-        found = self.rows(_CASCADES.format(self._oid(table)))
-        return [name for (name,) in found]
 
     def holds(self, table: Table, rows: int) -> bool:
         """Each row must still be the one that the mark's own transaction wrote."""

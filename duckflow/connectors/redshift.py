@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import psycopg
@@ -11,6 +12,8 @@ from duckflow.connectors import fields, libpq
 from duckflow.connectors.base import Delivery, Keep, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
+from duckflow.connectors.integrity import Integrity
+from duckflow.connectors.postgres_integrity import PostgresIntegrity
 from duckflow.connectors.sql import MARKS, SqlDatabase, choose
 from duckflow.connectors.stores import Store
 from duckflow.connectors.values import batches_of
@@ -42,7 +45,14 @@ class Redshift(SqlDatabase):
             )
             self._connection = psycopg.connect(address, autocommit=True, prepare_threshold=None)
             self.run("set timezone to 'UTC'")
+            self.run("set extra_float_digits to 2")  # Its highest. By default floats are rounded.
         return self._connection
+
+    @cached_property
+    def integrity(self) -> Integrity:
+        """Redshift enforces no foreign keys, but the same protocol may lead to a Postgres."""
+        is_redshift = "Redshift" in self.rows("select version()")[0][0]
+        return Integrity(self) if is_redshift else PostgresIntegrity(self)
 
     def close(self) -> None:
         if self._connection is not None:

@@ -7,10 +7,13 @@ views, and readers see the old rows until they see the new. The same transaction
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from functools import cached_property
 from typing import Any, ClassVar
 
 from duckflow.connectors.base import Connector, Delivery, Mark, Table, Wanted
 from duckflow.connectors.fields import Field, fill
+from duckflow.connectors.integrity import Integrity
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import identifier, without_semicolon
@@ -46,9 +49,9 @@ class SqlDatabase(Connector):
     def create_schema(self, schema: str) -> None:
         """If it is missing."""
 
-    def cascades(self, table: Table) -> Sequence[str]:
-        """The other tables that a DELETE from this one would change."""
-        return ()
+    @cached_property
+    def integrity(self) -> Integrity:
+        return Integrity(self)
 
     def quote(self, name: str) -> str:
         return identifier(name)
@@ -117,16 +120,17 @@ class SqlDatabase(Connector):
         self.begin(table)
         if self._is_done(delivery):
             return self.commit()
-        if delivery.mode == "overwrite" and not delivery.is_new:
-            self.run(f"delete from {self.name_of(table)} where 1 = 1")
-        if self.rolls_back_ddl:
-            self._reshape(delivery)
-            if is_staged:
-                self.stage(delivery)
-            else:
-                self.load(delivery, table)
-        if is_staged and (self.rolls_back_ddl or not delivery.is_new):
-            self.unstage(delivery)
+        with self.integrity.writing(delivery):
+            if delivery.mode == "overwrite" and not delivery.is_new:
+                self.integrity.empty(table)
+            if self.rolls_back_ddl:
+                self._reshape(delivery)
+                if is_staged:
+                    self.stage(delivery)
+                else:
+                    self.load(delivery, table)
+            if is_staged and (self.rolls_back_ddl or not delivery.is_new):
+                self.unstage(delivery)
         if delivery.mark:
             self._store_mark(table, delivery.mark)
         self.commit()
@@ -157,9 +161,14 @@ class SqlDatabase(Connector):
 
     def refuse_repeats(self, key: str, rows: str) -> None:
         """Keys that differ in the model may be the same there, as 'a' and 'A' often are."""
-        repeats = f"select {key} from {rows} group by {key} having count(*) > 1"
-        for value in self.rows(f"{repeats} limit 1"):
+        for value in self.rows(f"select {key} from {rows} group by {key} having count(*) > 1"):
             raise DataError(f"several rows have the key {value} by the table's collation")
+
+    def refuse_repeats_as_in_table(self, delivery: Delivery) -> None:
+        """A union takes the collations of the table's own columns."""
+        key = ", ".join(self.quote(field.name) for field in delivery.key)
+        none = f"select {key} from {self.name_of(delivery.table)} where 1 = 0"
+        self.refuse_repeats(key, f"({none} union all {self.staged_rows(delivery.key)}) new_rows")
 
     @property
     def stage_name(self) -> str:
@@ -192,18 +201,31 @@ class SqlDatabase(Connector):
     def same_or_null(self, old: str, new: str) -> str:
         return f"({old} = {new} or ({old} is null and {new} is null))"
 
-    def update(self, table: str, new: str, names: Sequence[str], same_key: str) -> str:
+    def update(
+        self, table: str, new: str, names: Sequence[str], same_key: str, on_conflict: str = ""
+    ) -> str:
         changes = ", ".join(f"{name} = new_rows.{name}" for name in names)
-        return f"update {table} as old_rows set {changes} from {new} where {same_key}"
+        return f"update{on_conflict} {table} as old_rows set {changes} from {new} where {same_key}"
+
+    def same_key(self, delivery: Delivery) -> str:
+        return " or ".join(f"({same})" for _, same in self._matches(delivery)).join("()")
+
+    def merge_changes(self, delivery: Delivery, column: str) -> bool:
+        """Whether the staged rows give an existing row another value in that column."""
+        others = (field.name.lower() for field in delivery.fields if field not in delivery.key)
+        if column.lower() not in others:
+            return False
+        old, new = (f"{rows}.{self.quote(column)}" for rows in ("old_rows", "new_rows"))
+        [(count,)] = self.rows(
+            f"select count(*) from {self.name_of(delivery.table)} old_rows "
+            f"join ({self.staged_rows(delivery.fields)}) new_rows on {self.same_key(delivery)} "
+            f"where {old} is not null and ({new} is null or {old} <> {new})"
+        )
+        return bool(count)
 
     def _prepare(self, delivery: Delivery) -> None:
         table = delivery.table
-        if delivery.mode == "overwrite" and (others := self.cascades(table)):
-            raise DataError(
-                f"overwriting {table.name} would also change {', '.join(others)}, "
-                "through inheritance or a foreign key that follows deletions",
-                hint="Use `mode: merge`.",
-            )
+        self.integrity.check(delivery)
         if delivery.is_new and table.schema:
             self.create_schema(table.schema)
         marks = table._replace(name=MARKS)
@@ -252,15 +274,18 @@ class SqlDatabase(Connector):
 
     def unstage(self, delivery: Delivery) -> None:
         table, staged = self.name_of(delivery.table), self.staged_rows(delivery.fields)
-        insert = self.insert_into(table, [self.quote(field.name) for field in delivery.fields])
+        names = [self.quote(field.name) for field in delivery.fields]
+        on_conflict = self.integrity.conflict_clause(delivery)
+        insert = self.insert_into(table, names, on_conflict)
         if delivery.mode != "merge" or delivery.is_new:
             self.run(f"{insert} {staged}")
             return
+        self.integrity.check_merge(delivery)
         others = [self.quote(field.name) for field in delivery.fields if field not in delivery.key]
         for which, same_key in self._matches(delivery):
             new = f"({staged} where {which}) new_rows"
             if others:
-                self.run(self.update(table, new, others, same_key))
+                self.run(self.update(table, new, others, same_key, on_conflict))
             self.run(f"{insert} select new_rows.* from {new} {self.unmatched(table, same_key)}")
 
     def _matches(self, delivery: Delivery) -> Iterator[tuple[str, str]]:
@@ -277,8 +302,8 @@ class SqlDatabase(Connector):
     def unmatched(self, table: str, same_key: str) -> str:
         return f"where not exists (select 1 from {table} old_rows where {same_key})"
 
-    def insert_into(self, table: str, names: Sequence[str]) -> str:
-        return f"insert into {table} ({', '.join(names)})"
+    def insert_into(self, table: str, names: Sequence[str], on_conflict: str = "") -> str:
+        return f"insert{on_conflict} into {table} ({', '.join(names)})"
 
     def _is(self, table: Table) -> str:
         return f"name = {self.text(table.name)}"
@@ -288,6 +313,11 @@ class SqlDatabase(Connector):
         self.run(f"delete from {marks} where {self._is(table)}")
         values = f"{self.text(table.name)}, {self.text(json.dumps(mark))}"
         self.run(f"insert into {marks} (name, mark) values ({values})")
+
+
+def day_before(moment: str) -> date:
+    """A bound that is early enough for times in whatever spelling and zone."""
+    return max(date.fromisoformat(moment[:10]), date(1, 1, 2)) - timedelta(days=1)
 
 
 def choose(wanted: str, names: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ from duckflow.connectors.adbc import AdbcDatabase
 from duckflow.connectors.base import Delivery, Keep, T, Table, Wanted
 from duckflow.connectors.faults import Fault
 from duckflow.connectors.fields import ANY_TYPE, Field
-from duckflow.connectors.sql import STAGE, choose
+from duckflow.connectors.sql import STAGE, choose, day_before
+from duckflow.connectors.sqlite_integrity import SqliteIntegrity
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 
@@ -80,6 +81,10 @@ class Sqlite(AdbcDatabase):
 
     def set_up(self) -> None:
         self.rows("pragma busy_timeout = 5000")
+
+    @cached_property
+    def integrity(self) -> SqliteIntegrity:
+        return SqliteIntegrity(self)
 
     def explain(self, error: Exception) -> Fault | None:
         if not isinstance(error, manager.Error | pa.ArrowException | OSError):
@@ -157,7 +162,9 @@ class Sqlite(AdbcDatabase):
         return result
 
     def bound(self, cursor: Column, since: str) -> str:
-        return self.text(_day_before(since)) if cursor.has_date else super().bound(cursor, since)
+        return (
+            self.text(str(day_before(since))) if cursor.has_date else super().bound(cursor, since)
+        )
 
     def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
         own = fields.plain(column)
@@ -195,13 +202,9 @@ class Sqlite(AdbcDatabase):
         super().stage(delivery)
         key = ", ".join(self.quote(field.name) for field in delivery.key)
         self.run(f"create index temp.{STAGE}_key on {STAGE} ({key})")
-        table = delivery.table
-        if self.rows(
-            f"select 1 from sqlite_master where {self._is(table)} and sql like '%collate%'"
-        ):
-            # A union takes the collations of its first part.
-            none = f"select {key} from {self.name_of(table)} where 0"
-            self.refuse_repeats(key, f"({none} union all select {key} from {STAGE})")
+        is_collated = f"{self._is(delivery.table)} and sql like '%collate%'"
+        if self.rows(f"select 1 from sqlite_master where {is_collated}"):
+            self.refuse_repeats_as_in_table(delivery)
 
     def same_or_null(self, old: str, new: str) -> str:
         return f"{old} is {new}"
@@ -278,8 +281,3 @@ def _checked(batches: Iterable[pa.RecordBatch], types: list[Any]) -> Iterator[pa
         if "Type mismatch" in str(error):
             raise _Mixed from None
         raise
-
-
-def _day_before(moment: str) -> str:
-    """A bound for times that are kept as text, in whatever spelling and zone."""
-    return str(max(date.fromisoformat(moment[:10]), date(1, 1, 2)) - timedelta(days=1))

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql
 
 from duckflow.connectors.alchemy import KEY_LENGTH, Alchemy, changed
-from duckflow.connectors.base import Table
+from duckflow.connectors.base import Delivery, Table
 from duckflow.connectors.faults import CONNECT_SECONDS
 from duckflow.connectors.fields import NOT_FINITE, Field
+from duckflow.connectors.integrity import Integrity, Reference, would_change
 from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.errors import DataError
 
 # Locks and deadlocks; Azure's transient faults; FreeTDS's timeout, and its failed or lost line.
 _PASSING_CODES = (
@@ -23,6 +27,7 @@ _PASSING_CODES = (
 # ODBC's: no connection, one lost (in a commit or a statement too), a deadlock, and timeouts.
 _PASSING_STATES = ("08001", "08S01", "08007", "40003", "40001", "HYT00", "HYT01")
 _ODBC_NUMBER = re.compile(r"\((\d+)\)(?= \(SQL|;|$)")
+_SECOND = timedelta(seconds=1)
 _EXACT_TEXT = "Latin1_General_100_BIN2"  # By default it takes 'a' and 'A' for the same key.
 
 
@@ -57,17 +62,67 @@ class SqlServer(Alchemy):
             return replace(field, column=Column(name, TIMESTAMPTZ))
         return changed(field, NOT_FINITE) if isinstance(kind, sa.Float) else field
 
-    def cascades(self, table: Table) -> Sequence[str]:
-        found = self.rows(
-            "select object_name(parent_object_id) from sys.foreign_keys "
-            f"where referenced_object_id = object_id({self.text(self.name_of(table))}) "
-            "and delete_referential_action <> 0"
-        )
-        return [name for (name,) in found]
+    @cached_property
+    def integrity(self) -> Integrity:
+        return _SqlServerIntegrity(self)
 
-    def update(self, table: str, new: str, names: Sequence[str], same_key: str) -> str:
+    def bound(self, cursor: Column, since: str) -> str:
+        """In ISO 8601, which no DATEFORMAT or language affects. It is a second early, since
+        the driver rounds a DATETIME's 1/300 seconds up."""
+        if not cursor.has_date:
+            return super().bound(cursor, since)
+        moment = datetime.fromisoformat(since[:19])
+        moment = max(moment, datetime.min + _SECOND) - _SECOND
+        if cursor.type == TIMESTAMPTZ:
+            return f"cast('{moment.isoformat()}+00:00' as datetimeoffset)"
+        return f"cast('{moment.isoformat()}' as datetime2)"
+
+    def stage(self, delivery: Delivery) -> None:
+        self.run("set dateformat ymd")  # pymssql writes its parameters as literals.
+        super().stage(delivery)
+
+    def update(
+        self, table: str, new: str, names: Sequence[str], same_key: str, on_conflict: str = ""
+    ) -> str:
         changes = ", ".join(f"{name} = new_rows.{name}" for name in names)
         return f"update old_rows set {changes} from {table} old_rows join {new} on {same_key}"
+
+
+class _SqlServerIntegrity(Integrity):
+    def _id(self, table: Table) -> str:
+        return f"object_id({self.database.text(self.database.name_of(table))})"
+
+    def references(self, table: Table) -> Sequence[Reference]:
+        found = self.database.rows(
+            "select object_name(k.parent_object_id), "
+            "col_name(c.referenced_object_id, c.referenced_column_id), "
+            "replace(delete_referential_action_desc, '_', ' '), "
+            "replace(update_referential_action_desc, '_', ' ') from sys.foreign_keys k "
+            "join sys.foreign_key_columns c on c.constraint_object_id = k.object_id "
+            f"where k.referenced_object_id = {self._id(table)}"
+        )
+        return [Reference(*row) for row in found]
+
+    def check(self, delivery: Delivery) -> None:
+        """The catalog lists only the foreign keys of tables that the login has rights on."""
+        super().check(delivery)
+        if delivery.mode != "overwrite":
+            return
+        table, names = delivery.table, ("IsView", "TableHasDeleteTrigger", "TableHasForeignRef")
+        properties = ", ".join(f"objectproperty({self._id(table)}, '{name}')" for name in names)
+        [(is_view, has_trigger, is_referenced, sees_all)] = self.database.rows(
+            f"select {properties}, "
+            "has_perms_by_name(quotename(db_name()), 'DATABASE', 'VIEW DEFINITION')"
+        )
+        if is_view or has_trigger:
+            cause = "the tables under the view" if is_view else "a trigger on DELETE"
+            raise would_change(table, ["what cannot be known beforehand"], cause)
+        if is_referenced and not sees_all:
+            raise DataError(
+                f"a foreign key that this login may not see refers to {table.name}, so "
+                "overwriting it could change another table",
+                hint="Use `mode: merge`, or grant the login VIEW DEFINITION on the database.",
+            )
 
 
 def _arguments(error: Any) -> Sequence[Any]:

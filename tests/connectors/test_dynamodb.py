@@ -82,3 +82,13 @@ def test_unprocessed_items_and_cut_connections_are_tried_again(dynamo, line, mon
     assert (wire.cuts, max(sizes)) == (1, 25)
     assert dynamo.pairs() == [(n, "x") for n in range(60)]
     assert_no_secret(dynamo.project, run)
+
+
+@pytest.mark.parametrize("mode", ["merge", "append"])
+def test_attributes_that_the_model_lacks_are_kept(dynamo, mode):
+    dynamo.export("select 1 as id, 'a' as v, 'kept' as note", key=["id"])
+    dynamo.export(pairs((1, "b"), (2, "c")), mode=mode, key=["id"])
+    assert dynamo.pairs() == [(1, "b"), (2, "c")]
+    assert [item["note"] for item in dynamo.items() if "note" in item] == [{"S": "kept"}]
+    dynamo.export("select unnest([1, 3]) as id", mode="merge", key=["id"])
+    assert sorted(map(len, dynamo.items())) == [1, 2, 3]
