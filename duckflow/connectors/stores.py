@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,14 +45,40 @@ def store_of(path: object) -> str | None:
 
 
 def options_for(url: str, target: Target) -> Mapping[str, Any] | None:
-    """Of the entries for its store, that with the longest `scope` which the URL starts with."""
+    """Of the entries for its store and account, that with the longest `scope` which fits it."""
+    places, account = (f"{url.partition('://')[2]}/", f"{_key_of(url)}/"), _account_in(url)
     entries = [
         entry
         for entry in target.options.get("filesystems") or ()
         if _STORES.get(str(entry["fs"]).lower()) == store_of(url)
-        and f"{url.partition('://')[2]}/".startswith(scope_of(entry))
+        and any(place.startswith(scope_of(entry)) for place in places)
     ]
-    return max(entries, key=lambda entry: len(scope_of(entry)), default=None)
+    fitting = [entry for entry in entries if not account or _account_of(entry) in (None, account)]
+    if entries and not fitting:
+        raise ProjectError(
+            f'{url} is in the account "{account}", which no entry of `filesystems` is for',
+            hint=f"Add {{fs: azure, account_name: {account}, ...}} in profiles.yml.",
+        )
+    return max(
+        fitting,
+        key=lambda entry: (len(scope_of(entry)), bool(account and _account_of(entry))),
+        default=None,
+    )
+
+
+def _key_of(url: str) -> str:
+    return re.sub(r"^([^/@]+)@[^/]*", r"\1", url.partition("://")[2]).rstrip("/")
+
+
+def _account_in(url: str) -> str | None:
+    found = store_of(url) == "azure" and re.match(r"\w+://[^/@]+@([^./]+)", url)
+    return found[1].lower() if found else None
+
+
+def _account_of(entry: Mapping[str, Any]) -> str | None:
+    """A connection string overrides `account_name`."""
+    found = re.search(r"(?i)AccountName=([^;]+)", str(entry.get("connection_string", "")))
+    return str(found[1] if found else entry.get("account_name") or "").lower() or None
 
 
 def scope_of(entry: Mapping[str, Any]) -> str:
@@ -66,69 +94,92 @@ class Store:
         if kind is None:
             raise ProjectError(f'"{url}" is not an s3://, gs:// or az:// URL')
         with needing(f"a path in {url.partition(':')[0]}://", kind):
-            system = getattr(import_module(_CLASSES[kind][0]), _CLASSES[kind][1])
+            if find_spec(package := _CLASSES[kind][0].partition(".")[0]) is None:
+                raise ModuleNotFoundError(f"No module named {package!r}", name=package)
         given = options_for(url, target) or {}
-        options = {key: value for key, value in given.items() if key not in ("fs", "scope")}
-        if account := re.match(r"\w+://[^/@]+@([^./]+)", url):
-            options.setdefault("account_name", account[1])
-        self._system = self._attempt(url, lambda: system(**options, use_listings_cache=False))
+        self._options = {key: value for key, value in given.items() if key not in ("fs", "scope")}
+        self._kind, self._url, self._account = kind, url, _account_in(url)
+        if self._account:
+            self._options.setdefault("account_name", self._account)
+        self._encoded: set[str] = set()  # The keys that were seen to have a Content-Encoding.
+
+    @cached_property
+    def _system(self) -> Any:
+        """Made at its first use, since a client looks for credentials as soon as it exists."""
+        system = self._client()
+        if self._account and (actual := system.service_client.account_name) != self._account:
+            raise ProjectError(
+                f'{self._url} is in the account "{self._account}", but its connection string is '
+                f'for "{actual}"'
+            )
+        return system
+
+    def _client(self, **more: Any) -> Any:
+        module, name = _CLASSES[self._kind]
+        with needing(f"a path in {self._url.partition(':')[0]}://", self._kind):
+            system = getattr(import_module(module), name)
+        return system(**self._options | more, use_listings_cache=False)
 
     def _attempt(self, url: str, action: Callable[[], T]) -> T:
         return retried(url, action, _explain, self._patient)
 
-    def _key(self, url: str) -> str:
-        return re.sub(r"^([^/@]+)@[^/]*", r"\1", url.partition("://")[2]).rstrip("/")
+    def _stored(self, info: Mapping[str, Any]) -> Stored:
+        settings = info.get("content_settings") or {}
+        if info.get("contentEncoding") or settings.get("content_encoding"):
+            self._encoded.add(info["name"])
+        version = info.get("generation") or info.get("ETag") or info["etag"]
+        return Stored(int(info["size"]), str(version).strip('"'))
 
     def check(self, url: str) -> None:
         def look() -> None:
             # A folder that is not there is only empty.
-            with suppress(*[FileNotFoundError] * ("/" in self._key(url))):
-                self._system.ls(self._key(url))
+            with suppress(*[FileNotFoundError] * ("/" in _key_of(url))):
+                self._system.ls(_key_of(url))
 
         self._attempt(url, look)
 
     def find(self, url: str) -> Stored | None:
         def look() -> Stored | None:
             with suppress(FileNotFoundError):
-                found = self._system.info(self._key(url))
-                return _stored(found) if found["type"] == "file" else None
+                found = self._system.info(_key_of(url))
+                return self._stored(found) if found["type"] == "file" else None
             return None
 
         return self._attempt(url, look)
 
     def listing(self, url: str, stem: str = "") -> dict[str, Stored]:
         """The objects below a folder whose paths within it start with `stem`, by those paths."""
-        prefix = self._key(url) + "/"
+        prefix = _key_of(url) + "/"
         found = self._attempt(url, lambda: self._system.find(prefix, detail=True, prefix=stem))
         return {
-            name.removeprefix(prefix): _stored(each)
+            name.removeprefix(prefix): self._stored(each)
             for name, each in found.items()
             if name.startswith(prefix) and each["type"] == "file" and not name.endswith("/")
         }
 
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
-        key = self._key(url)
+        key = _key_of(url)
         return bytes(self._attempt(url, lambda: self._system.cat_file(key, start=start, end=end)))
 
     def write(self, url: str, data: bytes) -> None:
-        self._attempt(url, lambda: self._system.pipe_file(self._key(url), data))
+        self._attempt(url, lambda: self._system.pipe_file(_key_of(url), data))
 
     def create(self, url: str, data: bytes) -> bool:
         """Write it unless it is there, in one step of the store's."""
 
         def put() -> bool:
             try:
-                self._system.pipe_file(self._key(url), data, mode="create")
+                self._system.pipe_file(_key_of(url), data, mode="create")
             except OSError:  # Each store has its own way to say that it is there.
-                if not self._system.exists(self._key(url)):
+                if not self._system.exists(_key_of(url)):
                     raise
-            return bool(self._system.cat_file(self._key(url)) == data)  # A first try may have won.
+            return bool(self._system.cat_file(_key_of(url)) == data)  # A first try may have won.
 
         return self._attempt(url, put)
 
     def copy(self, url: str, to: str) -> None:
         """Within the store: the bytes do not come here."""
-        self._attempt(to, lambda: self._system.cp_file(self._key(url), self._key(to)))
+        self._attempt(to, lambda: self._system.cp_file(_key_of(url), _key_of(to)))
         if store_of(url) == "azure" and (source := self.find(url)):
             deadline = time.monotonic() + _COPY_SECONDS  # The blob is empty until it has finished.
             while not (copy := self.find(to)) or copy.size != source.size:
@@ -137,16 +188,39 @@ class Store:
                 time.sleep(0.5)
 
     def download(self, url: str, to: Path) -> None:
-        self._attempt(url, lambda: self._system.get_file(self._key(url), str(to)))
+        """Its bytes as they are stored."""
+        key = _key_of(url)
+        if key in self._encoded:
+            self._attempt(url, lambda: self._download_undecoded(key, to))
+        else:
+            self._attempt(url, lambda: self._system.get_file(key, str(to)))
+
+    def _download_undecoded(self, key: str, to: Path) -> None:
+        """The clients of GCS and Azure would decode it, and accept a stream that is cut off."""
+        from fsspec.asyn import sync
+
+        if self._kind == "gcs":
+            session = {**self._options.get("session_kwargs", {}), "auto_decompress": False}
+            system = self._client(session_kwargs=session)
+            system.get_file(key, str(to), headers={"Accept-Encoding": "gzip"})
+            return
+
+        async def download_blob() -> None:
+            async with self._system.service_client.get_blob_client(*key.split("/", 1)) as blob:
+                stream = await blob.download_blob(decompress=False)
+                with to.open("wb") as file:
+                    await stream.readinto(file)
+
+        sync(self._system.loop, download_blob)
 
     def upload(self, path: Path, url: str) -> None:
         """The object appears whole or not at all."""
-        self._attempt(url, lambda: self._system.put_file(str(path), self._key(url)))
+        self._attempt(url, lambda: self._system.put_file(str(path), _key_of(url)))
 
     def remove(self, urls: Iterable[str]) -> None:
         def delete(url: str) -> None:
             with suppress(FileNotFoundError):
-                self._system.rm_file(self._key(url))
+                self._system.rm_file(_key_of(url))
 
         side_by_side(lambda url: self._attempt(url, lambda: delete(url)), list(urls))
 
@@ -157,11 +231,6 @@ def side_by_side(transfer: Callable[[T], U], items: Sequence[T]) -> list[U]:
         return list(pool.map(transfer, items))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _stored(info: Mapping[str, Any]) -> Stored:
-    version = info.get("generation") or info.get("ETag") or info["etag"]
-    return Stored(int(info["size"]), str(version).strip('"'))
 
 
 def _explain(error: Exception) -> Fault:

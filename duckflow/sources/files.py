@@ -53,7 +53,7 @@ class FileSource:
             if pattern.lower().startswith(("http://", "https://")):
                 from duckflow.sources.http import fetch
 
-                found.append(fetch(pattern, self._node.config, self._surroundings))
+                found += fetch(pattern, self._node.config, self._surroundings)
             elif "://" in pattern:
                 from duckflow.sources import objects
 

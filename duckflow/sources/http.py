@@ -1,114 +1,243 @@
 """Files on the web, fetched into a cache that the server's ETag or Last-Modified keeps true."""
 
+import filecmp
 import json
-from collections.abc import Mapping
+import os
+import re
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import httpx
 
 from duckflow import __version__
+from duckflow.connectors.encodings import decode, packed_as
 from duckflow.connectors.faults import PASSING_STATUSES, Fault, PassingFault, retried
 from duckflow.core.errors import DataError, Place
-from duckflow.core.outcome import Listener
 from duckflow.core.secrets import without_credentials
 from duckflow.core.trace import digest
-from duckflow.disk.atomic import replacing, write_atomically
+from duckflow.disk.atomic import write_atomically
 from duckflow.disk.digests import stamp
 from duckflow.reading.inputs import InputFile, extension, format_of
 from duckflow.sources.registry import Surroundings
 
 TIMEOUT_SECONDS = 30
+MOST_PAGES = 10_000
 _PASSING_STATUSES = (*PASSING_STATUSES, 425)
 _REDIRECTS = 10
 _EXTENSIONS = {
     "application/json": "json", "application/x-ndjson": "jsonl", "application/zip": "zip",
     "application/vnd.apache.parquet": "parquet", "text/tab-separated-values": "tsv",
 }  # fmt: skip
+_LINK = re.compile(r'<([^>]*)>((?:"(?:[^"\\]|\\.)*"|[^",<])*)')
+_LINK_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*("(?:[^"\\]|\\.)*"|[^;\s]*)')
+_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def fetch(address: str, settings: Mapping[str, Any], surroundings: Surroundings) -> InputFile:
-    try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL as error:
-        raise DataError(f"the source's path is not a URL: {error}") from None
-    label = without_credentials(address).partition("#")[0]
-    if url.query:
-        label += f"?{digest(url.query)[:6]}"
-    headers = {name: str(value) for name, value in settings.get("headers", {}).items()}
-    body = surroundings.project.target_dir / "cache" / "http" / digest(address)
-    download = _Download(url, label, headers, body, surroundings.listener)
+class Page(NamedTuple):
+    file: InputFile
+    next_url: httpx.URL | None
+
+
+def fetch(address: str, settings: Mapping[str, Any], surroundings: Surroundings) -> list[InputFile]:
+    """The reply and its further pages. The sources of one command that share a URL share these."""
+    key = digest(address, settings.get("headers"))
+    with _locks[key]:
+        if key not in surroundings.downloads:
+            with _connected(address, settings, surroundings) as site:
+                surroundings.downloads[key] = _all_pages(site)
+        return surroundings.downloads[key]
+
+
+def fetch_page(address: str, settings: Mapping[str, Any], surroundings: Surroundings) -> Page:
+    with (
+        _locks[digest(address, settings.get("headers"))],
+        _connected(address, settings, surroundings) as site,
+    ):
+        return site.page(1, site.url)
+
+
+def _all_pages(site: "_Site") -> list[InputFile]:
+    first, url = site.page(1, site.url)
+    files, seen = [first], {site.url}
+    while url:
+        if url in seen or len(seen) == MOST_PAGES:
+            cause = "lead in a circle" if url in seen else f"go on past {MOST_PAGES:,} pages"
+            hint = "Fetch the pages that you need in a Python source."
+            raise DataError(f"its `Link: rel=next` headers {cause}", Place(site.label), hint)
+        seen.add(url)
+        file, url = site.page(len(seen), url)
+        files += [file] if os.path.getsize(file.path) else []
+    return files
+
+
+@contextmanager
+def _connected(
+    address: str, settings: Mapping[str, Any], surroundings: Surroundings
+) -> Iterator["_Site"]:
+    headers = {"User-Agent": f"duckflow/{__version__}", "Accept-Encoding": "gzip"}
     timeout = float(settings.get("timeout", TIMEOUT_SECONDS))
-    with httpx.Client(timeout=timeout, headers={"User-Agent": f"duckflow/{__version__}"}) as client:
-        media_type = retried(label, lambda: download.run(client), _explain)
-    name = unquote(url.path.rpartition("/")[2])
-    if not format_of(name) and extension(name) != "zip" and media_type in _EXTENSIONS:
-        name += "." + _EXTENSIONS[media_type]
-    return InputFile(str(body), label, name, lasting=False)
+    try:
+        client = httpx.Client(timeout=timeout, headers=headers)
+    except (ImportError, ValueError) as error:  # A SOCKS proxy needs a package of its own.
+        raise DataError(f"the environment's proxy cannot be used: {error}") from None
+    with client:
+        yield _Site(client, address, settings, surroundings)
+
+
+class _Site:
+    """A source's URL, with the credentials that are for its server alone."""
+
+    def __init__(
+        self,
+        client: httpx.Client,
+        address: str,
+        settings: Mapping[str, Any],
+        surroundings: Surroundings,
+    ) -> None:
+        try:
+            self.url = httpx.URL(address)
+        except httpx.InvalidURL as error:
+            raise DataError(f"the source's path is not a URL: {error}") from None
+        self.label = without_credentials(address).partition("#")[0]
+        if self.url.query:
+            self.label += f"?{digest(self.url.query)[:6]}"
+        self._headers = {name: str(value) for name, value in settings.get("headers", {}).items()}
+        self._client, self._listener = client, surroundings.listener
+        self._cache = surroundings.project.target_dir / "cache" / "http"
+
+    def page(self, number: int, url: httpx.URL) -> Page:
+        label = self.label if number == 1 else f"{self.label} (page {number})"
+        body = self._cache / digest(self.url, self._headers, number)
+        media_type, next_url = retried(label, lambda: self._refresh(url, body, label), _explain)
+        name = unquote(self.url.path.rpartition("/")[2])
+        if extension(name) in ("gz", "gzip", "zst", "zstd") and self._was_decoded(body):
+            name = os.path.splitext(name)[0]  # The server gave its packing as the encoding.
+        if not format_of(name) and extension(name) != "zip" and media_type in _EXTENSIONS:
+            name += "." + _EXTENSIONS[media_type]
+        return Page(InputFile(str(body), label, name, lasting=False), next_url)
+
+    def _was_decoded(self, body: Path) -> bool:
+        return bool(_record_of(body).get("was_encoded")) and not packed_as(body)
+
+    def _request(self, method: str, url: httpx.URL, conditions: Mapping[str, str]) -> Any:
+        own = self.url
+        if url.netloc != own.netloc or url.scheme not in (own.scheme, "https"):
+            return self._client.stream(method, url, headers=conditions)
+        login = (own.username, own.password) if own.userinfo else None
+        return self._client.stream(method, url, headers={**conditions, **self._headers}, auth=login)
+
+    def _refresh(self, url: httpx.URL, body: Path, label: str) -> tuple[str, httpx.URL | None]:
+        """Bring the cache up to date; the body's media type, and the page after it."""
+        known = _record_of(body)
+        for _ in range(_REDIRECTS + 1):
+            # Validators say nothing about any URL but the one that gave them.
+            conditions = known["conditions"] if known.get("url") == digest(url) else {}
+            with self._request("GET", url, conditions) as reply:
+                if reply.next_request:
+                    url = reply.next_request.url
+                elif reply.status_code != 304 or not conditions:
+                    return self._store(url, reply, body, label), _next_url(reply, label)
+                elif not _is_paged(reply) and self._has_same_date(url, conditions):
+                    return known["media_type"], None
+                else:
+                    known = {}
+        raise DataError(f"redirects more than {_REDIRECTS} times", Place(label))
+
+    def _has_same_date(self, url: httpx.URL, conditions: Mapping[str, str]) -> bool:
+        """A server also answers 304 where an older file has been put back."""
+        if not (date := conditions.get("If-Modified-Since")):
+            return True
+        with self._request("HEAD", url, {}) as reply:
+            return bool(not reply.is_success or reply.headers.get("Last-Modified", date) == date)
+
+    def _store(self, url: httpx.URL, reply: httpx.Response, body: Path, label: str) -> str:
+        status = f"the server answered {reply.status_code} {reply.reason_phrase}"
+        if reply.status_code in _PASSING_STATUSES:
+            raise PassingFault(status, _seconds(reply.headers.get("Retry-After", "")))
+        if reply.status_code != 200 and (reply.status_code != 204 or label == self.label):
+            hint = "Check the source's `headers`." if reply.status_code in (401, 403) else ""
+            raise DataError(status, Place(label), hint)
+        total = int(reply.headers.get("Content-Length", 0)) or None
+        encoding = reply.headers.get("Content-Encoding", "") if reply.status_code == 200 else ""
+        body.parent.mkdir(parents=True, exist_ok=True)
+        draft = body.with_name(f".{body.name}.{os.urandom(4).hex()}")
+        try:
+            with draft.open("wb") as out:
+                for chunk in reply.iter_raw():  # It raises if the body is shorter than announced.
+                    out.write(chunk)
+                    self._listener.transferred(label, reply.num_bytes_downloaded, total)
+            decode(draft, encoding)
+            # An equal body is left in place, as another command may be reading it.
+            if not (body.exists() and filecmp.cmp(draft, body, shallow=False)):
+                draft.replace(body)
+        finally:
+            draft.unlink(missing_ok=True)
+            self._listener.transferred(label, 0, 0)
+        media_type = reply.headers.get("Content-Type", "").split(";")[0].strip()
+        record = {
+            "stamp": (stamp(body) or ())[:2],
+            "url": digest(url),
+            # They cover the body alone: a page that has not changed may have gained a next one.
+            "conditions": {}
+            if _is_paged(reply) or label != self.label
+            else _conditions(reply.headers),
+            "media_type": media_type,
+            "was_encoded": bool(encoding),
+        }
+        write_atomically(body.with_suffix(".json"), json.dumps(record).encode())
+        return str(media_type)
+
+
+def _record_of(body: Path) -> dict[str, Any]:
+    """What the server said of this very body."""
+    with suppress(FileNotFoundError):
+        record: dict[str, Any] = json.loads(body.with_suffix(".json").read_bytes())
+        if record.get("stamp") == list((stamp(body) or ())[:2]):
+            return record
+    return {}
+
+
+def _links(reply: httpx.Response) -> Iterator[tuple[str, str]]:
+    """Each relation with its target. httpx misses `rel="next last"` and `REL=Next`."""
+    for target, parameters in _LINK.findall(reply.headers.get("Link", "")):
+        for name, value in _LINK_PARAMETER.findall(parameters):
+            if name.lower() == "rel":
+                yield from ((rel, target.strip()) for rel in value.strip("\"'").lower().split())
+
+
+def _is_paged(reply: httpx.Response) -> bool:
+    return any(rel in ("first", "prev", "previous", "next", "last") for rel, _ in _links(reply))
+
+
+def _next_url(reply: httpx.Response, label: str) -> httpx.URL | None:
+    targets = {target for rel, target in _links(reply) if rel == "next"}
+    if not targets:
+        return None
+    with suppress(httpx.InvalidURL):
+        if len(targets) == 1:
+            return reply.url.join(targets.pop())
+    raise DataError("its `Link: rel=next` header does not name one URL", Place(label))
+
+
+def _seconds(retry_after: str) -> float:
+    with suppress(ValueError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return int(retry_after) if retry_after.isdigit() else 0
 
 
 def _explain(error: Exception) -> Fault | None:
     if isinstance(error, httpx.UnsupportedProtocol | httpx.LocalProtocolError):
         return Fault(f"cannot be fetched: {error}")
-    if isinstance(error, httpx.TransportError | httpx.DecodingError):
+    if isinstance(error, httpx.TransportError):
         return Fault(f"could not be fetched: {error}", passing=True)
     return None
-
-
-class _Download:
-    def __init__(
-        self, url: httpx.URL, label: str, headers: dict[str, str], body: Path, listener: Listener
-    ) -> None:
-        self._url, self._label, self._headers = url, label, headers
-        self._body, self._listener = body, listener
-        self._record = body.with_suffix(".json")
-
-    def run(self, client: httpx.Client) -> str:
-        """Bring the cache up to date; the body's media type."""
-        known = json.loads(self._record.read_bytes()) if self._record.exists() else {}
-        seen = stamp(self._body)
-        is_ours = seen and known.get("of") == [*seen[:2], digest(self._headers)]
-        conditions = known["conditions"] if is_ours else {}
-        url = self._url
-        for _ in range(_REDIRECTS):
-            # Whatever their names, the user's headers are for the user's server alone.
-            own = url.netloc == self._url.netloc and url.scheme in (self._url.scheme, "https")
-            with client.stream(
-                "GET", url, headers=conditions | (self._headers if own else {})
-            ) as reply:
-                if reply.next_request:
-                    url = reply.next_request.url
-                elif reply.status_code == 304 and conditions:
-                    return str(known["media_type"])
-                else:
-                    return self._store(reply)
-        raise DataError(f"redirects more than {_REDIRECTS} times", Place(self._label))
-
-    def _store(self, reply: httpx.Response) -> str:
-        status = f"the server answered {reply.status_code} {reply.reason_phrase}"
-        if reply.status_code in _PASSING_STATUSES:
-            wait = reply.headers.get("Retry-After", "")
-            raise PassingFault(status, int(wait) if wait.isdigit() else 0)
-        if reply.status_code != 200:
-            hint = "Check the source's `headers`." if reply.status_code in (401, 403) else ""
-            raise DataError(status, Place(self._label), hint)
-        total = int(reply.headers.get("Content-Length", 0)) or None
-        try:
-            with replacing(self._body) as draft, draft.open("wb") as out:
-                for chunk in reply.iter_bytes():  # It raises if the body is cut short.
-                    out.write(chunk)
-                    self._listener.transferred(self._label, reply.num_bytes_downloaded, total)
-        finally:
-            self._listener.transferred(self._label, 0, 0)
-        media_type = reply.headers.get("Content-Type", "").split(";")[0].strip()
-        record = {
-            "of": [*(stamp(self._body) or ())[:2], digest(self._headers)],
-            "conditions": _conditions(reply.headers),
-            "media_type": media_type,
-        }
-        write_atomically(self._record, json.dumps(record).encode())
-        return str(media_type)
 
 
 def _conditions(headers: httpx.Headers) -> dict[str, str]:

@@ -3,11 +3,14 @@
 import glob
 import json
 import re
+import threading
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from duckflow.connectors.encodings import packed_as
 from duckflow.connectors.faults import PassingFault, retried
 from duckflow.connectors.stores import Store, Stored, marker_of, options_for, side_by_side
 from duckflow.core.errors import DataError, Place, ProjectError
@@ -16,13 +19,24 @@ from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
 from duckflow.disk.atomic import replacing
-from duckflow.reading.inputs import InputFile, data_files, format_of, is_hidden, partition_folders
+from duckflow.reading.inputs import (
+    COMPRESSIONS,
+    InputFile,
+    data_files,
+    extension,
+    format_of,
+    is_hidden,
+    partition_folders,
+)
 from duckflow.reading.options import ReadOptions
 from duckflow.sources.history import bad_rows_warning
 from duckflow.sources.registry import Surroundings
 
 if TYPE_CHECKING:
     from duckflow.reading.reader import Reading
+
+# Sources with one pattern share a folder of copies.
+_locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
 def find_objects(store: Store, pattern: str, format: str | None) -> dict[InputFile, Stored]:
@@ -75,7 +89,7 @@ def fetch(pattern: str, format: str | None, surroundings: Surroundings) -> list[
     """A copy is named for its object's version, so only what has changed is downloaded."""
     project = surroundings.project
     store, folder = Store(pattern, project.target), project.target_dir / "cache" / "objects"
-    folder /= digest(pattern, project.target.name)
+    folder /= digest(pattern, project.target.name, *filter(None, [format]))
 
     def download(file: InputFile, stored: Stored) -> InputFile:
         # The reader takes partition keys from the path. A key's own text must not leave the cache.
@@ -90,18 +104,22 @@ def fetch(pattern: str, format: str | None, surroundings: Surroundings) -> list[
                         raise PassingFault(f"{file.name} changed while it was being fetched")
             finally:
                 surroundings.listener.transferred(file.label, 0, 0)
-        return replace(file, path=str(copy))
+        # An object that was stored with a Content-Encoding is packed, whatever its name.
+        packing = extension(file.name) not in COMPRESSIONS and packed_as(copy)
+        name = f"{file.name}.{packing}" if packing else file.name
+        return replace(file, path=str(copy), name=name)
 
     def download_all() -> list[InputFile]:
         found = list(find_objects(store, pattern, format).items())
         return side_by_side(lambda each: download(*each), found)
 
-    files = retried(pattern, download_all, lambda error: None)
-    wanted = {file.path for file in files}
-    for path in list(folder.rglob("*")):
-        is_draft = path.name.startswith(".")  # Of another source with this pattern.
-        if str(path) not in wanted and not is_draft and path.is_file():
-            path.unlink(missing_ok=True)
+    with _locks[folder]:
+        files = retried(pattern, download_all, lambda error: None)
+        wanted = {file.path for file in files}
+        for path in list(folder.rglob("*")):
+            is_draft = path.name.startswith(".")  # Of another command.
+            if str(path) not in wanted and not is_draft and path.is_file():
+                path.unlink(missing_ok=True)
     return files
 
 

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duckflow.core import secrets
 from duckflow.core.columns import Column
@@ -71,6 +71,13 @@ class PythonSource:
             self._run.confirm()
 
 
+class _Page(NamedTuple):
+    """A download whose next page has not been asked for."""
+
+    label: str
+    places: tuple[str, str]  # Its own URL and the next one, without their queries.
+
+
 class _Run(FileSource):
     """One call of the function. What it gives is read as any files are, its rows as Parquet."""
 
@@ -80,6 +87,7 @@ class _Run(FileSource):
         self._scratch, self._own = scratch, scratch / "own"
         self._labels: dict[str, str] = {}  # Of the downloads, by path.
         self._given: dict[str, tuple[InputFile, object]] = {}  # With each one's stamp.
+        self._unfinished: list[_Page] = []
 
     def find(self) -> list[InputFile]:
         from duckflow.frames.tables import tables_in
@@ -99,6 +107,9 @@ class _Run(FileSource):
             ]
             tables = (self._prepared(t, marked) for t in tables_in(result, marked, self._add_files))
             rows = spool(tables, self._scratch / "rows", str(self._step))
+        for page in self._unfinished:
+            hint = "Download every page, or yield the URL. For some pages only, use httpx itself."
+            raise DataError("has a next page (`Link: rel=next`)", Place(page.label), hint)
         for file, seen in self._given.values():
             if (stamp(file.path) or ())[:2] != seen:
                 hint = "Give each file a name of its own, and close it before yielding it."
@@ -139,7 +150,12 @@ class _Run(FileSource):
             raise DataError(f"a source gives dicts, data frames, Arrow or paths, not {kind} values")
         path = os.fspath(item)
         if path.lower().startswith(("http://", "https://")):
-            path = str(self._download(path, None))
+            from duckflow.sources.http import fetch
+
+            secrets.remember_within(path)
+            for file in fetch(path, {**self._node.config, "headers": {}}, self._surroundings):
+                self._add_files(self._own_copy(file))
+            return
         root = self._surroundings.project.root
         for file in find_files(root, path, self._options.format):
             base = self._own if Path(file.path).is_relative_to(self._own) else root
@@ -152,13 +168,23 @@ class _Run(FileSource):
                 raise DataError("is the name of two of the source's files", Place(kept.label))
 
     def _download(self, url: str, headers: Mapping[str, str] | None) -> Path:
-        from duckflow.sources.http import fetch
+        from duckflow.sources.http import fetch_page
 
         settings = {**self._node.config, "headers": dict(headers or {})}
         secrets.remember_within([url, settings["headers"]])
-        file = fetch(url, settings, self._surroundings)
+        file, next_url = fetch_page(url, settings, self._surroundings)
+        # The function may spell a page's query in its own way.
+        place = secrets.without_credentials(url)
+        self._unfinished = [page for page in self._unfinished if place not in page.places]
+        if next_url:
+            self._unfinished.append(
+                _Page(file.label, (place, secrets.without_credentials(str(next_url))))
+            )
+        return self._own_copy(file)
+
+    def _own_copy(self, file: InputFile) -> Path:
         name = file.name.replace("/", "_").replace("\\", "_").lstrip(".")[-100:] or "index"
-        copy = self._scratch / "downloads" / digest(url, settings["headers"]) / name
+        copy = self._scratch / "downloads" / digest(file.path) / name
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file.path, copy)  # The function may change its own.

@@ -1,7 +1,7 @@
 """Which kind of source a node's settings ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -14,6 +14,7 @@ from duckflow.core.protocols import Source
 from duckflow.core.values import SECONDS, mistyped
 from duckflow.disk.digests import Digests
 from duckflow.reading import options
+from duckflow.reading.inputs import InputFile
 
 # The key that says where the rows are, and the class that reads them.
 KINDS = {
@@ -33,6 +34,7 @@ class Surroundings:
     digests: Digests
     listener: Listener
     full_refresh: bool = False
+    downloads: dict[str, list[InputFile]] = field(default_factory=dict)  # Those of this command.
 
     @classmethod
     def of(cls, project: LoadedProject, listener: Listener, full_refresh: bool = False) -> Self:
