@@ -5,7 +5,8 @@ from pathlib import Path
 
 from duckflow.api.projects import Call
 from duckflow.core.errors import Place, ProjectError
-from duckflow.deps.installing import Entry, Fetched, Installer
+from duckflow.deps.installing import Fetched, Installer
+from duckflow.deps.lock import Entry, fits
 from duckflow.disk.cache import Memo
 from duckflow.project.inputs import Inputs
 from duckflow.project.packages import PACKAGE_FILES
@@ -16,9 +17,11 @@ from duckflow.project.yaml_files import Section, read_yaml
 from duckflow.sources.git import check_out
 from duckflow.templating.macros import Macros
 
+_LOCK = "package-lock.yml"
+
 
 def install(call: Call, upgrade: bool) -> list[Fetched]:
-    """With `upgrade`, the versions in package-lock.yml are passed over."""
+    """With `upgrade`, the versions in package-lock.yml are ignored."""
     root = call.required_root()
 
     def read(folder: Path, files: Sequence[str] = PACKAGE_FILES) -> tuple[str, list[Entry]]:
@@ -38,9 +41,19 @@ def install(call: Call, upgrade: bool) -> list[Fetched]:
         root,
         read,
         lambda url, revision, folder: check_out(url, revision, folder, root),
-        () if upgrade else read(root, ["package-lock.yml"])[1],
+        () if upgrade else read(root, [_LOCK])[1],
+        _is_lock_current(root, read(root)[1]),
     )
     try:
         return installer.install(root / Settings.read(Inputs(root, Memo())).packages_folder)
     except ProjectError as error:
         raise ProjectError(error.located(Place(PACKAGE_FILES[0]))) from None
+
+
+def _is_lock_current(root: Path, packages: Sequence[Entry]) -> bool:
+    """One that has no hash was written by hand, and is taken at its word."""
+    inputs = Inputs(root, Memo())
+    sha1_hash = inputs.exists(_LOCK) and read_yaml(inputs, _LOCK).get("sha1_hash")
+    documents = (read_yaml(inputs, file) for file in filter(inputs.exists, PACKAGE_FILES))
+    as_written = [entry for document in documents for entry in document.items_under("packages")]
+    return not sha1_hash or fits(str(sha1_hash), packages, as_written)

@@ -3,20 +3,21 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.trace import digest
 from duckflow.core.values import as_list
 from duckflow.deps import hub
+from duckflow.deps.lock import Entry
 from duckflow.deps.versions import fitting
 
-Entry = Mapping[str, Any]
+_COMMIT = re.compile("[0-9a-f]{40}")
 _KINDS = ("local", "git", "tarball", "package")
 
 
@@ -33,6 +34,7 @@ class Installer:
     read: Callable[[Path], tuple[str, Sequence[Entry]]]  # A project's name and its packages.
     check_out: Callable[[str, str, Path], Path]  # The files of a repository, at a revision.
     locked: Sequence[Entry] = ()  # The entries of package-lock.yml.
+    is_lock_current: bool = False  # It was written for the packages that are listed now.
     _ranges: dict[str, list[str]] = field(default_factory=dict)
     _folders: dict[str, Path] = field(default_factory=dict)
 
@@ -81,11 +83,14 @@ class Installer:
         if kind is None:
             raise ProjectError(f"a package needs one of {', '.join(f'`{k}`' for k in _KINDS)}")
         where = origin = str(entry[kind])
-        locked = next((each for each in self.locked if each.get(kind) == where), {})
+        locked = self._locked(kind, entry)
         if kind == "local":
             folder = (base / os.path.expanduser(where)).resolve()
         elif kind == "git":
-            revision = str(entry.get("revision") or locked.get("revision") or "HEAD")
+            listed, pinned = str(entry.get("revision") or ""), locked.get("revision")
+            # A branch or a tag may have moved since; a commit is meant as it stands.
+            is_pinned = not listed or (self.is_lock_current and not _COMMIT.fullmatch(listed))
+            revision = str((is_pinned and pinned) or listed or "HEAD")
             origin = f"{where} at {revision}"
             folder = self._once(origin, lambda place: self.check_out(where, revision, place))
             folder /= entry.get("subdirectory") or ""
@@ -100,6 +105,11 @@ class Installer:
         if not re.fullmatch(r"\w+", name := self.read(folder)[0]):
             raise ProjectError(f'{origin} calls itself "{name}", which is no name for a package')
         return Fetched(name, folder, origin, kind == "local")
+
+    def _locked(self, kind: str, entry: Entry) -> Entry:
+        place = (entry[kind], entry.get("subdirectory"))
+        alike = (pin for pin in self.locked if (pin.get(kind), pin.get("subdirectory")) == place)
+        return next(alike, {})
 
     def _once(self, key: str, fetch: Callable[[Path], Path]) -> Path:
         if key not in self._folders:

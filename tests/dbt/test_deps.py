@@ -1,6 +1,8 @@
 """The hub is a server of the tests' own, which answers as hub.getdbt.com's API does."""
 
+import hashlib
 import io
+import json
 import subprocess
 import tarfile
 import threading
@@ -100,6 +102,20 @@ def test_a_git_package_at_a_tag_in_a_subdirectory(dbt, tmp_path):
     entry = f"git: '{repository.root}', subdirectory: sub"
     assert installed(dbt, f"{{{entry}, revision: v1}}") == "v1"
     assert installed(dbt, f"{{{entry}}}") == "v2"
+
+    git("branch", "stable")
+    first = subprocess.check_output(["git", "rev-parse", "v1"], cwd=repository.root, text=True)
+    place = {"git": str(repository.root), "subdirectory": "sub"}
+    listed = place | {"revision": "stable"}
+    spec = json.dumps(listed | {"warn-unpinned": None, "unrendered": listed}, sort_keys=True)
+    lock = {
+        "packages": [place | {"revision": first.strip()}],
+        "sha1_hash": hashlib.sha1(spec.encode()).hexdigest(),
+    }
+    dbt.write({"package-lock.yml": lock})
+    assert installed(dbt, f"{{{entry}, revision: stable}}") == "v1"
+    assert installed(dbt, f"{{{entry}, revision: stable}}", "base", "--upgrade") == "v2"
+    assert installed(dbt, f"{{{entry}, revision: v2}}") == "v2"  # The lock is for another list.
 
 
 def test_a_local_package_is_followed_and_a_missing_one_says_what_to_do(dbt):
