@@ -32,6 +32,7 @@ def own_surroundings(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, str(home))
     monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
     monkeypatch.setattr(secrets, "_known", set())
+    monkeypatch.setattr(secrets, "_short", {})
 
 
 @pytest.fixture

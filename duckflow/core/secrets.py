@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 MASK = "*****"
+_SECRET_WORDS = "secret|passw(?:or)?d|credential|authorization|cookie|connection_?string"
 _SECRET_NAME = re.compile(
-    r"(?i)secret|passw(or)?d|credential|authorization|cookie|connection_?string"
+    rf"(?i){_SECRET_WORDS}"
     r"|(^|[_-])(token|pwd|pass|sas|dsn|(api|access|private|account|auth)[_-]?key)($|[_-])"
 )
 # Its / or ? may not be escaped. One that starts with digits could be a port and a path instead,
@@ -21,9 +22,18 @@ _PASSWORD_IN_TEXT = re.compile(
     r"|password\s*=\s*'((?:[^'\\]|\\.)+)'"
     r"|(?:password|pwd|accountkey|token|secret|sig|signature|api_?key|[?&]key)=([^&;\s'\"]+)"
 )
-_SHORTEST = 4  # Masking "1" everywhere would make messages unreadable and hide nothing.
+_SHORTEST = 4  # Of those that are masked wherever they occur: "1" or "id" is in every message.
+# What stands before and after a shorter one where it is a value, and not a word or a number.
+_AS_A_VALUE = (
+    ("'", "'"),
+    ('"', '"(?!:)'),
+    (r"://[^/:@\s]*:", "@"),
+    (rf"(?i:(?:{_SECRET_WORDS}|token|pwd|pass|key|sig)\w*\s*[=:]\s*|bearer )", r"(?!\w)"),
+)
+_CONTEXT = 8  # The characters before a short secret by which its place in some SQL is known.
 _WAYS_TO_LOG_IN = {("token", way) for way in ("anon", "cache", "cloud", "google_default")}
 _known: set[str] = set()
+_short: dict[str, set[tuple[str, str]]] = {}  # Each with the patterns that may stand around it.
 
 
 def is_secret_name(name: str) -> bool:
@@ -33,6 +43,28 @@ def is_secret_name(name: str) -> bool:
 def remember(value: str) -> None:
     if len(value) >= _SHORTEST:
         _known.update((value, unquote(value), value.replace("'", "''")))
+    elif value.strip():
+        places = _short.setdefault(value, set(_AS_A_VALUE))
+        if len(value) == _SHORTEST - 1 and not re.fullmatch(r"[a-z]+|[A-Z]+|[-.\d]+", value):
+            places.add((r"(?<!\w)", r"(?!\w)"))  # It is no ordinary word.
+
+
+def remember_uses(sql: str, template: str) -> None:
+    """Note where rendering has put a short secret, so that it is masked there too."""
+    for secret, places in tuple(_short.items()):
+        if sql.count(secret) > template.count(secret):
+            for found in re.finditer(re.escape(secret), sql):
+                before = sql[max(found.start() - _CONTEXT, 0) : found.start()]
+                if before + secret not in template:
+                    places.add((re.escape(before) or "^", ""))
+
+
+def _short_patterns() -> list[str]:
+    return [
+        f"({before}){re.escape(secret)}(?={after})"
+        for secret, places in tuple(_short.items())
+        for before, after in sorted(places)
+    ]
 
 
 def remember_within(settings: object, name: str = "") -> None:
@@ -57,15 +89,30 @@ def without_credentials(url: str) -> str:
 
 
 def holds_secret(data: str | bytes) -> bool:
+    """Bytes are a pickle, in which a short text follows its length."""
     if isinstance(data, str):
-        return any(secret in data for secret in tuple(_known))
-    return any(secret.encode() in data for secret in tuple(_known))
+        found = data in _short or any(secret in data for secret in tuple(_known))
+    else:
+        framed = (b"\x8c%c%b" % (len(text), text) for text in map(str.encode, tuple(_short)))
+        found = any(secret in data for secret in (*map(str.encode, tuple(_known)), *framed))
+    if found or not _short:
+        return found
+    text = data if isinstance(data, str) else data.decode(errors="replace")
+    return any(re.search(pattern, text) for pattern in _short_patterns())
 
 
 def redact(text: str) -> str:
-    for secret in sorted(_known, key=len, reverse=True):
-        text = text.replace(secret, MASK)
-    return text
+    # All are found before any is masked, as one may be in the text that shows the next.
+    ends = {(m.end(1), m.end()) for p in _short_patterns() for m in re.finditer(p, text)}
+    for secret in tuple(_known):
+        if secret in text:
+            ends.update(found.span() for found in re.finditer(re.escape(secret), text))
+    pieces, done = [], 0
+    for start, end in sorted(ends):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
 
 
 def redacted(value: Any) -> Any:

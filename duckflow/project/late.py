@@ -75,6 +75,8 @@ class LateRenderer:
         sql = dialects.in_duckdb(sql, node.config, live.columns)
         sql = dbt_files.as_read_back(without_semicolon(sql), node.config)
         query = live.note(self.linker.link(sql, Origin(template.place, template.text), own))
+        if rendering.has_secret:
+            secrets.remember_uses(query.sql, template.text)
         self.rendered[node.key] = replace(
             query,
             files=tuple(dict.fromkeys(live.files)),

@@ -71,8 +71,9 @@ def _remember_secrets(layer: Section) -> None:
     secrets.remember_within(layer)
     for name, value in layer.section("headers").items():
         if name.lower() not in _HARMLESS_HEADERS:
-            secrets.remember(str(value))
-            secrets.remember(str(value).rpartition(" ")[2])  # What follows "Bearer".
+            for text in (str(value), str(value).rpartition(" ")[2]):  # What follows "Bearer".
+                if not text.isdigit() or len(text) > 2:  # Not a version's number.
+                    secrets.remember(text)
 
 
 def describe(

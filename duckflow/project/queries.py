@@ -59,6 +59,8 @@ def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | N
         again, more = linker.link(rendering.incremental_sql, origin, own)
         untracked, files = query.untracked or again.untracked, query.files + again.files
         query, read = replace(query, untracked=untracked, files=files), read + more
+    for used in (query, again or query) if rendering.has_secret else ():
+        secrets.remember_uses(used.sql, draft.text or "")
     # A view would keep a secret in the database.
     viewable = query.viewable and not rendering.has_secret and not secrets.holds_secret(query.sql)
     incremental_sql = again.sql if again else None
