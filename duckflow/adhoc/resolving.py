@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from glob import glob
 from os.path import expanduser
 from pathlib import Path
 
@@ -34,6 +35,7 @@ class Resolver:
     traces: Callable[[Iterable[str]], Mapping[str, Trace]]
     open_source: Callable[[SourceNode], Source | None]
     scratch: Callable[[], Path]  # A new, empty folder.
+    start: Path  # The folder that the user is in.
     views: list[str] = field(default_factory=list)  # The temporary views that it has made.
     unread: list[Source] = field(default_factory=list)  # Checked, and read when the query runs.
     _known: dict[str, Ref] = field(default_factory=dict)
@@ -86,7 +88,14 @@ class Resolver:
         node = SourceNode(
             name=name, kind="source", place=Place("query"), config={key: name}, ref=Ref("", "")
         )
-        return self._afresh(node, None) or node.ref
+        try:
+            return self._afresh(node, None) or node.ref
+        except DataError as error:
+            root = self.project.root
+            if key == "path" and glob(name, root_dir=self.start) and not glob(name, root_dir=root):
+                hint = f"Relative paths start at the project's root, {root}."
+                raise DataError(str(error), hint=hint) from None
+            raise
 
     def _is_temporary(self, mention: Mention) -> bool:
         """The user's own temporary table hides a model of the same name."""

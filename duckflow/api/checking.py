@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from duckflow.api import building
 from duckflow.api.engines import open_onlooker, open_stand_in
-from duckflow.api.projects import Call, load, load_with_problems, renderer
+from duckflow.api.projects import Call, load, load_with_problems, offline, renderer
 from duckflow.build.checking import Binder, Binding
 from duckflow.build.context import Context, Request
 from duckflow.build.forecast import Step, forecast
@@ -87,7 +87,7 @@ def check(call: Call, select: Sequence[str] = (), exclude: Sequence[str] = ()) -
 def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
     """The columns of these nodes, and what is wrong with them. `keys` has all that they read."""
     surroundings = Surroundings.of(project, call.listener)
-    stand_in = open_stand_in(project, call.listener.said)
+    stand_in = open_stand_in(offline(project), call.listener.said)
     with TemporaryDirectory() as scratch, closing(stand_in), stand_in.visit():
 
         def is_at_hand(node: SourceNode) -> bool:

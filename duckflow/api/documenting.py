@@ -6,7 +6,7 @@ from typing import Any
 
 from duckflow.api.building import last_build_file
 from duckflow.api.checking import bind
-from duckflow.api.projects import Call, inspecting, load
+from duckflow.api.projects import Call, inspecting, load, offline
 from duckflow.api.querying import text_rows
 from duckflow.core.errors import DataError
 from duckflow.core.graph import Relation
@@ -20,7 +20,7 @@ def site(call: Call, rows: int = 0, live: bool = False) -> str:
     columns = bind(project, call, relations).columns
     file = last_build_file(project)
     last_build = json.loads(file.read_bytes()) if file.exists() else {}
-    with inspecting(project, call) as visitor:
+    with inspecting(project if rows else offline(project), call) as visitor:
 
         def first_rows(node: Relation) -> dict[str, Any] | None:
             with suppress(DataError):  # A view whose files have changed since the build.

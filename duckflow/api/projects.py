@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from duckflow.core.graph import Graph
 from duckflow.core.outcome import Listener
 from duckflow.core.project import Choices, LoadedProject, Target
 from duckflow.project import loader
-from duckflow.project.inputs import find_root, is_project
+from duckflow.project.roots import find_root, is_project
 
 if TYPE_CHECKING:
     from duckflow.engines.visitor import Visitor
@@ -79,6 +79,11 @@ def load_with_problems(call: Call) -> tuple[LoadedProject, list[Problem]]:
     return project, problems
 
 
+def offline(project: LoadedProject) -> LoadedProject:
+    """For the commands that need no rows, and so must reach no other system."""
+    return replace(project, target=replace(project.target, is_offline=True))
+
+
 def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
     return loader.renderer(project, call.variables, kinds())
 
@@ -105,7 +110,10 @@ def _unknown_tables(project: LoadedProject, listener: Listener) -> list[Problem]
         return [each.problem for each in project.unknown_tables]
     from duckflow.engines.visitor import Visitor
 
-    with closing(Visitor(project.target, project.root, listener.said)) as visitor, visitor.visit():
+    with (
+        closing(Visitor(offline(project).target, project.root, listener.said)) as visitor,
+        visitor.visit(),
+    ):
         ours = {t.ref.label.lower() for t in visitor.traces().values() if t.ref}
         foreign = set()
         for database, schema, name, _ in visitor.relations():

@@ -112,14 +112,14 @@ class Console:
     @contextmanager
     def resolving(self) -> Iterator[Resolver]:
         """One visit to the database. What the resolver reads afresh lasts until it ends."""
-        project, visitor = self._current_project(), self.visitor
+        project, visitor, start = self._current_project(), self.visitor, Path.cwd()
         with ExitStack() as stack:
             if self._enters_root:
                 stack.enter_context(chdir(project.root))
             stack.enter_context(visitor.visit())
             resolver = Resolver(
                 project, visitor, visitor.traces, lambda node: self._open_source(project, node),
-                lambda: _scratch(stack),
+                lambda: _scratch(stack), start,
             )  # fmt: skip
             stack.callback(
                 lambda: [visitor.execute(f"drop view {view}") for view in resolver.views]

@@ -24,9 +24,20 @@ from duckflow.core.graph import (
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries
-from duckflow.core.quoting import subquery
+from duckflow.core.quoting import literal, subquery
 from duckflow.core.trace import Trace
+from duckflow.parsing.facts import read_sql
 from duckflow.reading.bad_rows import QUARANTINE_COLUMNS
+
+
+def _reads_remote_file(sql: str) -> bool:
+    if "://" not in sql:
+        return False
+    try:
+        facts = read_sql(sql)
+    except DataError:  # Binding it will say why.
+        return False
+    return any("://" in mention.parts[0] for mention in (*facts.files, *facts.paths))
 
 
 @dataclass
@@ -108,6 +119,8 @@ class Binder:
         is_late = node.query.template and not node.query.needs_types
         if is_late or (isinstance(node, TestNode) and node.unit):
             return "its SQL is only known during a build"
+        if _reads_remote_file(node.query.sql):
+            return "it reads a remote file with DuckDB's own function"
         return ""
 
     def _source(self, node: SourceNode) -> str:
@@ -154,8 +167,16 @@ class Binder:
         ref = ref._replace(database=self.stand_in.published_as) if is_own else ref
         try:
             self._create(node, f"from {ref.sql}")
-        except DataError:
-            return False
+        except DataError:  # A view of remote files cannot be bound here, but has known columns.
+            name = literal(".".join(ref.parts).lower())
+            stored = self.stand_in.rows(
+                "select column_name, data_type from duckdb_columns() where "
+                f"lower(concat_ws('.', database_name, schema_name, table_name)) = {name} "
+                "order by column_index"
+            )
+            if not stored:
+                return False
+            self._create(node, nulls_of([Column.parse(*column) for column in stored]))
         return True
 
     def _create(self, node: Relation, select: str) -> None:

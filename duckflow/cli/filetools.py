@@ -174,8 +174,9 @@ def search(source: Input, output: str, **query: Any) -> None:
         with filetools.search(source, **query) as rows:
             _print(rows.csv())
     else:
-        from duckflow.cli.outputs import replacing
+        from duckflow.cli.outputs import format_for, replacing
 
+        format_for(Path(output), {".csv": "csv"}, "A search writes CSV: name a .csv file.")
         with (
             replacing(Path(output)) as draft,
             filetools.search(source, **query) as rows,
@@ -250,7 +251,7 @@ def clean(
     partition_dir: Path,
     project_dir: Path | None,
 ) -> None:
-    """Remove a file's manifest or, with no file, the project's target/. Never a database."""
+    """Remove a file's manifest or, with no file, duckflow's caches in target/."""
     if file is not None or file_path is not None:
         removed = filetools.clean(_path(file, file_path), partition_dir)
         talk.said(f"removed {removed}" if removed else f"it has no manifest in {partition_dir}")
@@ -261,5 +262,5 @@ def clean(
     if (call := Call(project_dir)).root() is None:
         raise click.UsageError("There is no project here. For a manifest, name its FILE.")
     target, kept = clean_project(call)
-    databases = "".join(f"\nkept the database {path}" for path in kept)
-    talk.said(f"{'emptied' if kept else 'removed'} {target}{databases}")
+    others = "".join(f"\nkept {path}" for path in kept)
+    talk.said(f"removed {'the caches in ' * bool(kept)}{target}{others}")

@@ -1,11 +1,21 @@
 """The file that `--output` names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from duckflow.core.errors import ProjectError
 from duckflow.disk import atomic
+
+
+def format_for(output: Path, by_suffix: Mapping[str, str], hint: str) -> str:
+    """CSV only under a name that promises nothing else."""
+    suffix = output.suffix.lower()
+    if suffix in by_suffix:
+        return by_suffix[suffix]
+    if suffix in ("", ".txt", ".out", ".tmp") or not suffix[1].isalpha():
+        return "csv"
+    raise ProjectError(f"--output cannot write a {output.suffix} file", hint=hint)
 
 
 @contextmanager

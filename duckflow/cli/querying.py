@@ -10,7 +10,7 @@ import click
 from duckflow.api.projects import Call
 from duckflow.api.querying import FORMATS, Console
 from duckflow.cli.options import in_project
-from duckflow.cli.outputs import replacing
+from duckflow.cli.outputs import format_for, replacing
 from duckflow.cli.talk import write_data
 from duckflow.core.errors import ProjectError
 
@@ -18,8 +18,6 @@ _BY_SUFFIX = {
     ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".md": "markdown",
     ".parquet": "parquet",
 }  # fmt: skip
-# CSV under these names would be misread.
-_NOT_WRITTEN = (".tsv", ".xlsx", ".xls", ".ods", ".gz", ".zst", ".bz2", ".zip", ".duckdb")
 
 
 @click.command()
@@ -45,10 +43,8 @@ def query(call: Call, sql: str, format: str | None, output: Path | None) -> None
         if output is None:
             write_data(console.text(sql, format or "table"))
             return
-        if output.suffix.lower() in _NOT_WRITTEN and not format:
-            hint = f"Name a file that ends in one of {', '.join(_BY_SUFFIX)}, or give --format."
-            raise ProjectError(f"--output cannot write a {output.suffix} file", hint=hint)
-        format = format or _BY_SUFFIX.get(output.suffix.lower(), "csv")
+        hint = f"Name a file that ends in one of {', '.join(_BY_SUFFIX)}, or give --format."
+        format = format or format_for(output, _BY_SUFFIX, hint)
         with replacing(output.absolute()) as draft:
             if format in ("parquet", "csv"):
                 console.write_file(sql, draft, format)

@@ -11,7 +11,7 @@ import click
 from duckflow.api.projects import Call
 from duckflow.cli.options import in_project
 from duckflow.cli.talk import safe, say
-from duckflow.core.errors import DuckflowError, needing
+from duckflow.core.errors import DuckflowError, ProjectError, needing
 from duckflow.core.outcome import Listener
 from duckflow.disk.atomic import write_atomically
 
@@ -29,6 +29,9 @@ def docs(call: Call, output: Path | None, rows: int) -> None:
     from duckflow.api.documenting import site
 
     output = output or call.required_root() / "target" / "docs.html"
+    if output.suffix.lower() not in ("", ".html", ".htm"):
+        message = f"--output cannot write a {output.suffix} file"
+        raise ProjectError(message, hint="The documentation is HTML: name an .html file.")
     write_atomically(output, site(call, rows).encode())
     click.echo(safe(os.path.relpath(output)))
 

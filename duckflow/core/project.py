@@ -25,6 +25,7 @@ class Target:
     attach: tuple[Mapping[str, Any], ...] = ()  # Each has an `alias`, a `type` and a `path`.
     options: Mapping[str, Any] = field(default_factory=dict)  # The profile's entry, whole.
     warehouse: str = ""  # Of a Spark target: an absolute path or a URL. Its `path` is in memory.
+    is_offline: bool = False  # Its connections look up no credentials, and read no remote file.
 
     @property
     def is_spark(self) -> bool:

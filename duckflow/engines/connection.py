@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -31,9 +31,13 @@ _SETTINGS = {
     "max_expression_depth": 100_000,  # A chain of views counts against it.
     "partitioned_write_flush_threshold": 122_880,  # One row group: faster, in far less memory.
 }
+_REMOTE_FILESYSTEMS = (
+    "HTTPFileSystem", "S3FileSystem", "HuggingFaceFileSystem", "AzureBlobStorageFileSystem",
+    "AzureDfsStorageFileSystem",
+)  # fmt: skip
 # A cursor inherits none of these.
 _PER_CURSOR = (
-    "set errors_as_json = true; set enable_progress_bar = false; "
+    "set errors_as_json = true; "
     "set variable duckflow = 'select true'; "  # Spares the check that a view makes for others.
     "set default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
 )
@@ -50,9 +54,13 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
         hint = "Rename the folder, or give the target another `path` in profiles.yml."
         message = f'DuckDB cannot write a database with a "{unfit[0]}" in {path}'
         raise ProjectError(message, hint=hint)
+    if target.is_offline:
+        config["autoinstall_known_extensions"] = False
     connection = duckdb.connect(path, config=config)
     settings = {**_SETTINGS, "file_search_path": str(root), **target.settings}
-    if target.options.get("filesystems"):  # For the views of sources with `cache: false`.
+    if target.is_offline:
+        settings["disabled_filesystems"] = ",".join(_REMOTE_FILESYSTEMS)
+    elif target.options.get("filesystems"):  # For the views of sources with `cache: false`.
         from duckflow.connectors.stores import lend_to
 
         lend_to(connection, target)
@@ -61,9 +69,10 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
         if "extensions" in target.options or "secrets" in target.options:
             from duckflow.engines import extensions
 
-            extensions.load(connection, target.options)
+            extensions.load(connection, target.options, may_install=not target.is_offline)
             key = "secrets"
-            extensions.create_secrets(connection, target.options)
+            if not target.is_offline:  # A secret's provider looks for credentials at once.
+                extensions.create_secrets(connection, target.options)
         key = "settings"
         for name, value in settings.items():
             connection.execute(f"set global {identifier(name)} = {literal(value)}")
@@ -86,6 +95,9 @@ class Cursor:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         connection.execute(_PER_CURSOR)
+        # In a notebook without ipywidgets the bar is off, and DuckDB refuses any word about it.
+        with suppress(duckdb.InvalidInputException):
+            connection.execute("set enable_progress_bar = false")
 
     @contextmanager
     def explaining(self, sql: str) -> Iterator[None]:

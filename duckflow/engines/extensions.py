@@ -8,7 +8,9 @@ import duckdb
 from duckflow.core.quoting import identifier, literal
 
 
-def load(connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any]) -> None:
+def load(
+    connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any], may_install: bool
+) -> None:
     for entry in options.get("extensions") or ():
         name, source = (
             (entry, None) if isinstance(entry, str) else (entry["name"], entry.get("repo"))
@@ -16,6 +18,8 @@ def load(connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any]) -> N
         try:
             connection.execute(f"load {literal(name)}")
         except duckdb.IOException:  # It is not on this machine yet.
+            if not may_install:
+                continue
             repository = literal(source) if "/" in str(source) else identifier(source or "core")
             connection.execute(f"install {literal(name)} from {repository}; load {literal(name)}")
 

@@ -21,10 +21,17 @@ _FORMATS = {
     "ndjson": "jsonl",
 }
 _DELIMITERS = {"tsv": "\t", "tab": "\t", "psv": "|"}
+# Any other unknown ending is taken for a part of a folder's name, as in out/raw.orders.
+_OTHER_FORMATS = (
+    "html", "htm", "pdf", "xml", "md", "yaml", "yml", "sql", "avro", "orc", "arrow", "feather",
+    "ipc", "db", "sqlite3", "xlsm", "xlsb", "doc", "docx", "pptx", "pkl", "pickle", "h5", "geojson",
+    "gpkg", "shp", "png", "svg", "tar", "tgz", "7z", "rar", "lz4", "br", "gzip", "zstd",
+)  # fmt: skip
 _NOT_WRITTEN = {
     **dict.fromkeys(("xlsx", "xls", "ods"), "`duckflow serve` has a download for spreadsheets."),
     **dict.fromkeys(("bz2", "xz", "zip"), "Files are packed as .gz or .zst."),
     **dict.fromkeys(("duckdb", "sqlite"), "A database's table is exported by `table`."),
+    **dict.fromkeys(_OTHER_FORMATS, "End its `path` in .parquet, .csv or .json, or set `format`."),
 }
 _TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
 _AS_TEXT = dict.fromkeys(("BIT", "BIGNUM"), "VARCHAR")  # The JSON reader does not know them.

@@ -12,31 +12,9 @@ from duckflow.core.errors import Place, Problem, ProjectError
 from duckflow.core.project import Choices
 from duckflow.disk.cache import Memo
 from duckflow.disk.digests import Stamp, has_settled, stamp
+from duckflow.project.roots import PROJECT_FILES as PROJECT_FILES
 
-PROJECT_FILES = ("dbt_project.yml", "duckflow.yml")
 TARGET_DIR = "target"
-_TELLTALES = {"models": (".sql", ".yml", ".yaml"), "snapshots": (".sql",), "seeds": (".csv",)}
-
-
-def find_root(start: Path) -> Path | None:
-    """The project that `start` is in."""
-    for folder in (start, *start.parents):
-        if is_project(folder):
-            return folder
-    return None
-
-
-def is_project(folder: Path) -> bool:
-    if any((folder / name).is_file() for name in (*PROJECT_FILES, "profiles.yml")):
-        return True
-    return any(
-        name.endswith(suffixes)
-        # Many Python programs have a folder of that name.
-        or (name.endswith(".py") and b"def model(dbt" in Path(inside, name).read_bytes())
-        for top, suffixes in _TELLTALES.items()
-        for inside, _, names in os.walk(folder / top)
-        for name in names
-    )
 
 
 @dataclass

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from connecting import Attached, pairs
+from connecting import Attached, pairs, sources
 from servers import HOST, PASSWORD, driver, fresh_name
 
 MERGE = {"mode": "merge", "key": ["id"]}
@@ -206,3 +206,22 @@ def test_postgres_does_not_merge_keys_that_it_takes_for_one(shop):
     shop.sql("insert into t values ('a', 0)")
     shop.table = "db.t"
     assert "collation" in shop.export(pairs(("a", 1), ("A", 2)), code=1, **MERGE).err
+
+
+@on("sqlalchemy")
+def test_an_unknown_dialect_is_asked_for_its_foreign_keys(shop, monkeypatch):
+    """Postgres stands in, without what duckflow knows of it."""
+    monkeypatch.setattr("duckflow.connectors.alchemy._INTEGRITY", {})
+    shop.export(pairs((1, "a"), (2, "b")))
+    shop.sql("create schema s; create table s.child (p int references parent on delete cascade)")
+    assert "would also change child" in shop.export(pairs((1, "c")), code=1).err
+
+
+@on("sqlite url")
+def test_a_cursor_of_an_unknown_zone_or_spelling_skips_no_rows(shop):
+    shop.sql("create table t (id integer, v text, at datetime)")
+    shop.project.write(sources(t={"table": "db.t", "cursor": "at"}))
+    for number in (1, 2):
+        shop.sql(f"insert into t values ({number}, 'a', '2026-01-05 10:00:00')")
+        shop.project.build()
+    assert shop.project.rows("select id from raw.t order by id") == [(1,), (2,)]

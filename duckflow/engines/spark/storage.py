@@ -58,7 +58,14 @@ class Bucket(Folder):
         self._store.remove([f"{url}/{each}" for each in self.listing(name)] or [url])
 
 
+class Unvisited(Folder):
+    """A bucket, to a command that makes no connection: nothing is known to be built there."""
+
+    def listing(self, name: str) -> dict[str, int]:
+        return {}
+
+
 def open_storage(target: Target) -> Folder:
-    return (
-        Bucket(target.warehouse, target) if "://" in target.warehouse else Folder(target.warehouse)
-    )
+    if "://" not in target.warehouse:
+        return Folder(target.warehouse)
+    return Unvisited(target.warehouse) if target.is_offline else Bucket(target.warehouse, target)
