@@ -56,6 +56,23 @@ class MySqlIntegrity(Integrity):
                         hint="Export to the table under it, or use `mode: merge`.",
                     )
         super().check(delivery)
+        if delivery.mode == "overwrite":
+            self._refuse_lasting_triggers(delivery.table)
+
+    def _refuse_lasting_triggers(self, table: Table) -> None:
+        """A trigger is judged by what it has done, which some engines cannot take back."""
+        for trigger, other in self.database.rows(
+            "select trigger_name, table_name from information_schema.triggers "
+            "join information_schema.tables on table_schema = trigger_schema "
+            "join information_schema.engines using (engine) "
+            f"where {self._is(table, 'event_object_schema', 'event_object_table')} "
+            "and event_manipulation = 'DELETE' and transactions <> 'YES'"
+        ):
+            raise DataError(
+                f"overwriting {table.name} runs the trigger {trigger}, and what that may do to "
+                f"{other} could not be undone",
+                hint=f"Use `mode: merge`, or make {other} an InnoDB table.",
+            )
 
     def empty(self, table: Table) -> None:
         if self._hidden_references(table, only_unique=False):

@@ -158,6 +158,14 @@ def test_mysql_refuses_a_table_that_has_no_transactions(shop):
 
 
 @on("mysql")
+def test_mysql_runs_no_trigger_that_it_could_not_undo(shop):
+    shop.sql("create table child engine MyISAM select 1 as p")
+    shop.sql(TRIGGERS["mysql"][0].format("delete from child"))
+    assert "could not be undone" in shop.export(pairs((3, "c")), code=1).err
+    assert held(shop) == [[(1, "a"), (2, "b")], [(1,)]]
+
+
+@on("mysql")
 def test_mysql_that_demands_primary_keys_and_defaults_to_myisam(shop):
     shop.sql("set global sql_require_primary_key = on, global default_storage_engine = MyISAM")
     try:
