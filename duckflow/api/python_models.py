@@ -26,7 +26,8 @@ from duckflow.usercode.locating import Step
 
 _BATCH_ROWS = 30_720
 _RESULT, _KEPT = "_python_result", "temp._python_rows"
-_SENT_AS_TEXT = re.compile(r"\b(TIME WITH TIME ZONE|BIT|BIGNUM|U?HUGEINT)\b")  # Arrow has none.
+# Arrow has no types that hold all of their values.
+_SENT_AS_TEXT = re.compile(r"\b(TIME WITH TIME ZONE|BIT|BIGNUM|U?HUGEINT|INTERVAL)\b")
 
 
 @contextmanager

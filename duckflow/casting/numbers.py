@@ -53,10 +53,21 @@ def read(text: str, column: Column, mark: DecimalMark) -> str:
         places = "length(" + extracted("_n", r"\.(\d*?)0*(?:[eE]|$)") + ")"
         exponent = f"coalesce(try_cast({extracted('_n', '[eE](.+)')} as integer), 0)"
         fits = f"{places} - {exponent} <= {column.digits[1]}"
+        value = f"try_cast({_written_out(exponent)} as {column.type})"
     else:
         # No exponents: 1.23457E+11 is an id that a spreadsheet has already rounded.
         fits = matches("_n", r"-?\d+(\.0*)?")
     return let("_n", canonical(text, mark), f"case when {fits} then {value} end")
+
+
+def _written_out(exponent: str) -> str:
+    """`_n` with its point moved. DuckDB may round a decimal before it applies the exponent."""
+    digits = replaced("_n", "^-|[.]|[eE].*")
+    point = "(length(" + extracted("_n", r"^-?(\d*)") + f")::integer + {exponent})"
+    whole = f"rpad({digits}, greatest({point}, 0), '0')"
+    fraction = f"repeat('0', greatest(-{point}, 0)) || substr({digits}, greatest({point}, 0) + 1)"
+    moved = f"{extracted('_n', '^(-?)')} || '0' || {whole} || '.' || {fraction} || '0'"
+    return f"case when {matches('_n', '[-.0-9]*')} then _n else {moved} end"
 
 
 def _float(value: str) -> str:

@@ -5,8 +5,9 @@ A path holds the object's size and version, so a view reads what was checked or 
 
 import re
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import fsspec
@@ -15,12 +16,18 @@ from duckflow.connectors.stores import Store, Stored
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.core.trace import digest
+from duckflow.reading.inputs import InputFile
 
 PROTOCOL = "duckflow-object"
 
 
 def ranged_path(url: str, stored: Stored) -> str:
     return f"{PROTOCOL}://{stored.size}/{digest(stored)}/{url.replace('://', '/', 1)}"
+
+
+def ranged_file(file: InputFile, stored: Stored, target: Target) -> InputFile:
+    path = ranged_path(file.path, stored)
+    return replace(file, path=path, opener=partial(RangedObjects(target)._open, path))
 
 
 class RangedObjects(fsspec.AbstractFileSystem):  # type: ignore[misc]
@@ -52,6 +59,8 @@ class RangedObjects(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
 class _Object:
     """DuckDB seeks and reads on one file from several threads, so each has its own position."""
+
+    closed = False
 
     def __init__(self, store: Store, url: str, size: int, version: str) -> None:
         self._store, self._url, self.size, self._version = store, url, size, version

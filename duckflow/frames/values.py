@@ -26,6 +26,7 @@ MOST_FIELDS = 200  # A dict with more keys is a map, not a record, and stays JSO
 UTC_TIME = pa.timestamp("us", "UTC")
 # Marks a field whose type has added zeros to some numbers, as to the 5 that stood beside 5.5.
 PADDED = {b"duckflow": b"padded"}
+FINER_THAN_AN_INTERVAL = "is finer than the microseconds of an INTERVAL; round it first"
 _SIMPLE = {
     str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary(),
     date: pa.date32(), timedelta: pa.duration("us"),
@@ -156,6 +157,8 @@ def _plain(value: Any) -> Any:
         is_finer = getattr(value, "nanosecond", 0)
         return str(value) if is_finer else datetime.combine(value.date(), value.timetz())
     if isinstance(value, timedelta):
+        if getattr(value, "nanoseconds", 0):
+            raise DataError(f"{value} {FINER_THAN_AN_INTERVAL}")
         return timedelta(value.days, value.seconds, value.microseconds)
     if type(value).__module__ == "numpy":
         is_time = value.dtype.kind in "mM" and not value.shape  # tolist() may give a count.

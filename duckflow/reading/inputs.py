@@ -3,10 +3,11 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from duckflow.core.errors import DataError, suggest
@@ -26,6 +27,8 @@ class InputFile:
     name: str  # What tells its format.
     folders: tuple[str, ...] = ()  # The `key=value` folders above it, within the source.
     lasting: bool = True  # False for a download or an unpacked copy, which no view may name.
+    # Opens a file that is not on the local disk.
+    opener: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
 
     @property
     def partitions(self) -> dict[str, str | None]:

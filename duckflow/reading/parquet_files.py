@@ -1,6 +1,5 @@
 """Parquet files, each read with its own types."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,7 +45,7 @@ def open_parquet(
         if footer not in scans:
             scans[footer] = opener.scan(file, footer)
         table = RawTable(file, scans[footer])
-        if footer.has_int96 and os.path.isfile(file.path):
+        if footer.has_int96:
             table = opener.with_nanoseconds(table, footer)
         if any(column.name.lower() == "file_index" for column in table.scan.columns):
             table = replace(table, scan=replace(table.scan, alone=table.file.path))
@@ -138,11 +137,16 @@ class _Opener:
         from duckflow.reading import parquet_int96
 
         wanted = [column.name for column in table.scan.columns if self._wants_times(column)]
-        if not (names := parquet_int96.columns_with_nanoseconds(table.file, wanted)):
+        # On a cluster the rows do not pass through this machine, so only the first are seen.
+        names = parquet_int96.columns_with_nanoseconds(table.file, wanted, not self.scratch)
+        if not names:
             return table
         place = Place(table.file.label)
         if not self.scratch:
             raise DataError(f"{names[0]}: Spark would cut its nanoseconds", place, _ON_DUCKDB)
+        if table.file.opener:
+            message = f"{names[0]}: its nanoseconds would be cut if it were read in the store"
+            raise DataError(message, place, "Remove `cache: false` from the source.")
         twin = parquet_int96.with_nanoseconds(table.file, names, self.scratch)
         scan = self.scan(twin, footer)
         for before, after in zip(table.scan.columns, scan.columns, strict=True):

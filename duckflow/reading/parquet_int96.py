@@ -1,6 +1,7 @@
 """INT96 timestamps, as Impala and Hive write them. DuckDB cuts them to microseconds."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,27 @@ from duckflow.reading.unpacking import scratch_twin
 _LAST_MICROSECOND = (2**63 - 1) // 1000  # That 64 bits of nanoseconds reach, in the year 2262.
 
 
-def columns_with_nanoseconds(file: InputFile, names: Sequence[str]) -> list[str]:
+def columns_with_nanoseconds(file: InputFile, names: Sequence[str], by_sample: bool) -> list[str]:
     """Those of the named columns that DuckDB would cut."""
-    with (
-        pq.ParquetFile(file.path) as fine,
-        pq.ParquetFile(file.path, coerce_int96_timestamp_unit="us") as coarse,
-    ):
+    with _opened(file, "ns") as fine, _opened(file, "us") as coarse:
         fields = zip(fine.schema_arrow, coarse.schema_arrow, strict=True)
-        with_int96 = [one.name for one, other in fields if one != other and one.name in names]
-        return [name for name in with_int96 if _has_nanoseconds(file, name, fine, coarse)]
+        return [
+            name
+            for name in (one.name for one, other in fields if one != other and one.name in names)
+            if _has_nanoseconds(file, name, *(_times(f, name, by_sample) for f in (fine, coarse)))
+        ]
 
 
-def _has_nanoseconds(file: InputFile, name: str, fine: Any, coarse: Any) -> bool:
+def _opened(file: InputFile, unit: str) -> pq.ParquetFile:
+    source = pa.PythonFile(file.opener(), mode="r") if file.opener else file.path
+    return pq.ParquetFile(source, coerce_int96_timestamp_unit=unit)
+
+
+def _has_nanoseconds(
+    file: InputFile, name: str, fine: Iterator[Any], coarse: Iterator[Any]
+) -> bool:
     is_finer = is_far = False
-    for nanos, micros in zip(_times(fine, name), _times(coarse, name), strict=True):
+    for nanos, micros in zip(fine, coarse, strict=True):
         # Far dates wrap around in nanoseconds, and this product wraps alike.
         is_finer |= bool(pc.any(pc.not_equal(nanos, pc.multiply(micros, 1000))).as_py())
         is_far |= (pc.max(pc.abs(micros)).as_py() or 0) >= _LAST_MICROSECOND
@@ -39,8 +47,8 @@ def _has_nanoseconds(file: InputFile, name: str, fine: Any, coarse: Any) -> bool
     return is_finer
 
 
-def _times(file: Any, name: str) -> Iterator[Any]:
-    for batch in file.iter_batches(columns=[name]):
+def _times(file: Any, name: str, by_sample: bool) -> Iterator[Any]:
+    for batch in islice(file.iter_batches(columns=[name]), 1 if by_sample else None):
         arrays = [batch[name]]
         while arrays:
             array = arrays.pop()
@@ -55,10 +63,7 @@ def _times(file: Any, name: str) -> Iterator[Any]:
 def with_nanoseconds(file: InputFile, names: Sequence[str], scratch: Path) -> InputFile:
     """A copy in which the named columns have the type that DuckDB reads whole."""
     twin = scratch_twin(file, scratch)
-    with (
-        pq.ParquetFile(file.path) as fine,
-        pq.ParquetFile(file.path, coerce_int96_timestamp_unit="us") as coarse,
-    ):
+    with _opened(file, "ns") as fine, _opened(file, "us") as coarse:
         fields = (
             fine.schema_arrow.field(f.name) if f.name in names else f for f in coarse.schema_arrow
         )

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.frames.shapes import Unfit, common_fields, conformed, textual
-from duckflow.frames.values import PADDED, UTC_TIME, as_json, as_text
+from duckflow.frames.values import FINER_THAN_AN_INTERVAL, PADDED, UTC_TIME, as_json, as_text
 from duckflow.reading.inputs import InputFile
 
 _GROUP_ROWS = 122_880  # As in DuckDB's own row groups.
@@ -64,6 +64,8 @@ def _storable(table: pa.Table) -> pa.Table:
             array = as_text(array.to_pylist())
         elif pa.types.is_interval(kind):
             spans = array.to_pylist()
+            if any(span and span[2] % 1000 for span in spans):
+                raise DataError(f"a value of {field.name} {FINER_THAN_AN_INTERVAL}")
             array = as_text(
                 [s and f"{s[0]} months {s[1]} days {s[2] // 1000} microseconds" for s in spans]
             )

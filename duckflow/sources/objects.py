@@ -162,9 +162,9 @@ class UncachedSource:
         """Each read checks the version that the view names."""
 
     def _read(self, queries: Queries, scratch: Path) -> "Reading":
-        from duckflow.connectors.ranges import ranged_path
+        from duckflow.connectors.ranges import ranged_file
         from duckflow.reading.reader import read
 
-        files = [replace(f, path=ranged_path(f.path, each)) for f, each in self._found.items()]
+        files = [ranged_file(file, stored, self._target) for file, stored in self._found.items()]
         schema = self._node.schema.to_columns() if self._node.schema else None
         return read(queries, files, self._options, schema, scratch)

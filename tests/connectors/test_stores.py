@@ -190,6 +190,16 @@ def test_without_the_cache_only_the_needed_parts_are_read(lake):
 
 
 @on_s3
+def test_without_the_cache_int96_is_refused_only_if_it_has_nanoseconds(lake):
+    project = lake.project.write(sources(t={"path": f"{lake.url}/old", "cache": False}))
+    for nanoseconds in 1000, 1001:
+        table = pa.table({"at": pa.array([nanoseconds], pa.timestamp("ns"))})
+        lake.put("old/a.parquet", parquet(table, use_deprecated_int96_timestamps=True))
+        run = project.build(code=nanoseconds % 1000)
+    assert "at: its nanoseconds would be cut" in run.err
+
+
+@on_s3
 def test_wrong_credentials_are_final_and_a_scope_picks_the_right_ones(lake):
     lake.put("a.csv", b"id,v\n1,a\n")
     lake.files.makedirs("public", exist_ok=True)

@@ -3,6 +3,8 @@
 import gzip
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import TABLE, Folder
 from spark_servers import profiles
@@ -264,6 +266,21 @@ def test_null_numbers_match_by_value_in_number_columns_alone(shop):
     assert sorted(shop.texts("m"), key=str) == [
         ("-999.0", None, "a"), ("1.10", None, None), ("x", "7", None), (None, None, None),
     ]  # fmt: skip
+
+
+def test_a_decimal_with_an_exponent(shop):
+    shop.write({"data/1.csv": "n\n0.00000000236e9\n-27711E-1\n5e-2\n", "models/s.yml": sources()})
+    shop.write({"schemas/raw.t.json": schema(n="NUMERIC(6,2)"), "models/m.sql": TABLE + "from raw.t"}).build()  # fmt: skip
+    assert sorted(shop.texts("m")) == [("-2771.10",), ("0.05",), ("2.36",)]
+
+
+@pytest.mark.parametrize("shop", ["spark"], indirect=True)
+@pytest.mark.parametrize("kind", [pa.timestamp("ns"), pa.duration("us")])
+def test_spark_refuses_parquet_times_that_it_would_change(shop, kind):
+    shop.write({"models/s.yml": sources(path="t.parquet"), "models/m.sql": "from raw.t"})
+    table = pa.table({"t": pa.array([1], kind)})
+    pq.write_table(table, shop / "t.parquet", use_deprecated_int96_timestamps=True)
+    assert "t.parquet: t: Spark would" in shop.build(code=1).err
 
 
 def test_kept_values_and_tests_are_not_rounded(shop):

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from decimal import Decimal
 
+import pandas
 import pytest
 
 import duckflow
@@ -70,3 +71,19 @@ def test_json_inside_other_values_is_printed_with_its_digits(project):
     assert project.rows(f"select {values}") == [
         ([long, None], {"a": [[long], []], "b": "x"}, {"1": long}, None)
     ]
+
+
+def test_a_misspelt_field_of_a_data_frame():
+    fields = [{"name": "citty", "type": "STRING"}]
+    schema = duckflow.TableSchema.parse([{"name": "a", "type": "RECORD", "fields": fields}])
+    with pytest.raises(ValueError, match=r'no field "a.citty"; did you mean "city"'):
+        duckflow.DataCaster(schema).cast_dataframe(pandas.DataFrame({"a": [{"city": "Oslo"}]}))
+
+
+def test_a_python_source_does_not_cut_a_duration(project):
+    table = {"name": "t", "python": "given.py:rows"}
+    project.write({
+        "given.py": "import pandas\ndef rows(): return pandas.DataFrame({'d': [pandas.Timedelta(1)]})",
+        "models/sources.yml": {"sources": [{"name": "raw", "tables": [table]}]},
+    })  # fmt: skip
+    assert "finer than the microseconds" in project.build(code=1).err

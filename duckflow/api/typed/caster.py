@@ -1,6 +1,8 @@
 """Give Python values and data frames the types of a schema."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from types import NoneType
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,7 @@ import pyarrow as pa
 from duckflow.api.typed.engine import as_value_errors
 from duckflow.api.typed.rows import RowCaster
 from duckflow.api.typed.tables import cast_table, matched
+from duckflow.casting.fields import FIRST_ROWS, SeenFields, has_records
 from duckflow.core.columns import Column
 from duckflow.core.errors import suggest
 from duckflow.core.schema import ColumnSchema, TableSchema
@@ -20,6 +23,8 @@ from duckflow.reading.header import fold
 
 if TYPE_CHECKING:
     import pandas
+
+_RECORDS_AT_ONCE = 100
 
 
 class DataCaster:
@@ -123,4 +128,21 @@ def table_of_frame(frame: Any, columns: tuple[Column, ...]) -> pa.Table:
         advice = "" if fold(column.name) in present else suggest(column.name, others)
         if advice or (names and present.isdisjoint(wanted)):
             raise ValueError(f'the data frame has no column "{column.name}"{advice}')
+    for name, column in zip(matched(table.column_names, columns), columns, strict=True):
+        if name is not None and has_records(column):
+            _refuse_misspelt_fields(table[name], column)
     return table
+
+
+def _refuse_misspelt_fields(array: pa.ChunkedArray, column: Column) -> None:
+    seen, filled = SeenFields(column), array.drop_null()
+    for start in range(0, len(filled), _RECORDS_AT_ONCE):
+        for value in filled.slice(start, _RECORDS_AT_ONCE).to_pylist():
+            with suppress(ValueError):  # The cast reports it.
+                seen.add_value(json.loads(value) if isinstance(value, str) else value)
+        is_suspect = any(advice for _, advice in seen.missing())
+        if seen.is_complete or (start >= FIRST_ROWS and not is_suspect):
+            return
+    for name, advice in seen.missing():
+        if advice:
+            raise ValueError(f'the data frame has no field "{name}"{advice}')

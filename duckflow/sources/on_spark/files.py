@@ -91,9 +91,9 @@ class ClusterFiles(FileSource):
         from duckflow.reading.unpacking import scratch_twin
 
         if not is_text and "://" in file.path:
-            from duckflow.connectors.ranges import ranged_path
+            from duckflow.connectors.ranges import ranged_file
 
-            return replace(file, path=ranged_path(file.path, self._found[file]))
+            return ranged_file(file, self._found[file], self._surroundings.project.target)
         if not is_text:
             return file
         size, wanted = _FIRST_BYTES, _HEAD_LINES + (self._options.skip or 0)
