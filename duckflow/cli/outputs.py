@@ -28,5 +28,5 @@ def replacing(output: Path) -> Iterator[Path]:
         with output.open("rb") as file:
             if file.read(12)[8:] == b"DUCK":
                 raise ProjectError(f"{output.name} is a database, which --output would replace")
-    with atomic.replacing(output.resolve()) as draft:
+    with atomic.replacing(output) as draft:
         yield draft

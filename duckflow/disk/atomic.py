@@ -2,10 +2,13 @@
 
 import errno
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from duckflow.disk.permissions import PRIVATE, copy_permissions, inherit_permissions
 
 _AT_FDCWD = -100
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS.
@@ -13,16 +16,19 @@ _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS.
 
 @contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
-    """A hidden file beside `path` to write, which takes its place if nothing is raised."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    """A hidden file to write, which takes the place and permissions of `path` if all goes well."""
+    path = path.resolve() if path.is_symlink() else path
+    hidden = f".{path.name}.{os.urandom(4).hex()}"
+    folder = path.with_name(hidden)
+    folder.mkdir(PRIVATE, parents=True)  # Writers make their files with the default mode.
     try:
-        yield draft
+        yield (draft := folder / hidden)
         if durable:
             flush_to_disk(draft)
+        copy_permissions(path, draft)
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:
@@ -47,12 +53,10 @@ def flush_folder(path: Path) -> None:
 
 def swap_in(staged: Path, path: Path, aside: Path) -> None:
     """Put a file or a folder at `path`. A folder that was there ends up at `staged` or `aside`."""
+    inherit_permissions(path, staged)
     if not path.exists() or (staged.is_file() and path.is_file()):
         staged.replace(path)
-        return
-    if path.is_dir() and staged.is_dir():
-        os.chmod(staged, path.stat().st_mode)
-    if not exchange(staged, path):
+    elif not exchange(staged, path):
         path.rename(aside)
         staged.rename(path)
 

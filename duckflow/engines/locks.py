@@ -10,9 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from duckflow.core.errors import LockError
-from duckflow.disk.atomic import flush_to_disk
+from duckflow.core.errors import DuckflowError, LockError
+from duckflow.core.trace import digest
+from duckflow.disk.atomic import flush_to_disk, write_atomically
+from duckflow.disk.digests import content_digest
 from duckflow.disk.locking import try_lock
+from duckflow.disk.permissions import PRIVATE, copy_permissions
 
 SHORT_WAIT_SECONDS = 5.0
 _HOLDER = re.compile(r"(?:held in|open in)\s+(.+?)\s+\(PID (\d+)\)", re.DOTALL)
@@ -84,32 +87,78 @@ class WorkingCopy:
             original.close()
             return None
         copy = cls(database, original)
-        copy.path.parent.mkdir(exist_ok=True)
-        with copy.path.open("wb") as out:
-            shutil.copyfileobj(original, out, 1 << 22)
-        shutil.copymode(database, copy.path)
-        if _log_of(database).exists():
-            shutil.copyfile(_log_of(database), _log_of(copy.path))
+        copy.path.parent.mkdir(PRIVATE, exist_ok=True)
+        try:
+            with copy.path.open("wb") as out:
+                copy_permissions(database, copy.path)  # If it cannot, say so before the build.
+                shutil.copyfileobj(original, out, 1 << 22)
+            if _log_of(database).exists():
+                shutil.copyfile(_log_of(database), _log_of(copy.path))
+        except BaseException:
+            original.close()
+            raise
         return copy
 
     def replace_original(self) -> None:
         """Call once the copy is checkpointed and closed."""
-        flush_to_disk(self.path)
-        self.path.replace(beside(self._database, "ready"))
-        finish_replacing(self._database)
-        self._original.close()
+        database, ready = self._database, beside(self._database, "ready")
+        with self._original as original:
+            flush_to_disk(self.path)
+            copy_permissions(database, self.path)
+            is_same_file = database.exists() and os.path.samestat(
+                os.fstat(original.fileno()), database.stat()
+            )
+            if not is_same_file:
+                self.path.replace(ready)
+                raise _diverged(database)
+            if _log_of(database).exists():  # Two steps, which the next build can finish.
+                origin = f"{_checkpoint_of(original)} {content_digest(_log_of(database))}"
+                write_atomically(beside(database, "origin"), origin.encode(), durable=True)
+                self.path.replace(ready)
+                _move_in(database)
+            else:
+                self.path.replace(database)
+        shutil.rmtree(self.path.parent, ignore_errors=True)
 
 
 def finish_replacing(database: Path) -> None:
     """Move a finished copy in, and remove an unfinished one. A kill may have left either."""
-    ready = beside(database, "ready")
-    if ready.exists():
-        originals = [path for path in (database, _log_of(database)) if path.exists()]
-        if originals and all(p.stat().st_mtime_ns <= ready.stat().st_mtime_ns for p in originals):
-            _log_of(database).unlink(missing_ok=True)  # The copy holds all that it did.
-            ready.replace(database)
-        ready.unlink(missing_ok=True)
+    if beside(database, "ready").exists():
+        if not _is_as_copied(database):
+            raise _diverged(database)
+        _move_in(database)
     shutil.rmtree(beside(database, "copy"), ignore_errors=True)
+
+
+def _is_as_copied(database: Path) -> bool:
+    origin, log = beside(database, "origin"), _log_of(database)
+    if not (origin.exists() and database.exists()):
+        return False
+    checkpoint, log_digest = origin.read_text().split()
+    with database.open("rb") as file:
+        is_same = _checkpoint_of(file) == checkpoint
+    return is_same and (not log.exists() or content_digest(log) == log_digest)
+
+
+def _checkpoint_of(file: IO[bytes]) -> str:
+    """A digest of the file's three headers, one of which every checkpoint rewrites."""
+    file.seek(0)
+    return digest(file.read(3 * 4096))
+
+
+def _move_in(database: Path) -> None:
+    _log_of(database).unlink(missing_ok=True)  # The copy holds all that it did.
+    beside(database, "ready").replace(database)
+    beside(database, "origin").unlink()
+
+
+def _diverged(database: Path) -> DuckflowError:
+    ready = beside(database, "ready")
+    return DuckflowError(
+        f"{database.name} has changed since a build copied it, so that build is not in it",
+        hint=f"The build is in {ready}. Rename that to {database.name} to keep it, "
+        "or delete it to keep the other change; then build again.",
+    )
 
 
 def _log_of(database: Path) -> Path:

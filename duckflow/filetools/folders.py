@@ -11,6 +11,7 @@ from typing import IO
 from duckflow.core.errors import LockError
 from duckflow.disk.atomic import flush_folder, swap_in, undo_half_swap
 from duckflow.disk.locking import try_lock
+from duckflow.disk.permissions import PRIVATE
 from duckflow.filetools.naming import name_within
 
 _SEGMENT = re.compile(r"part-(\d{8,})\.(?:csv|json|parquet)")
@@ -52,7 +53,8 @@ class SegmentFolder:
     def staging(self) -> Iterator[None]:
         """What is in `staged` at the end takes the place of the segments."""
         with self.held():
-            self.staged.mkdir(parents=True)
+            self._work.mkdir(PRIVATE)
+            self.staged.mkdir()
             self.scratch.mkdir()
             yield
             flush_folder(self.staged)
