@@ -11,14 +11,16 @@ from duckflow.project.inputs import TARGET_DIR
 _DIGEST = "[0-9a-f]{24}"
 _DRAFT = r"\.[0-9a-f]{8}"  # What a killed write leaves.
 # All that duckflow keeps under target/ and can make again, by its path there. Other tools use the
-# folder too, and so do exports, databases and the counts of rows that Python exports have sent.
+# folder too, and so do exports, databases and the copies of exports' ledgers.
 _CACHED_FILES = re.compile(
     rf"cache/\.?(parsed|digests|lineage|[a-z]+-{_DIGEST})({_DRAFT})?"
     rf"|cache/http/\.?{_DIGEST}(\.json)?({_DRAFT}(\.plain)?)?"
     r"|compiled/.+\.(sql|py)"
     r"|last-build-[0-9a-f]{8}\.json"
 )
-_CACHED_FOLDERS = re.compile(rf"(cache/git|cache/objects|scratch|uploads)/{_DIGEST}")
+_CACHED_FOLDERS = re.compile(
+    rf"(cache/git|cache/objects|scratch|uploads)/{_DIGEST}|cache/(http/)?\.[^/]+{_DRAFT}"
+)
 _OWN_FOLDERS = re.compile(r"cache(/(git|http|objects))?|scratch|uploads|compiled(/.+)?")
 _SITE, _SITE_TITLE = "docs.html", b"<title>duckflow</title>"
 

@@ -16,6 +16,7 @@ from duckflow.core.errors import DuckflowError, ProjectError
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal, subquery
+from duckflow.core.trace import digest
 
 T = TypeVar("T")
 Mark = Mapping[str, Any]  # What the last export left with a table: whose it is, and which it was.
@@ -25,6 +26,11 @@ Keep = Callable[[Iterable[pa.RecordBatch]], object]
 class Table(NamedTuple):
     schema: str | None
     name: str
+
+
+class Found(NamedTuple):
+    positions: Sequence[int]  # For each message, that of a row which it is equal to, from 0.
+    is_whole: bool  # No message has expired.
 
 
 @dataclass(frozen=True)
@@ -181,6 +187,22 @@ class Connector:
 
     def mark(self, table: Table) -> Mark:
         return {}
+
+    def place_of(self, table: Table) -> str:
+        """A digest of where the table is. It may differ for another spelling of the same place."""
+        return digest(self.entry["type"], self.path, table)
+
+    def identity(self, table: Table) -> str:
+        """For a system that takes no marks: the same by every route, until the table is dropped."""
+        return self.place_of(table)
+
+    def count(self, table: Table) -> int:
+        """Its rows. Of a stream, a number that only grows for as long as it is the same topic."""
+        return 0
+
+    def find_sent(self, delivery: Delivery) -> Found:
+        """Of a stream: which of these rows it has."""
+        return Found([], True)
 
     def holds(self, table: Table, rows: int) -> bool:
         """Whether it looks as the overwrite that wrote so many rows left it."""

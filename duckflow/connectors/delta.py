@@ -21,7 +21,7 @@ from duckflow.core.errors import DataError, ProjectError
 from duckflow.core.quoting import identifier
 from duckflow.core.values import as_list
 
-_MARK = "duckflow"  # Its key among the facts of a commit.
+_MARK = "duckflow"  # Its key among the facts of a commit, and the id of its transactions.
 _OWN_TYPES = {
     "boolean": "BOOLEAN", "byte": "TINYINT", "short": "SMALLINT", "integer": "INTEGER",
     "long": "BIGINT", "float": "FLOAT", "double": "DOUBLE", "string": "VARCHAR", "binary": "BLOB",
@@ -102,11 +102,27 @@ class Delta(Connector):
 
     def mark(self, table: Table) -> Mark:
         found = self._open(table)
-        for limit in (1, None) if found else ():  # It is nearly always in the last commit.
-            for commit in found.history(limit):
-                if _MARK in commit:
-                    return dict(json.loads(commit[_MARK]))
-        return {}
+        if found is None:
+            return {}
+        for commit in found.history(1):  # It is nearly always in the last.
+            if _MARK in commit:
+                return dict(json.loads(commit[_MARK]))
+        version, was_restored = found.version(), False
+        for commit in found.history():
+            if commit["version"] > version:
+                continue
+            if _MARK in commit:
+                return dict(json.loads(commit[_MARK]))
+            if commit.get("operation") == "RESTORE":  # By a time, it names no version.
+                wanted = str(commit.get("operationParameters", {}).get("version"))
+                version, was_restored = int(wanted) if wanted.isdigit() else -1, True
+        # The commit has expired. Checkpoints keep its transaction, but a restore does not undo it.
+        number = None if was_restored else found.transaction_version(_MARK)
+        return {"delivery": f"{number:014x}"} if number else {}
+
+    def count(self, table: Table) -> int:
+        query = deltalake.QueryBuilder().register("delta", self._open(table))
+        return int(pa.table(query.execute("select count(*) from delta").read_all())[0][0].as_py())
 
     def holds(self, table: Table, rows: int) -> bool:
         upkeep = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES", "ADD CONSTRAINT")
@@ -117,7 +133,11 @@ class Delta(Connector):
         if self.mark(delivery.table) == delivery.mark:
             return
         found = self._open(delivery.table)
-        commit = deltalake.CommitProperties(custom_metadata={_MARK: json.dumps(delivery.mark)})
+        number = int(delivery.mark["delivery"], 16) if delivery.mode == "append" else 0
+        commit = deltalake.CommitProperties(
+            custom_metadata={_MARK: json.dumps(delivery.mark)},
+            app_transactions=[deltalake.Transaction(_MARK, number)],
+        )
         with delivery.stream() as batches:
             if found and delivery.mode == "merge":
                 _merge(found, batches, delivery, commit)

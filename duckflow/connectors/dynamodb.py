@@ -30,6 +30,7 @@ from duckflow.connectors.fields import ANY_TYPE, Field
 from duckflow.connectors.stores import side_by_side
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
+from duckflow.core.trace import digest
 
 _STALLS = 10  # Answers in a row in which no item was taken.
 _UPDATES = 1000  # Items in memory at once.
@@ -80,6 +81,11 @@ class DynamoDB(Connector):
         key = sorted(found["KeySchema"], key=lambda part: part["KeyType"])  # HASH, then RANGE.
         names = (part["AttributeName"] for part in key)
         return [Field(Column(name, _KEY_TYPES[kinds[name]]), "the key") for name in names]
+
+    def place_of(self, table: Table) -> str:
+        """A table that was restored or made again has the same name, and was created later."""
+        found = self.client.describe_table(TableName=table.name)["Table"]
+        return digest(found["TableArn"], found["CreationDateTime"].timestamp())
 
     def own_key(self, table: Table) -> Sequence[str]:
         return [field.name for field in self.describe(table) or ()]

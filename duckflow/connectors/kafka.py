@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from hashlib import blake2b
 from itertools import chain, pairwise
 from typing import Any
 
@@ -15,7 +16,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from duckflow.casting.writing import json_object
 from duckflow.connectors import avro, fields
-from duckflow.connectors.base import Connector, Delivery, Table
+from duckflow.connectors.base import Connector, Delivery, Found, Table
 from duckflow.connectors.faults import CONNECT_SECONDS, Fault, PassingFault
 from duckflow.connectors.fields import ANY_TYPE, Field
 from duckflow.core.columns import Column
@@ -34,6 +35,10 @@ _PASSING_CODES = (
     KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND, KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR,
 )  # fmt: skip
+_BEING_CREATED = (
+    KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError.LEADER_NOT_AVAILABLE,
+)  # fmt: skip
+_NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)  # Or librdkafka writes to stderr.
 
 
@@ -169,10 +174,56 @@ class Kafka(Connector):
             "partitioner": self.options.get("partitioner", "murmur2_random"),  # As Java's.
         }
         producer = self._client(kafka.Producer, settings)
-        if error := producer.list_topics(topic, CONNECT_SECONDS).topics[topic].error:
-            raise KafkaException(error)
+        self._await_topic(producer, topic)
         producer.init_transactions(_STALL_SECONDS)
         return producer
+
+    def _await_topic(self, producer: Any, topic: str) -> None:
+        """Asking may create it. Brokers then deny it until the news has reached them."""
+        wait = float(self.options.get("topic.metadata.propagation.max.ms", 30_000)) / 1000
+        deadline = time.monotonic() + wait
+        while error := producer.list_topics(topic, CONNECT_SECONDS).topics[topic].error:
+            if error.code() not in _BEING_CREATED:
+                raise KafkaException(error)
+            if time.monotonic() > deadline:
+                raise DataError(
+                    f'{self.alias} has no topic "{topic}", and has not made it in {wait:g} seconds',
+                    hint="Create the topic, or correct its name.",
+                )
+            time.sleep(0.25)
+
+    def identity(self, table: Table) -> str:
+        return digest(self._cluster().cluster_id or self.path, table)
+
+    def _offsets(self, table: Table) -> dict[Partition, tuple[int, int]]:
+        return self.partitions(table.name)[1] if table.name in self._cluster().topics else {}
+
+    def count(self, table: Table) -> int:
+        return sum(end for _, end in self._offsets(table).values())
+
+    def find_sent(self, delivery: Delivery) -> Found:
+        """For a merge, only the last message of each key counts."""
+        self._producer(delivery.table.name)
+        offsets = self._offsets(delivery.table)
+        is_whole = not any(first for first, _ in offsets.values())
+        if all(first == end for first, end in offsets.values()):
+            return Found([], is_whole)
+        with delivery.results:
+            messages = enumerate(self._messages(delivery))
+            own = {_fingerprint(value): position for position, (_, value) in messages}
+        starts, ends = ({place: pair[n] for place, pair in offsets.items()} for n in (0, 1))
+        found: dict[object, int | None] = {}
+        try:
+            for number, message in enumerate(self.consume(starts, ends)):
+                position = own.get(_fingerprint(message.value() or b""))
+                if delivery.mode == "merge":
+                    found[message.key()] = position
+                elif position is not None:
+                    found[number] = position
+        except KafkaException as error:  # A login may be allowed only to write.
+            if error.args[0].code() not in _NOT_ALLOWED:
+                raise
+        return Found([position for position in found.values() if position is not None], is_whole)
 
     def has_arrived(self, table: Table, place: str) -> bool:
         self._producer(table.name)
@@ -185,7 +236,7 @@ class Kafka(Connector):
             raise PassingFault(
                 f"cannot tell whether the last export to {table.name} arrived: a transaction of "
                 "another producer is open, or the topic was made again and the export needs a "
-                "new `name`"
+                "new `ledger`"
             )
         return first <= offset and bool(
             [*self.consume({partition: offset}, {partition: offset + 1})]
@@ -222,6 +273,10 @@ class Kafka(Connector):
         for chunk in pairs.records(_POLLED):
             yield from ((row[0], encode(row[1:])) for row in chunk) if encode else chunk
         delivery.rows = pairs.rows
+
+
+def _fingerprint(value: str | bytes) -> bytes:
+    return blake2b(value.encode() if isinstance(value, str) else value, digest_size=16).digest()
 
 
 def _produce(producer: Any, topic: str, messages: Iterator[Sequence[Any]]) -> str:

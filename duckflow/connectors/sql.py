@@ -104,8 +104,11 @@ class SqlDatabase(Connector):
         found = self.rows(f"select mark from {self.name_of(marks)} where {self._is(table)}")
         return dict(json.loads(found[0][0])) if found else {}
 
+    def count(self, table: Table) -> int:
+        return int(self.rows(f"select count(*) from {self.name_of(table)}")[0][0])
+
     def holds(self, table: Table, rows: int) -> bool:
-        return bool(self.rows(f"select count(*) from {self.name_of(table)}")[0][0] == rows)
+        return self.count(table) == rows
 
     def write(self, delivery: Delivery) -> None:
         table = delivery.table

@@ -46,7 +46,7 @@ def store_of(path: object) -> str | None:
 
 def options_for(url: str, target: Target) -> Mapping[str, Any] | None:
     """Of the entries for its store and account, that with the longest `scope` which fits it."""
-    places, account = (f"{url.partition('://')[2]}/", f"{_key_of(url)}/"), _account_in(url)
+    places, account = (f"{url.partition('://')[2]}/", f"{key_of(url)}/"), _account_in(url)
     entries = [
         entry
         for entry in target.options.get("filesystems") or ()
@@ -66,7 +66,7 @@ def options_for(url: str, target: Target) -> Mapping[str, Any] | None:
     )
 
 
-def _key_of(url: str) -> str:
+def key_of(url: str) -> str:
     return re.sub(r"^([^/@]+)@[^/]*", r"\1", url.partition("://")[2]).rstrip("/")
 
 
@@ -133,15 +133,15 @@ class Store:
     def check(self, url: str) -> None:
         def look() -> None:
             # A folder that is not there is only empty.
-            with suppress(*[FileNotFoundError] * ("/" in _key_of(url))):
-                self._system.ls(_key_of(url))
+            with suppress(*[FileNotFoundError] * ("/" in key_of(url))):
+                self._system.ls(key_of(url))
 
         self._attempt(url, look)
 
     def find(self, url: str) -> Stored | None:
         def look() -> Stored | None:
             with suppress(FileNotFoundError):
-                found = self._system.info(_key_of(url))
+                found = self._system.info(key_of(url))
                 return self._stored(found) if found["type"] == "file" else None
             return None
 
@@ -149,7 +149,7 @@ class Store:
 
     def listing(self, url: str, stem: str = "") -> dict[str, Stored]:
         """The objects below a folder whose paths within it start with `stem`, by those paths."""
-        prefix = _key_of(url) + "/"
+        prefix = key_of(url) + "/"
         found = self._attempt(url, lambda: self._system.find(prefix, detail=True, prefix=stem))
         return {
             name.removeprefix(prefix): self._stored(each)
@@ -158,28 +158,28 @@ class Store:
         }
 
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
-        key = _key_of(url)
+        key = key_of(url)
         return bytes(self._attempt(url, lambda: self._system.cat_file(key, start=start, end=end)))
 
     def write(self, url: str, data: bytes) -> None:
-        self._attempt(url, lambda: self._system.pipe_file(_key_of(url), data))
+        self._attempt(url, lambda: self._system.pipe_file(key_of(url), data))
 
     def create(self, url: str, data: bytes) -> bool:
         """Write it unless it is there, in one step of the store's."""
 
         def put() -> bool:
             try:
-                self._system.pipe_file(_key_of(url), data, mode="create")
+                self._system.pipe_file(key_of(url), data, mode="create")
             except OSError:  # Each store has its own way to say that it is there.
-                if not self._system.exists(_key_of(url)):
+                if not self._system.exists(key_of(url)):
                     raise
-            return bool(self._system.cat_file(_key_of(url)) == data)  # A first try may have won.
+            return bool(self._system.cat_file(key_of(url)) == data)  # A first try may have won.
 
         return self._attempt(url, put)
 
     def copy(self, url: str, to: str) -> None:
         """Within the store: the bytes do not come here."""
-        self._attempt(to, lambda: self._system.cp_file(_key_of(url), _key_of(to)))
+        self._attempt(to, lambda: self._system.cp_file(key_of(url), key_of(to)))
         if store_of(url) == "azure" and (source := self.find(url)):
             deadline = time.monotonic() + _COPY_SECONDS  # The blob is empty until it has finished.
             while not (copy := self.find(to)) or copy.size != source.size:
@@ -189,7 +189,7 @@ class Store:
 
     def download(self, url: str, to: Path) -> None:
         """Its bytes as they are stored."""
-        key = _key_of(url)
+        key = key_of(url)
         if key in self._encoded:
             self._attempt(url, lambda: self._download_undecoded(key, to))
         else:
@@ -215,12 +215,12 @@ class Store:
 
     def upload(self, path: Path, url: str) -> None:
         """The object appears whole or not at all."""
-        self._attempt(url, lambda: self._system.put_file(str(path), _key_of(url)))
+        self._attempt(url, lambda: self._system.put_file(str(path), key_of(url)))
 
     def remove(self, urls: Iterable[str]) -> None:
         def delete(url: str) -> None:
             with suppress(FileNotFoundError):
-                self._system.rm_file(_key_of(url))
+                self._system.rm_file(key_of(url))
 
         side_by_side(lambda url: self._attempt(url, lambda: delete(url)), list(urls))
 

@@ -1,16 +1,13 @@
 """An export to a table, or a topic, of another system."""
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from duckflow.connectors.base import Connector, Delivery, Mark, Wanted
+from duckflow.connectors.base import Delivery
 from duckflow.connectors.fields import Field, encoded, fitted
 from duckflow.connectors.registry import attachment, connector_class, open_connector
 from duckflow.connectors.sql import MARKS, choose
@@ -20,23 +17,22 @@ from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
-from duckflow.core.quoting import identifier, name_parts, subquery
+from duckflow.core.quoting import identifier, name_parts
 from duckflow.core.trace import Trace
 from duckflow.exports import rows
-from duckflow.exports.ledger import DeliveryLedger
+from duckflow.exports.appending import MarkedAppend, UnmarkedAppend, last_delivery, mark_key
+from duckflow.exports.ledger import new_delivery
 from duckflow.exports.owner import Owner
 from duckflow.exports.registry import COMMON_KEYS
 
 _KEYS = (*COMMON_KEYS, "table")
-# Exports to one database share its table of marks, and perhaps a table.
+# Exports to one database share its table of marks. Those through two aliases may share a table.
 _TURNS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class DatabaseExport:
-    _find_unsent: Callable[..., str] = staticmethod(rows.unsent_in_order)
-
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        self._node, self._settings = node, node.config
+        self._node, self._project, self._settings = node, project, node.config
         self._label = str(node.config["table"])
         alias, *self._parts = name_parts(self._label)
         self._connector = open_connector(attachment(project.target, alias), project)
@@ -68,10 +64,14 @@ class DatabaseExport:
             table = connector.locate(self._parts)
             if connector.describe(table) is None:
                 return "its table was removed"
+            if "place" in state and state["place"] != connector.place_of(table):
+                return "its table was replaced"
             if not state.get("delivery"):
                 return ""
-            if self._last_in(connector.mark(table)) != state["delivery"]:
+            if last_delivery(connector.mark(table), self._node) != state["delivery"]:
                 return "its table was replaced"
+            if "count" in state and connector.count(table) < state["count"]:
+                return "rows were removed from its table"
             is_whole = "rows" not in state or connector.holds(table, state["rows"])
             return "" if is_whole else "its table was altered"
 
@@ -80,14 +80,6 @@ class DatabaseExport:
                 return connector.attempt(look, patient=False)
             except DataError:
                 return f"{connector.alias} cannot be reached"
-
-    @property
-    def _sender(self) -> str:
-        return str(self._settings.get("name") or self._node.inputs[0])
-
-    def _last_in(self, mark: Mark) -> str:
-        """The id of this export's latest delivery."""
-        return str(mark.get("sent", {}).get(self._sender, ""))
 
     def exists(self, session: Session) -> bool:
         connector = self._connector
@@ -99,9 +91,8 @@ class DatabaseExport:
         self._shipment, self._previous = shipment, previous
 
     def publish(self, session: Session) -> Receipt:
-        with _TURNS[self._connector.path]:
-            delivery = self._plan(session)
-            return self._deliver(session, delivery)
+        with _TURNS[f"table {self._parts[-1].lower()}"], _TURNS[self._connector.path]:
+            return self._deliver(self._plan(session))
 
     def discard(self, session: Session) -> None:
         self._connector.close()
@@ -115,7 +106,7 @@ class DatabaseExport:
         theirs, before, own_key = connector.attempt(
             lambda: (connector.describe(table), connector.mark(table), connector.own_key(table))
         )
-        if before:
+        if "owner" in before:
             remedy = "Attach another database in this target, or drop the table."
             self._owner.claim(Owner(**before["owner"]), self._label, remedy)
         key = named_columns({"key": own_key} if own_key else self._settings, "key", columns)
@@ -126,7 +117,7 @@ class DatabaseExport:
         delivery.key = [delivery.fields[columns.index(column)] for column in key]
         delivery.select = fitted(self._shipment.select, columns, delivery.fields, connector.alias)
         if connector.attempt(lambda: connector.can_mark(table)):
-            sent = {**before.get("sent", {}), self._sender: os.urandom(8).hex()}
+            sent = {**before.get("sent", {}), mark_key(self._node): new_delivery()}
             delivery.mark = {"owner": vars(self._owner), "made": made, "sent": sent}
         elif connector.is_transactional and mode == "append":
             raise DataError(
@@ -179,9 +170,8 @@ class DatabaseExport:
                 hint="Alter it there, drop the table, or cast the column in the model.",
             )
 
-    def _deliver(self, session: Session, delivery: Delivery) -> Receipt:
-        connector, name = self._connector, self._last_in(delivery.mark)
-        sends_changes = delivery.mode == "append" or (connector.is_stream and self._mode == "merge")
+    def _deliver(self, delivery: Delivery) -> Receipt:
+        connector, session = self._connector, delivery.session
         replaces_by_key = delivery.mode == "merge" or connector.replaces_by_key
         if replaces_by_key and delivery.key:
             key = [field.column for field in delivery.key]
@@ -190,105 +180,26 @@ class DatabaseExport:
             delivery.null_keys = bool(
                 session.rows(f"from ({delivery.select}) where {nulls} limit 1")
             )
-        whole, ledger = delivery.select, None
-        if sends_changes:
-            ledger, count = self._keep_unsent(session, delivery)
-            if not count and not delivery.is_new:
-                return self._unchanged(delivery, ledger, whole)
-            if connector.is_transactional:
-                ledger.add(delivery.select, name)
-        outgoing = delivery.select
-        if not connector.is_stream and not replaces_by_key:
+        elif not connector.is_stream:
             delivery.key = ()
-        if ledger and connector.is_stream:
-            self._stream(delivery, ledger, whole if self._mode == "merge" else outgoing)
-        else:
-            self._send(delivery)
-            if ledger and not connector.is_transactional:
-                ledger.add(outgoing)
-        state: dict[str, Any] = {"delivery": name}
+        if delivery.mode == "append" or connector.is_stream:
+            kind = MarkedAppend if connector.is_transactional else UnmarkedAppend
+            return kind(self._node, self._project, connector, delivery, self._previous).run(
+                self._send
+            )
+        if delivery.mode == "merge" and "delivery" in delivery.before:
+            # The ledger of an append stays true, but lacks these rows.
+            delivery.mark = {**delivery.before, **delivery.mark, "merged": True}
+        self._send(delivery)
+        state: dict[str, Any] = {"delivery": last_delivery(delivery.mark, self._node)}
         if delivery.mode == "overwrite":
             state["rows"] = delivery.rows
-        is_first = delivery.is_new or not sends_changes
-        return Receipt(delivery.rows, "built" if is_first else "appended", state=state)
+        return Receipt(delivery.rows, state=state)
 
     def _send(self, delivery: Delivery) -> None:
+        def write() -> None:
+            with delivery.results:
+                self._connector.write(delivery)
+
         delivery.select = encoded(delivery.select, delivery.fields)
-        self._connector.attempt(lambda: _write(self._connector, delivery))
-
-    def _stream(self, delivery: Delivery, ledger: DeliveryLedger, sent: str) -> None:
-        """A merge compares with the last rows alone, so a value that comes back is sent again."""
-
-        def note(place: str) -> None:
-            if self._previous:  # Whatever the rows are by the next build, it has to look.
-                damaged = replace(self._previous, damage="its last run did not finish")
-                delivery.session.record([damaged])
-            ledger.settle(has_arrived=False, replaces=False)  # That of an earlier try.
-            ledger.add(sent, place)
-
-        delivery.before_commit = note
-        self._send(delivery)
-        ledger.settle(has_arrived=True, replaces=self._mode == "merge")
-
-    def _unchanged(self, delivery: Delivery, ledger: DeliveryLedger, whole: str) -> Receipt:
-        if self._mode == "merge":
-            with delivery.session.transaction():
-                ledger.start()
-                ledger.add(whole)
-        return Receipt(0, "unchanged", state={"delivery": self._last_in(delivery.before)})
-
-    def _keep_unsent(self, session: Session, delivery: Delivery) -> tuple[DeliveryLedger, int]:
-        connector, columns = self._connector, session.columns(delivery.select)
-        by = columns
-        if "key" in self._settings and not connector.is_stream:
-            by = named_columns(self._settings, "key", columns)
-        ledger = DeliveryLedger(session, f"{self._sender} -> {self._label}", by)
-        if connector.is_stream and (place := ledger.in_doubt()):
-            has_arrived = connector.attempt(lambda: connector.has_arrived(delivery.table, place))
-            ledger.settle(has_arrived, replaces=self._mode == "merge")
-        last = self._last_in(delivery.before)
-        if connector.is_transactional and last and not ledger.return_to(last):
-            if by is columns and not ledger.has_same_names():
-                ledger.refuse_other_columns("Give the export a `key`.")
-            self._recount(session, ledger, delivery, by, last)
-        elif delivery.is_new or not ledger.basis() or (connector.is_transactional and not last):
-            ledger.start()
-        elif not connector.is_transactional:
-            ledger.refuse_other_columns()
-        count = rows.hold(session, self._find_unsent(delivery.select, by, ledger.ids))
-        delivery.select = f"select * from {rows.OUTGOING}"
-        return ledger, count
-
-    def _recount(
-        self,
-        session: Session,
-        ledger: DeliveryLedger,
-        delivery: Delivery,
-        by: Sequence[Column],
-        last: str,
-    ) -> None:
-        """The warehouse is not the one that wrote the table, so its rows count as those sent."""
-        from duckflow.connectors.reading import fetch_rows
-
-        with TemporaryDirectory(prefix="duckflow-") as folder, session.transaction():
-            held = fetch_rows(
-                self._connector, Wanted(delivery.table), session, Path(folder, "rows")
-            )
-            items = (f"{_as_sent(c, delivery.select)} as {identifier(c.name)}" for c in by)
-            ledger.start()
-            ledger.add(f"select {', '.join(items)} from {subquery(held)} as held", last)
-
-
-def _as_sent(column: Column, select: str) -> str:
-    """A value that the table holds. Databases respell JSON, so it takes the model's spelling."""
-    name = identifier(column.name)
-    held = f"held.{name}::{column.sql_type}"
-    if column.type != "JSON":
-        return held
-    is_same = f"json_normalize(own.{name}) = json_normalize({held})"
-    return f"coalesce((select min(own.{name}) from ({select}) as own where {is_same}), {held})"
-
-
-def _write(connector: Connector, delivery: Delivery) -> None:
-    with delivery.results:
-        connector.write(delivery)
+        self._connector.attempt(write)

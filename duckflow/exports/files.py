@@ -1,7 +1,7 @@
 """An export to one file, or to a folder of files that may be partitioned."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,14 @@ from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
 from duckflow.disk.atomic import flush_to_disk
 from duckflow.exports import partitions, rows
+from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.formats import FileFormat
 from duckflow.exports.owner import Owner
-from duckflow.exports.site import THE_FILE, Generation, Site
 from duckflow.reading.inputs import would_find
 from duckflow.reading.options import ReadOptions
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
+_OTHER_LAYOUT = "other"
 
 
 class FileExport:
@@ -34,10 +35,12 @@ class FileExport:
         given = os.path.expanduser(node.config["path"])
         label = os.path.normpath(os.path.join(project.target.external_root, given))
         path = Path(os.path.realpath(project.root / label))
-        self._site = Site(path, label, Owner.of(project, path.parent))
-        self._site.takes_over = bool(node.config.get("external"))
+        self._destination = FileDestination(path, label, Owner.of(project, path.parent))
+        self._destination.takes_over = bool(node.config.get("external"))
         self._live: Generation | None = None
-        self._new = Generation(os.urandom(6).hex())
+        self._new = Generation()
+        self._is_ordered = False
+        self._amends = False  # Only the marker and the ledger change.
         self._keys: list[Column] = []
         self._written = 0
         self._notes: list[str] = []
@@ -54,69 +57,84 @@ class FileExport:
 
     def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
         if "generation" not in previous.state:  # It left what it found alone.
-            return "" if self._site.listing() else "its files were removed"
+            return "" if self._destination.listing() else "its files were removed"
         try:
-            live = self._site.live()
+            live = self._destination.live({})
         except DuckflowError:
             return "its files were replaced"
         if live is None:
             return "its files were removed"
-        is_ours = live.id == previous.state["generation"]
+        if live.id != previous.state["generation"] or self._destination.unlisted(live):
+            return "its files were altered"
         # What an appending export has sent is its reader's to take away.
-        is_whole = self._mode == "append" or not self._altered(live)
-        return "" if is_ours and is_whole else "its files were altered"
+        is_altered = self._may_be_restored(live) if self._mode == "append" else self._altered(live)
+        return "its files were altered" if is_altered else ""
 
     def exists(self, session: Session) -> bool:
-        return bool(self._site.listing())
+        return bool(self._destination.listing())
 
     def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        columns, self._live = shipment.columns, self._site.live()
+        columns, self._is_ordered = shipment.columns, bool(shipment.order)
+        self._live = self._destination.live(previous.state if previous else {})
+        self._new = Generation.after(self._live)
         self._keys = named_columns(self._settings, "partition_by", columns)
         if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
             raise DataError("`partition_by` takes plain columns, and must leave one for the files")
         partitions.check_names(self._keys)
         self._new.columns = [column.definition for column in columns]
         self._new.shape = digest(vars(self._format), self._new.columns, self._keys)
-        self._site.begin()
+        self._destination.begin()
         if self._live and self._mode in ("append", "merge"):
-            remedy = f"Move {self._site.label} away to start again, or export to another `path`."
+            remedy = (
+                f"Move {self._destination.label} away to start again, or export to another `path`."
+            )
             rows.refuse_other_columns(self._live.columns, columns, remedy)
+            if self._live.id and not self._live.shape:  # An earlier version's marker was lost.
+                self._live.shape = self._new.shape
             if self._live.shape.partition(":")[0] != self._new.shape:
                 raise DataError(
                     "its format or partitions are not those it has written", hint=remedy
                 )
+        is_suspect = self._live is not None and self._may_be_restored(self._live)
+        is_suspect |= self._list_unlisted()
+        if self._format.stores_as_text(columns):  # Files from before it did are not kept.
+            self._new.shape += ":text"
         if self._mode == "append":
-            self._append(session, shipment)
+            self._append(session, shipment, is_suspect)
         elif self._mode == "merge":
             self._merge(session, shipment)
         else:
             self._new.shape += f":{shipment.order}"
             follows = previous and self._live and previous.state.get("generation") == self._live.id
+            follows = follows and not self._is_ordered
             self._replace(session, shipment if follows else replace(shipment, added=None))
 
     def publish(self, session: Session) -> Receipt:
         live, new = self._live, self._new
-        if live and not self._site.staged.exists() and new.files.keys() == live.files.keys():
-            return Receipt(0, "unchanged", self._notes, {"generation": live.id})
+        if self._amends:
+            self._destination.amend(new)
+            return Receipt(0, "unchanged", self._notes, new.summary())
+        if live and not self._destination.staged.exists() and new.files.keys() == live.files.keys():
+            return Receipt(0, "unchanged", self._notes, live.summary())
         self._refuse_loop()
         if not self._format.is_single_file:
-            self._site.staged.mkdir(exist_ok=True)
-        self._site.publish(new, live)
-        status = "appended" if live and self._mode == "append" else "built"
-        return Receipt(self._written, status, self._notes, {"generation": new.id})  # type: ignore[arg-type]
+            self._destination.staged.mkdir(exist_ok=True)
+        self._destination.publish(new, live)
+        status = rows.status(self._written, is_first=not live or self._mode != "append")
+        return Receipt(self._written, status, self._notes, new.summary())
 
     def discard(self, session: Session) -> None:
-        self._site.clear()
+        self._destination.end()
         rows.release(session)
 
     def _refuse_loop(self) -> None:
         """Rows that came back in would multiply with every build, or be one build behind."""
-        written = [self._site.path / name for name in self._new.files][:1]
+        written = [self._destination.path / name for name in self._new.files][:1]
         for node, pattern in self._patterns_read():
             format = ReadOptions.parse(node.config).format if node.kind == "source" else None
             if any(would_find(self._project.root, pattern, format, path) for path in written):
                 raise DataError(
-                    f'the next build would read {self._site.label} as part of "{pattern}"',
+                    f'the next build would read {self._destination.label} as part of "{pattern}"',
                     node.place,
                     "Read the model instead, narrow that path, or export to another folder.",
                 )
@@ -133,19 +151,57 @@ class FileExport:
 
     def _altered(self, live: Generation) -> set[str]:
         """The partitions whose files are not as they were written."""
-        present = self._site.listing()
-        return {entry[0] for name, entry in live.files.items() if present.get(name) != entry[1:]}
+        present = self._destination.listing()
+        renames = self._mode in ("overwrite", "merge")  # What an earlier version had escaped.
+        return {
+            entry[0]
+            for name, entry in live.files.items()
+            if present.get(name) != entry[1:]
+            or (renames and partitions.with_plain_letters(name) != name)
+        }
+
+    def _may_be_restored(self, live: Generation) -> bool:
+        """A reader that takes files away leaves the others untouched; a restore writes them."""
+        present = self._destination.listing()
+        if THE_FILE in live.files:
+            return THE_FILE in present and present[THE_FILE][:2] != live.files[THE_FILE][1:3]
+        left = [name for name in live.files if name in present]
+        is_rewritten = all(present[name] != live.files[name][1:] for name in left)
+        return 0 < len(left) < len(live.files) and is_rewritten
+
+    def _list_unlisted(self) -> bool:
+        """Add its files that the marker lacks to the live generation. Whether there were any."""
+        if not (live := self._live) or not (names := self._destination.unlisted(live)):
+            return False
+        present = self._destination.listing()
+        whole = {entry[0] for name, entry in live.files.items() if name in present}
+        is_complete = bool(live.files) and live.files.keys() <= present.keys()
+        for name in names:
+            folders = name.split("/")[:-1]
+            partition = partitions.of_folders(folders)
+            fits = len(folders) == len(self._keys) and name.endswith(self._format.extension)
+            if self._mode != "append":
+                is_superseded = is_complete or partition in whole
+                live.files[name] = [partition if fits and not is_superseded else _NO_PARTITION]
+            else:  # Rows in another layout may still be ones that its readers need.
+                live.files[name] = [partition if fits else _OTHER_LAYOUT]
+        return True
 
     def _published_rows(self, columns: Sequence[Column]) -> str | None:
-        files, present = self._live.files if self._live else {}, self._site.listing()
-        names = [n for n, entry in files.items() if entry[0] != _NO_PARTITION and n in present]
+        files, present = self._live.files if self._live else {}, self._destination.listing()
+        unread = (_NO_PARTITION, _OTHER_LAYOUT)
+        names = [
+            name for name, entry in files.items() if entry[0] not in unread and name in present
+        ]
         return self._read_back(names, columns) if names else None
 
     def _read_back(self, names: Sequence[str], columns: Sequence[Column]) -> str:
-        return self._format.read_back(self._site.fetched(names), columns, self._keys)
+        return self._format.read_back(self._destination.fetched(names), columns, self._keys)
 
     def _read_ledger(self, generation: Generation) -> str:
-        return f"select id from read_parquet({file_list([self._site.ledger(generation)])})"
+        serial = "serial" if generation.deliveries else "0::bigint as serial"
+        path = file_list([self._destination.ledger(generation)])
+        return f"select id, {serial} from read_parquet({path}, hive_partitioning=false)"
 
     def _write_ledger(self, session: Session, ids: str, path: Path) -> None:
         session.execute(f"copy ({ids}) to {literal(path)} (format parquet)")
@@ -154,39 +210,92 @@ class FileExport:
         select, columns = shipment.select, shipment.columns
         key = named_columns(self._settings, "key", columns)
         refuse_repeated_keys(session, select, key)
+        self._refuse_added_columns(session, columns)
+        self._is_ordered = False
         if old := self._published_rows(columns):
             kept = f"select * from ({old}) as old anti join {subquery(select)} as new"
             select = union_all([f"{kept} on {same_key(key, 'old', 'new')}", select])
         rows.hold(session, select)
         self._replace(session, Shipment(f"select * from {rows.OUTGOING}", columns))
 
-    def _append(self, session: Session, shipment: Shipment) -> None:
-        columns, live = shipment.columns, self._live
-        by = named_columns(self._settings, "key", columns) or columns
-        if live and live.ledger_by == [column.name for column in by]:
-            ledger: str | None = self._read_ledger(live)
-        else:  # What it wrote in another mode was sent too.
-            ledger = (old := self._published_rows(columns)) and rows.ledger_of(old, by)
-        unsent = rows.unsent(shipment.select, by, ledger)
-        count = rows.hold(session, unsent)
-        outgoing, present = f"select * from {rows.OUTGOING}", self._site.listing()
-        if live and not count:
-            self._new.files = live.files
+    def _refuse_added_columns(self, session: Session, columns: Sequence[Column]) -> None:
+        """Files that are written again would lose what another program has added to them."""
+        live, present = self._live, self._destination.listing()
+        if not live or self._project.target.is_spark:
             return
-        sent = union_all(filter(None, [ledger, rows.ledger_of(outgoing, by)]))
-        self._write_ledger(session, sent, self._site.ledger(self._new))
-        flush_to_disk(self._site.ledger(self._new))
-        self._new.ledger_by = [column.name for column in by]
+        names = [n for n, e in live.files.items() if n in present and present[n][:2] != e[1:3]]
+        if names and (query := self._format.column_names(self._destination.fetched(names))):
+            own = {column.name for column in columns}
+            if added := [name for (name,) in session.rows(query) if name not in own]:
+                raise DataError(
+                    f'{self._destination.label} has gained the column "{added[0]}", '
+                    "which the model lacks and this export would erase",
+                    hint="Remove the column there, or export to another `path`.",
+                )
+
+    def _sent_rows(
+        self, session: Session, columns: Sequence[Column], by: Sequence[Column], is_suspect: bool
+    ) -> str | None:
+        """The ledger, as the files show it to be. It has the `id` and `serial` of each row."""
+        if not (live := self._live):
+            return None
+        has_ledger = live.ledger_by == [c.name for c in by] and self._destination.has_ledger(live)
+        if has_ledger and not is_suspect:
+            return self._read_ledger(live)
+        self._amends, held = True, self._published_rows(columns)
+        if not has_ledger:  # It is lost, or the rows were written in another mode.
+            count = session.rows(f"select count(*) from {subquery(held)}")[0][0] if held else 0
+            if count < live.sent:
+                raise DataError(
+                    f"{self._destination.label} holds {count:,} of the {live.sent:,} rows that "
+                    "were sent to it, and their record is lost or is by another `key`",
+                    hint="Restore the marker's folder or the `key`. To send every row again, move "
+                    "the export and the marker's folder away.",
+                )
+            return held and _numbered(held, by, live.deliveries)
+        ledger = self._read_ledger(live)
+        if not held:
+            return ledger
+        serial = rows.presence(session, ledger, rows.ledger_of(held, by)).restored_to
+        if serial is not None:
+            ledger = f"select * from ({ledger}) where serial <= {serial}"
+            self._notes.append(rows.RESTORED)
+        return union_all([ledger, _numbered(rows.unsent(held, by, ledger), by, live.deliveries)])
+
+    def _append(self, session: Session, shipment: Shipment, is_suspect: bool) -> None:
+        columns, live, new = shipment.columns, self._live, self._new
+        by = named_columns(self._settings, "key", columns) or columns
+        ledger = self._sent_rows(session, columns, by, is_suspect)
+        unsent = rows.unsent(shipment.select, by, ledger)
+        if ledger and self._is_ordered:
+            unsent = rows.unsent_in_order(shipment.select, by, ledger)
+        count = rows.hold(session, unsent)
+        outgoing, present = f"select * from {rows.OUTGOING}", self._destination.listing()
+        self._amends &= not count
+        if live and not count:
+            new.files = {name: entry for name, entry in live.files.items() if name in present}
+            if not self._amends:
+                new.files = live.files
+                return
+        new.deliveries, new.ledger_by = (live.deliveries if live else 0) + 1, [c.name for c in by]
+        sent = union_all(filter(None, [ledger, _numbered(outgoing, by, new.deliveries)]))
+        [(new.sent,)] = session.rows(f"select count(*) from {subquery(sent)}")
+        self._write_ledger(session, sent, self._destination.ledger(new))
+        flush_to_disk(self._destination.ledger(new))
+        if self._amends:
+            return
         if self._format.is_single_file:
+            self._refuse_added_columns(session, columns)
             both = union_all(filter(None, [self._published_rows(columns), outgoing]))
             self._write(session, both, columns, empty=False)
         else:
-            self._check_keys(partitions.sums(session, outgoing, self._keys or columns, self._keys))
+            found = partitions.sums(session, outgoing, self._keys or columns, self._keys)
             kept = live.files if live else {}
+            self._check_keys(found, {entry[0] for entry in kept.values()})
             self._new.files = {
                 n: e for n, e in kept.items() if e[0] != _NO_PARTITION and n in present
             }
-            self._write(session, outgoing, columns, empty=not count)
+            self._write_partitions(session, outgoing, columns, set(found))
         self._written = count
 
     def _replace(self, session: Session, shipment: Shipment) -> None:
@@ -201,7 +310,7 @@ class FileExport:
         if added and before:
             now = partitions.added(before, partitions.sums(session, added, columns, self._keys))
         else:
-            now = partitions.sums(session, select, columns, self._keys)
+            now = partitions.sums(session, select, columns, self._keys, self._is_ordered)
         self._check_keys(now)
         altered = self._altered(live) if live else set()
         changed = {name for name in now if now[name] != before.get(name) or name in altered}
@@ -214,22 +323,34 @@ class FileExport:
             self._notes.append(f"wrote {len(changed):,} of {counted(len(now), 'partition')}")
         table = shipment.table if has_rowid(columns) and len(changed) > 1 else None
         if table and partitions.lie_together(session, table, self._keys, now):
-            self._write_each(session, select, columns, changed)
+            session.execute_side_by_side(self._copies(select, columns, changed))
             return
         if changed and len(changed) < len(now):
             select = (
                 f"select * from {subquery(select)} where {partitions.within(changed, self._keys)}"
             )
         if changed or not now:
-            self._write(session, select, columns, empty=not now)
+            self._write_partitions(session, select, columns, changed)
 
-    def _check_keys(self, found: partitions.Sums) -> None:
-        allowed = self._settings.get("ambiguous_keys") == "allow"
-        self._notes += partitions.check_keys(found, self._keys, allowed)
-
-    def _write_each(
-        self, session: Session, select: str, columns: Sequence[Column], changed: set[str]
+    def _write_partitions(
+        self, session: Session, select: str, columns: Sequence[Column], names: set[str]
     ) -> None:
+        """A partitioned COPY does not keep the order of rows, so each is then written by itself."""
+        if not (self._is_ordered and self._keys and names) or self._project.target.is_spark:
+            self._write(session, select, columns, empty=not names)
+            return
+        # Sorted so, a partition's scan skips the blocks of the others.
+        rows.hold(session, partitions.grouped_in_order(select, self._keys))
+        for statement in self._copies(f"from {rows.OUTGOING}", columns, names):
+            session.execute(statement)
+
+    def _check_keys(self, found: partitions.Sums, kept: Iterable[str] = ()) -> None:
+        allowed = self._settings.get("ambiguous_keys") == "allow"
+        names = {*found, *kept} - {_NO_PARTITION, _OTHER_LAYOUT} if found else ()
+        self._notes += partitions.check_keys(names, self._keys, allowed)
+
+    def _copies(self, select: str, columns: Sequence[Column], changed: set[str]) -> list[str]:
+        """A statement for each partition."""
         stored, statements = [column for column in columns if column not in self._keys], []
         for partition in sorted(changed):
             own = (
@@ -238,10 +359,10 @@ class FileExport:
             )
             name = (partitions.folder_of(partition, self._keys) / self._first_part).as_posix()
             statements.append(self._one_file(own, stored, name, partition))
-        session.execute_side_by_side(statements)
+        return statements
 
     def _write(self, session: Session, select: str, columns: Sequence[Column], empty: bool) -> None:
-        format, staged = self._format, self._site.staged
+        format, staged = self._format, self._destination.staged
         if empty or not self._keys:
             name = THE_FILE if format.is_single_file else self._first_part
             partition = _NO_PARTITION if empty else partitions.partition_id([])
@@ -263,7 +384,11 @@ class FileExport:
 
     def _one_file(self, select: str, columns: Sequence[Column], name: str, partition: str) -> str:
         """Make a place for a file of the new generation. The statement that writes it."""
-        path = self._site.staged / name
+        path = self._destination.staged / name
         path.parent.mkdir(parents=True, exist_ok=True)
         self._new.files[name] = [partition]
         return self._format.copy(select, columns, path)
+
+
+def _numbered(select: str, by: Sequence[Column], serial: int) -> str:
+    return f"select id, {serial}::bigint as serial from ({rows.ledger_of(select, by)})"

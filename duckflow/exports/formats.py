@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.casting.sql import outside_strings
-from duckflow.core.columns import Column, cast_to
+from duckflow.core.columns import TIMESTAMPTZ, Column, cast_to
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 
@@ -35,7 +35,18 @@ _NOT_WRITTEN = {
 }
 _TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
 _AS_TEXT = dict.fromkeys(("BIT", "BIGNUM"), "VARCHAR")  # The JSON reader does not know them.
-_QUOTED_OR_128_BITS = re.compile(r"""("[^"]*"|'[^']*')|\bU?HUGEINT\b""")  # In a MAP too.
+_QUOTED = re.compile(r"""(?:"[^"]*"|'[^']*')""")
+# COPY would store a 128-bit integer, which any sum of integers is, as a double, and drop a time's
+# offset. It would cut an interval, of which pandas shows only the bytes.
+_IN_PARQUET = {
+    "HUGEINT": "DECIMAL(38,0)", "UHUGEINT": "DECIMAL(38,0)",
+    "INTERVAL": "VARCHAR", "TIME WITH TIME ZONE": "VARCHAR",
+}  # fmt: skip
+_QUOTED_OR_UNFIT = re.compile(rf"({_QUOTED.pattern})|\b({'|'.join(_IN_PARQUET)})\b")
+_BEYOND_READERS = {
+    **dict.fromkeys(("DATE", "TIMESTAMP", TIMESTAMPTZ), "not isfinite({})"),
+    "TIME": "{} = time '24:00:00'",
+}
 _PARQUET_COMPRESSIONS = ("snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed", "none")
 
 
@@ -113,6 +124,22 @@ class FileFormat:
             return select
         return f"select * replace ({', '.join(changes)}) from {subquery(select)}"
 
+    def stores_as_text(self, columns: Sequence[Column]) -> bool:
+        kinds = (found[2] for c in columns for found in _QUOTED_OR_UNFIT.finditer(c.sql_type))
+        return self.name == "parquet" and any(_IN_PARQUET.get(kind) == "VARCHAR" for kind in kinds)
+
+    def column_names(self, paths: Iterable[str]) -> str | None:
+        """A query for the names in these files. None for CSV: reading it fails on a new column."""
+        files = f"{file_list(paths)}, hive_partitioning=false"
+        if self.name == "csv":
+            return None
+        if self.name == "parquet":
+            scan = f"read_parquet({files}, union_by_name=true)"
+            return f"select column_name from (describe from {scan})"
+        shape = "array" if self.name == "json" else "newline_delimited"
+        options = f"format='{shape}', compression={literal(self.compression)}"
+        return f"select distinct unnest(json_keys(json)) from read_json_objects({files}, {options})"
+
     def read_back(
         self, paths: Iterable[str], columns: Sequence[Column], keys: Sequence[Column]
     ) -> str:
@@ -142,15 +169,14 @@ class FileFormat:
 
 def _for_parquet(column: Column) -> str | None:
     name = identifier(column.name)
-    if column.type == "INTERVAL":  # Parquet's has 32 bits for the milliseconds.
-        refusal = f"{column.name}: Parquet cannot hold this interval; export epoch() of it: "
-        return (
-            f"case when microsecond({name}) % 1000 <> 0 or hour({name}) >= 1193 "
-            f"then error({literal(refusal)} || {name}) else {name} end"
-        )
-    if re.search(r"[ (]INTERVAL[,)\[]|^INTERVAL\[", column.sql_type):
-        hint = "Export epoch() of it, or cast the column to text."
-        raise DataError(f"{column.name}: Parquet could cut an interval inside it", hint=hint)
+    if re.search(r"\bUNION\(", _QUOTED.sub("", column.sql_type)):
+        hint = "Take its members out with union_extract(), or cast the column to text."
+        raise DataError(f"{column.name}: Parquet would hold this UNION as a record", hint=hint)
+    if column.type in _BEYOND_READERS:
+        refusal = f"{column.name}: other readers of Parquet would change this value; "
+        refusal += "make it NULL or an ordinary one, or cast the column to text: "
+        is_beyond = _BEYOND_READERS[column.type].format(name)
+        return f"case when {is_beyond} then error({literal(refusal)} || {name}) else {name} end"
     stored = _storable(column)
     return f"{name}::{stored.sql_type}" if stored != column else None
 
@@ -158,7 +184,7 @@ def _for_parquet(column: Column) -> str | None:
 def _for_json(column: Column) -> str | None:
     """COPY passes the fractions in a JSON value through doubles, and a bare NaN is not JSON."""
     name = identifier(column.name)
-    if re.search(r"\bJSON\b", _QUOTED_OR_128_BITS.sub("", column.sql_type)):
+    if re.search(r"\bJSON\b", _QUOTED.sub("", column.sql_type)):
         refusal = (
             f"{column.name}: a number in it would be rounded; export it as text, or to Parquet"
         )
@@ -191,6 +217,6 @@ def _has_long_fraction(value: str) -> str:
 
 
 def _storable(column: Column) -> Column:
-    """COPY would store a 128-bit integer, which any sum of integers is, as a double."""
-    stored = _QUOTED_OR_128_BITS.sub(lambda found: found[1] or "DECIMAL(38,0)", column.type)
+    """The types within a MAP or an array are in its own type's text."""
+    stored = _QUOTED_OR_UNFIT.sub(lambda found: found[1] or _IN_PARQUET[found[2]], column.type)
     return replace(column, type=stored, fields=tuple(map(_storable, column.fields)))

@@ -3,26 +3,34 @@
 A store cannot rename, so the marker is what commits. Its first generation is the published one;
 the files of any other are left over from an upload, and the next build removes them.
 
+The marker is only replaced if it is still as it was read. So of two builds that overlap, one finds
+that it has lost, and takes its own files away. The later takes over, as it does after a kill.
+
 Other programs know no marker. While a folder holds a mix, fences lie in it: files that they cannot
 read, so that they fail rather than count a partition twice.
 """
 
+import json
+import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from duckflow.connectors.conditional_writes import ConditionalStore
 from duckflow.connectors.stores import Store, marker_of, side_by_side
 from duckflow.core.errors import DataError, Place, ProjectError
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Session
 from duckflow.core.trace import Trace, digest
+from duckflow.disk.permissions import PRIVATE
+from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.files import FileExport
 from duckflow.exports.owner import Owner
-from duckflow.exports.site import THE_FILE, Generation, Site
 
+_REVOKED_KEPT = 50
 _FENCE = "being-replaced"
 _FENCE_BYTES = b'\xff\x00"duckflow is replacing these files, or a build was killed\n\xff,\xff,"\n'
 
@@ -37,7 +45,7 @@ class ObjectExport(FileExport):
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
         super().__init__(node, project)
         url = destination(node.config, project.target)
-        self._site = self._objects = ObjectSite(url, project)
+        self._destination = self._objects = ObjectDestination(url, project)
 
     @staticmethod
     def check_settings(settings: Mapping[str, Any], target: Target) -> None:
@@ -51,21 +59,25 @@ class ObjectExport(FileExport):
 
     def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
         try:
-            self._objects.listing()
+            self._objects.look()
         except DataError:
             return "its store cannot be reached"
         found = super().damage(previous, connect)
         return found or "an upload was left unfinished" * self._objects.has_leftovers
 
 
-class ObjectSite(Site):
+class ObjectDestination(FileDestination):
     def __init__(self, url: str, project: LoadedProject) -> None:
         work = project.target_dir / "uploads" / digest(url, project.target.name)
         super().__init__(work / "published", url, Owner.abroad(project))
-        self._work, self.store = work, Store(url, project.target)
+        self._work, self.store = work, ConditionalStore(url, project.target)
         self._marker_url = marker_of(url)
         self._present: dict[str, list[Any]] | None = None
-        self.workplaces = f"{self._marker_url.rpartition('/')[0]}/written"
+        self._version: str | None = None  # The marker's.
+        self._pending = ""  # The generation that is being uploaded.
+        self._revoked: list[str] = []  # Those that never will be published. Files may yet arrive.
+        self._workplaces = f"{self._marker_url.rpartition('/')[0]}/written"
+        self.workplace = f"{self._workplaces}/{os.urandom(4).hex()}"  # This build's own.
         self.stands_for: dict[Path, str] = {}  # A staged file, and its copy in the store.
 
     @property
@@ -82,10 +94,22 @@ class ObjectSite(Site):
         if top:
             return super().listing(top)
         if self._present is None:
-            only = self.store.find(self.label)
-            found = {THE_FILE: only} if only else self.store.listing(self.label)
-            self._present = {name: list(stored) for name, stored in found.items()}
-        return self._present
+            self.look()
+        return self._present or {}
+
+    def look(self) -> None:
+        """The marker first: files that are listed after it are no older than it says."""
+        self._version = self.store.version(self._marker_url)
+        self._text = self.store.read(self._marker_url) if self._version else None
+        self._list()
+
+    def _list(self) -> None:
+        only = self.store.find(self.label)
+        found = {THE_FILE: only} if only else self.store.listing(self.label)
+        self._present = {name: list(stored) for name, stored in found.items()}
+
+    def has_ledger(self, generation: Generation) -> bool:
+        return bool(self.store.find(self.ledger_url(generation)))
 
     def fetched(self, names: Iterable[str]) -> list[str]:
         def download(name: str) -> str:
@@ -102,58 +126,115 @@ class ObjectSite(Site):
             self.store.download(self.ledger_url(generation), path)
         return path
 
-    def live(self) -> Generation | None:
+    def live(self, summary: Mapping[str, Any]) -> Generation | None:
         present = self.listing()
-        has_marker = self.store.find(self._marker_url)
-        if not present and not has_marker:
-            return None
-        self._adopt(self.store.read(self._marker_url) if has_marker else None)
+        if self._text is None:
+            return self._recognised(summary) if present else None
+        marker = self._adopt(self._text)
+        self._pending, self._revoked = marker.get("pending", ""), marker.get("revoked", [])
         first, last = self._known[0], self._known[-1]
         # One object replaces another in one step, which is then the commit.
         is_replaced = present.get(THE_FILE) not in (None, first.files.get(THE_FILE, [])[1:])
         if self.has_leftovers and is_replaced and THE_FILE in last.files:
             self._stamp(last, present)
             self._known.reverse()
+            self._pending = ""
         live = self._known[0]
+        starts = tuple(f"part-{generation}-" for generation in self._revoked)
+        if late := [
+            n for n in present if n.rpartition("/")[2].startswith(starts) and not self._owns(n)
+        ]:
+            self._known.append(Generation(files={name: [""] for name in late}))
         is_gone = not present and not live.ledger_by  # What was appended may be taken away.
         return None if is_gone or not live.id else live
 
     def begin(self) -> None:
-        super().begin()
-        self._tidy()
+        shutil.rmtree(self._work, ignore_errors=True)
+        self._work.mkdir(PRIVATE, parents=True)
+        self._staging.mkdir(parents=True)
+        if self.has_leftovers:
+            self._revoked = [*self._revoked, *filter(None, [self._pending])][-_REVOKED_KEPT:]
+            self._take_over(self._known)  # First, or the other build could still commit them.
+            self._tidy()
+            self._list()
+
+    def end(self) -> None:
+        shutil.rmtree(self._work, ignore_errors=True)
+        if self.stands_for:
+            with suppress(DataError):  # Or the next build does.
+                parked = self.store.listing(self.workplace)
+                self.store.remove(f"{self.workplace}/{name}" for name in parked)
+
+    def amend(self, new: Generation) -> None:
+        self.publish(new, self._known[0])
 
     def publish(self, new: Generation, live: Generation | None) -> None:
-        staged = super().listing(self.staged)
+        staged = list(super().listing(self.staged))
         if THE_FILE in staged and (others := [n for n in self.listing() if not self._owns(n)]):
             message = f"is a folder that holds {others[0]}, which duckflow did not write"
             raise DataError(message, Place(self.label))
         old = self._known[0] if self._known else Generation()
         replaced = old.files.keys() - new.files.keys()
         fences = Generation(files={name: [""] for name in _fences(new, {*staged}, replaced)})
-        self._write_marker([old, fences, new])
+        self._take_over([old, fences, new], pending=new.id)
         try:
             if new.ledger_by:
                 self._upload(super().ledger(new), self.ledger_url(new))
             if fences.files and replaced:  # The old rows stay readable during the slow part.
                 side_by_side(self._park, [self.staged / name for name in staged])
+            if self._is_overtaken():
+                raise self._conflict()
             side_by_side(lambda n: self.store.write(self.url(n), _FENCE_BYTES), [*fences.files])
-            side_by_side(lambda n: self._upload(self.staged / n, self.url(n)), list(staged))
-        except BaseException:
+            if THE_FILE in staged:
+                self._replace_the_file(old)
+            else:
+                side_by_side(lambda n: self._upload(self.staged / n, self.url(n)), staged)
+        except BaseException as error:
+            is_overtaken = False
             with suppress(DataError):  # Or the next build does.
-                self.store.remove(self.url(name) for name in staged if name != THE_FILE)
-                self.store.remove(map(self.url, fences.files))
+                self._withdraw(staged, fences, new)
+                is_overtaken = isinstance(error, DataError) and self._is_overtaken()
+            if is_overtaken:  # The other build has removed the parked files.
+                raise self._conflict() from None
             raise
-        self._present = None
+        self._list()
         found = {**self.listing()}
-        if THE_FILE in found and THE_FILE not in staged:  # A folder takes the place of one file.
-            found = {n: list(each) for n, each in self.store.listing(self.label).items()}
-        self._stamp(new, found)
-        self._write_marker([new, fences, old])
+        if THE_FILE in found and THE_FILE not in new.files:  # A folder takes the place of one file.
+            found = {n: list(stored) for n, stored in self.store.listing(self.label).items()}
+        if is_whole := new.files.keys() <= found.keys():
+            self._stamp(new, found)
+        if not (is_whole and self._try_marker([new, fences, old])):
+            # Its own write may have gone through unheard, and the other build gone on from there.
+            if not self._is_published(staged):
+                self._withdraw(staged, fences, new)
+            raise self._conflict()
         self._tidy()
+
+    def _replace_the_file(self, old: Generation) -> None:
+        seen = self.listing().get(THE_FILE)
+        if self.staged in self.stands_for:  # A copy within the store takes no condition.
+            self._upload(self.staged, self.label)
+        elif not self.store.replace(self.label, self.staged, seen[1] if seen else None):
+            self._try_marker([old])  # Or the file that is there would pass for this build's.
+            raise self._conflict()
+
+    def _withdraw(self, staged: Iterable[str], fences: Generation, new: Generation) -> None:
+        names = [name for name in staged if name != THE_FILE]
+        self.store.remove(map(self.url, names))
+        self.store.remove(map(self.url, fences.files))
+        if new.ledger_by and names:
+            self.store.remove([self.ledger_url(new)])
+
+    def _is_published(self, names: Iterable[str]) -> bool:
+        live = json.loads(self.store.read(self._marker_url))["generations"][0]
+        return any(name in live["files"] for name in names)
+
+    def _is_overtaken(self) -> bool:
+        return self.store.version(self._marker_url) != self._version
 
     def _park(self, path: Path) -> None:
         if path not in self.stands_for:
-            self.stands_for[path] = f"{self.workplaces}/{digest(str(path))}"
+            self.stands_for[path] = f"{self.workplace}/{digest(str(path))}"
             self.store.upload(path, self.stands_for[path])
 
     def _upload(self, path: Path, url: str) -> None:
@@ -162,29 +243,32 @@ class ObjectSite(Site):
         else:
             self.store.upload(path, url)
 
-    def _clear_workplaces(self) -> None:
-        names = self.store.listing(self.workplaces)
-        self.store.remove(f"{self.workplaces}/{name}" for name in names)
+    def _take_over(self, generations: list[Generation], pending: str = "") -> None:
+        """Once the marker is written, every build that had begun has lost."""
+        parked = [f"{self._workplaces}/{name}" for name in self.store.listing(self._workplaces)]
+        if not self._try_marker(generations, pending):
+            raise self._conflict()
+        self.store.remove(url for url in parked if not url.startswith(self.workplace))
 
     def _tidy(self) -> None:
-        if self.has_leftovers:
-            live, *others = self._known
-            names = {name for each in others for name in each.files} - live.files.keys()
-            ledgers = [self.ledger_url(each) for each in others if each.ledger_by]
-            fences = {name for name in names if _FENCE in PurePosixPath(name).name}
-            self.store.remove([*map(self.url, names - fences), *ledgers])
-            if fences:
-                self.store.remove(map(self.url, fences))
-                self._clear_workplaces()
-            self._write_marker([live])
-            self._present = None
+        live, *others = self._known
+        names = {name for other in others for name in other.files} - live.files.keys()
+        ledgers = [self.ledger_url(other) for other in others if other.ledger_by]
+        fences = {name for name in names if _FENCE in PurePosixPath(name).name}
+        self.store.remove([*map(self.url, names - fences), *ledgers])
+        self.store.remove(map(self.url, fences))
+        self._try_marker([live])  # A build that has taken over meanwhile tidies for itself.
 
-    def clear(self) -> None:
-        shutil.rmtree(self._work, ignore_errors=True)
-
-    def _write_marker(self, generations: list[Generation]) -> None:
-        self.store.write(self._marker_url, self._marker_text(generations))
-        self._known = generations
+    def _try_marker(self, generations: list[Generation], pending: str = "") -> bool:
+        """False if another build has written it. No two texts are alike, so neither are ETags."""
+        more = {"pending": pending, "revoked": self._revoked, "nonce": os.urandom(8).hex()}
+        text = self._marker_text(generations, **more)
+        self.store.replace(self._marker_url, text, self._version)
+        version = self.store.version(self._marker_url)
+        if version is None or self.store.read(self._marker_url) != text:
+            return False
+        self._version, self._known = version, generations
+        return True
 
 
 def _fences(new: Generation, staged: set[str], replaced: set[str]) -> set[str]:

@@ -1,25 +1,33 @@
 """An export to a function of the user's, which gets the rows a batch at a time."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from duckflow.core.errors import ProjectError
-from duckflow.core.graph import ExportNode
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, ProjectError
+from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.quoting import literal
 from duckflow.core.trace import Trace, digest
-from duckflow.exports import rows
+from duckflow.exports import old_ledgers, rows
+from duckflow.exports.journal import START_AGAIN, Journal
+from duckflow.exports.ledger import Ledger, exports_in, sender_of, senders
 from duckflow.exports.registry import COMMON_KEYS
 from duckflow.usercode.locating import Step, module_folders
 
 BATCH_SIZE = 1000
 _FETCHED_ROWS = 8192
 _KEYS = (*COMMON_KEYS, "python", "format", "batch_size", "params")
+_LEDGER = "ledger:python:"
+_TURNS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # One for each ledger.
 
 
 class PythonExport:
@@ -62,34 +70,78 @@ class PythonExport:
         self._shipment, self._previous = shipment, previous
 
     def publish(self, session: Session) -> Receipt:
-        from duckflow.exports.ledger import BatchLedger
         from duckflow.usercode.imports import local_modules
 
         assert self._shipment
-        root = self._project.root
+        root, select = self._project.root, self._shipment.select
         files = local_modules(root / self._step.file, module_folders(root, self._project.target))
         state = {"code": {os.path.relpath(p, root): digest(m.text) for p, m in files.items()}}
         # Whatever the rows are by the next build, this one may have sent others.
         if self._previous:
             session.record([replace(self._previous, damage="its last run did not finish")])
-        select, columns = self._shipment.select, self._shipment.columns
-        by = named_columns(self._node.config, "key", columns) if self._appends else ()
-        counts = self._project.target_dir / "sent" / digest(self._project.target.name)
-        ledger = BatchLedger(session, self._node.name, by or columns, counts)
-        ledger.catch_up()
         if not self._appends:
             self._send(session, select)
-            ledger.drop()
             return Receipt(self._sent, state=state)
-        if is_first := not ledger.basis():
-            ledger.start()
-        ledger.refuse_other_columns()
-        rows.hold(session, rows.unsent_in_order(select, by or columns, ledger.ids))
-        with ledger.sending(f"from {rows.OUTGOING}") as note:
-            self._send(session, f"from {rows.OUTGOING}", note)
-        if is_first:
-            return Receipt(self._sent, state=state)
-        return Receipt(self._sent, "appended" if self._sent else "unchanged", state=state)
+        with _TURNS[self._address(self._node)]:
+            ledger, journal = self._open_ledger(session, self._shipment.columns)
+            is_first = not ledger.bases()
+            ledger.refuse_other_columns(START_AGAIN)
+            if ledger.hold_unsent(select) or not (ledger.knows_sender and journal.exists()):
+                with journal.sending(f"from {rows.OUTGOING}") as (_, note):
+                    self._send(session, f"from {rows.OUTGOING}", note)
+        status = rows.status(self._sent, is_first)
+        record = {"ledger": ledger.ref.name, "address": self._address(self._node)}
+        return Receipt(self._sent, status, state={**state, **record})
+
+    def _address(self, node: ExportNode) -> str:
+        """The destination is the function, with the `params` that may say where it sends rows."""
+        if "ledger" in node.config:
+            return str(node.config["ledger"])
+        file, function = Step.parse(node.config["python"])
+        root, params = self._project.root.resolve(), node.config.get("params")
+        path = Path(os.path.relpath((root / file).resolve(), root)).as_posix()
+        ending = f"#{digest(sorted(params.items(), key=str))[:8]}" if params else ""
+        return f"{path}:{function}{ending}"
+
+    def _open_ledger(self, session: Session, columns: Sequence[Column]) -> tuple[Ledger, Journal]:
+        node, project, address = self._node, self._project, self._address(self._node)
+        appending = [n for n in exports_in(project, "python") if n.config.get("mode") == "append"]
+        siblings = [other for other in appending if self._address(other) == address]
+        by = named_columns(node.config, "key", columns) or columns
+        ledger = Ledger(session, self._ledger_ref(address), senders(node, siblings), by)
+        journal = Journal(ledger, project)
+        journal.catch_up()
+        if "ledger" in node.config:
+            return ledger, journal
+        if not ledger.bases():
+            names = {sibling.name: sender_of(sibling) for sibling in siblings}
+            with session.transaction():
+                old_ledgers.take_unmarked(
+                    ledger, project, str(node.config["python"]), names, self._previous
+                )
+        last = self._previous.state.get("address", address) if self._previous else address
+        if last != address and session.kind_of(ref := self._ledger_ref(last)):
+            # The export has kept its name, and with that its record.
+            ledger.absorb(f"from {ref.sql} where sender = {literal(ledger.senders.own)}")
+        if not ledger.bases():
+            self._refuse_moved_function(ledger, {self._address(other) for other in appending})
+        return ledger, journal
+
+    def _ledger_ref(self, address: str) -> Ref:
+        """The digest keeps apart what differs only in case, and the targets of one file."""
+        return Ref(OWN_SCHEMA, f"{_LEDGER}{address}:{digest(self._project.target.name, address)}")
+
+    def _refuse_moved_function(self, ledger: Ledger, in_use: Collection[str]) -> None:
+        """A function under another name may be the same destination, or a new one."""
+        for name in old_ledgers.own_tables(ledger.session):
+            address = name.removeprefix(_LEDGER).rpartition(":")[0]
+            ref = self._ledger_ref(address)
+            sent = f"from {ref.sql} where sender = {literal(ledger.senders.own)} limit 1"
+            if ref.name == name and address not in in_use and ledger.session.rows(sent):
+                raise DataError(
+                    f"its rows went to {address} until now, which may be the same destination",
+                    hint=f'If it is, give the export `ledger: "{address}"`. {START_AGAIN}',
+                )
 
     def discard(self, session: Session) -> None:
         rows.release(session)

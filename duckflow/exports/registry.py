@@ -17,14 +17,14 @@ KINDS = {
     "path": "duckflow.exports.files:FileExport",
     "table": "duckflow.exports.tables:TableExport",
 }
-COMMON_KEYS = ("name", "mode", "key", "where", "protect_from_empty")
+COMMON_KEYS = ("name", "mode", "key", "where", "protect_from_empty", "ledger")
 KEYS = (
     *KINDS, *COMMON_KEYS, "format", "partition_by", "compression", "ambiguous_keys", "external",
     "delimiter", "header", "batch_size", "params",
 )  # fmt: skip
 VALUES = {
     "name": NAME, "key": COLUMNS, "partition_by": COLUMNS, "where": TEXT, "delimiter": TEXT,
-    "header": FLAG, "protect_from_empty": FLAG,
+    "header": FLAG, "protect_from_empty": FLAG, "ledger": NAME,
 }  # fmt: skip
 MODES = ("overwrite", "append", "merge", "error", "ignore")
 
@@ -61,6 +61,8 @@ def check_settings(settings: Mapping[str, Any], target: Target) -> None:
         raise ProjectError(f'`mode` cannot be "{mode}"{advice}')
     if mode == "merge" and not settings.get("key"):
         raise ProjectError("`mode: merge` needs a `key`: the columns that identify a row")
+    if "ledger" in settings and ("path" in settings or settings.get("mode") == "overwrite"):
+        raise ProjectError("`ledger` is for exports that append to a table, a topic or a function")
     _kind(settings, target).check_settings(settings, target)
 
 

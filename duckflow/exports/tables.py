@@ -6,6 +6,7 @@ That database also keeps who wrote the table and which rows were appended, so bo
 import json
 import threading
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,20 @@ from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import literal, name_parts, subquery
 from duckflow.core.trace import Trace, digest, row_hash
-from duckflow.exports import rows
+from duckflow.exports import old_ledgers, rows
+from duckflow.exports.ledger import (
+    HEADER,
+    NO_SENDER,
+    Ledger,
+    entries,
+    exports_in,
+    new_delivery,
+    restart_of,
+    sender_of,
+    senders,
+)
 from duckflow.exports.owner import Owner
+from duckflow.exports.reconciling import Reconciler, TableContents
 
 _ONE_AT_A_TIME = threading.Lock()  # Two transactions that make the table of owners would conflict.
 
@@ -34,15 +47,26 @@ def destination(settings: Mapping[str, Any], target: Target) -> tuple[Ref, Mappi
 
 class TableExport:
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        self._settings = node.config
+        self._node, self._project, self._settings = node, project, node.config
         self._mode = node.config.get("mode", "overwrite")
         self._ref, entry = destination(node.config, project.target)
         self._alias = entry["alias"]
         self._owner = Owner.of(project, Path(entry["path"]).parent)
         self._owners = Ref(OWN_SCHEMA, "exports", self._alias)
-        self._ledger = Ref(OWN_SCHEMA, f"sent:{node.inputs[0]}:{self._ref.label}", self._alias)
+        self._ledger = Ref(OWN_SCHEMA, f"ledger:{self._ref.label.lower()}", self._alias)
+        self._merged = self._ledger.suffixed(":merged")  # The table has rows that it lacks.
         self._shipment: Shipment | None = None
-        self._sent_before = False
+
+    @cached_property
+    def _siblings(self) -> list[ExportNode]:
+        """All the exports to its table, itself included."""
+        target = self._project.target
+        return [
+            node
+            for node in exports_in(self._project, "table")
+            if not target.is_remote(tuple(name_parts(str(node.config["table"]))))
+            and destination(node.config, target)[0].sql.lower() == self._ref.sql.lower()
+        ]
 
     @staticmethod
     def check_settings(settings: Mapping[str, Any], target: Target) -> None:
@@ -55,9 +79,22 @@ class TableExport:
             return ""
         if not self.exists(connect()):
             return "its table was removed"
-        if "contents" in previous.state and previous.state["contents"] != self._contents(connect()):
-            return "its table was altered"
-        return ""
+        session, state = connect(), previous.state
+        if "checksum" in state:
+            return "" if state["checksum"] == self._checksum(session) else "its table was altered"
+        if self._mode == "append":
+            is_whole = "delivery" in state and self._still_has(session, state)
+            return "" if is_whole else "its table was altered"
+        # An earlier version's checksum is made anew, by writing the rows again.
+        return "its table may have been altered" * (self._mode in ("overwrite", "merge"))
+
+    def _still_has(self, session: Session, state: Mapping[str, Any]) -> bool:
+        known = f"from {self._ledger.sql} where delivery = {literal(state['delivery'])} limit 1"
+        is_known = bool(session.kind_of(self._ledger) and session.rows(known))
+        return is_known and self._count(session) >= state["count"]
+
+    def _count(self, session: Session) -> int:
+        return int(session.rows(f"select count(*) from {self._ref.sql}")[0][0])
 
     def exists(self, session: Session) -> bool:
         return session.kind_of(self._ref) is not None
@@ -69,24 +106,23 @@ class TableExport:
         if self._mode == "merge":
             key = named_columns(self._settings, "key", shipment.columns)
             refuse_repeated_keys(session, shipment.select, key)
-        self._shipment, self._sent_before = shipment, previous is not None
+        self._shipment = shipment
 
     def publish(self, session: Session) -> Receipt:
         assert self._shipment
         with _ONE_AT_A_TIME, session.transaction():
             existed = self.exists(session)
             self._claim(session, existed)
+            if not existed or self._mode not in ("append", "merge"):
+                for ledger in (self._ledger, *old_ledgers.attached(session, self._ref).values()):
+                    session.drop(ledger)
             if self._mode == "append":
-                count = self._append(session, self._shipment, existed)
-            elif self._mode == "merge" and existed:
+                return self._append(session, self._shipment, existed)
+            if self._mode == "merge" and existed:
                 count = self._merge(session, self._shipment)
             else:
                 count = self._overwrite(session, self._shipment, existed)
-            # What an appending export has sent is its reader's to change.
-            state = {} if self._mode == "append" else {"contents": self._contents(session)}
-        if self._mode == "append" and existed:
-            return Receipt(count, "appended" if count else "unchanged", state=state)
-        return Receipt(count, state=state)
+            return Receipt(count, state={"checksum": self._checksum(session)})
 
     def discard(self, session: Session) -> None:
         rows.release(session)
@@ -104,42 +140,68 @@ class TableExport:
         )
 
     def _overwrite(self, session: Session, shipment: Shipment, existed: bool) -> int:
-        session.drop(self._ledger)
         table = self._ref.sql
         if existed and session.columns(f"from {table}") == list(shipment.columns):
+            self._refuse_delete_triggers(session)
             session.execute(f"delete from {table}")  # This keeps its indexes and constraints.
             return session.execute(f"insert into {table} {subquery(shipment.select)}")
         return session.create_table(self._ref, shipment.select)
 
+    def _refuse_delete_triggers(self, session: Session) -> None:
+        names = ", ".join(f"lower({literal(name)})" for name in self._ref.parts)
+        for (trigger,) in session.rows(
+            "select trigger_name from duckdb_triggers() where event_manipulation = 'DELETE' and "
+            f"(lower(database_name), lower(schema_name), lower(table_name)) = ({names})"
+        ):
+            raise DataError(
+                f'overwriting {self._settings["table"]} would fire its trigger "{trigger}" '
+                "for every row, which could empty another table",
+                hint="Use `mode: merge`, or drop the trigger.",
+            )
+
     def _merge(self, session: Session, shipment: Shipment) -> int:
         key = named_columns(self._settings, "key", shipment.columns)
+        if session.kind_of(self._ledger):
+            session.create_table(self._merged, "select true as merged")
         return session.execute(
             f"merge into {self._ref.sql} as old using {subquery(self._fitted(session, shipment))} "
             f"as new on {same_key(key, 'old', 'new')} "
             "when matched then update by name when not matched then insert by name"
         )
 
-    def _append(self, session: Session, shipment: Shipment, existed: bool) -> int:
+    def _append(self, session: Session, shipment: Shipment, existed: bool) -> Receipt:
+        table = self._ref.sql
         if not existed:
-            session.drop(self._ledger)
             session.create_table(self._ref, f"select * from {subquery(shipment.select)} limit 0")
-        fitted = self._fitted(session, shipment)
+        fitted, before = self._fitted(session, shipment), self._count(session)
         columns = session.columns(fitted)
         by = named_columns(self._settings, "key", columns) or columns
-        # The ledger's one column is named for what its ids are made from.
-        basis = digest([column.definition for column in by])
-        known = session.kind_of(self._ledger) and session.columns(f"from {self._ledger.sql}")
-        if not known or known[0].name != basis:
-            sent = f"select * from {self._ref.sql} where {bool(known) or self._sent_before}"
-            session.create_table(
-                self._ledger, f'select id as "{basis}" from ({rows.ledger_of(sent, by)})'
-            )
-        unsent = rows.unsent(fitted, by, f'select "{basis}" as id from {self._ledger.sql}')
-        rows.hold(session, unsent)
-        session.execute(
-            f"insert into {self._ledger.sql} {rows.ledger_of(f'from {rows.OUTGOING}', by)}"
-        )
-        return session.execute(f"insert into {self._ref.sql} by name from {rows.OUTGOING}")
+        ledger = Ledger(session, self._ledger, senders(self._node, self._siblings), by)
+        contents = TableContents(self._settings["table"], before, lambda: f"from {table}")
+        reconciler = Reconciler(ledger, contents, fitted)
+        self._reconcile(ledger, reconciler)
+        count, delivery = ledger.hold_unsent(fitted), new_delivery()
+        ledger.record(f"from {rows.OUTGOING}", delivery)
+        ledger.confirm(delivery, before + count)
+        session.execute(f"insert into {table} by name from {rows.OUTGOING}")
+        state = {"delivery": delivery, "count": before + count}
+        return Receipt(count, rows.status(count, not existed), reconciler.notes, state)
+
+    def _reconcile(self, ledger: Ledger, reconciler: Reconciler) -> None:
+        session, restart = ledger.session, restart_of(self._siblings)
+        by_model = {node.inputs[0]: sender_of(node) for node in self._siblings}
+        is_whole = ledger.knows_sender or old_ledgers.take_attached(ledger, self._ref, by_model)
+        is_restarted = restart and ledger.serial_of(restart) is None
+        if is_restarted or not ledger.bases():
+            reconciler.without_ledger(0)
+        else:
+            reconciler.after_delivery(new_delivery())
+            reconciler.follow_columns("key" in self._settings)
+            if not is_whole or session.kind_of(self._merged):
+                reconciler.count_rows()
+        session.drop(self._merged)
+        if is_restarted:
+            ledger.insert(entries(HEADER, NO_SENDER, "", restart, 0))
 
     def _fitted(self, session: Session, shipment: Shipment) -> str:
         """The rows in the table's own types. A bare INSERT would round."""
@@ -155,7 +217,7 @@ class TableExport:
         columns = [theirs[column.name.lower()] for column in shipment.columns]
         return fitted(session, shipment.select, columns)
 
-    def _contents(self, session: Session) -> str:
+    def _checksum(self, session: Session) -> str:
         columns = session.columns(f"from {self._ref.sql}")
         total = session.rows(f"select sum({row_hash(columns)}) from {self._ref.sql}")
         return digest([column.definition for column in columns], total)

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from duckflow.core.errors import DataError, suggest
 from duckflow.reading.options import FORMATS
+from duckflow.reading.table_formats import refuse_local_tables
 
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -98,6 +99,8 @@ def find_files(root: Path, pattern: str, format: str | None = None) -> list[Inpu
         raise DataError(f'the folder "{pattern}" has no data files', hint=hint)
     if not names:
         raise DataError(f'no file matches "{pattern}"{_nearest(root, pattern)}')
+    if not os.path.isfile(full):
+        refuse_local_tables(base, names, root)
     shown = base if os.path.isabs(pattern) else os.path.relpath(base, root)
     prefix = "" if shown == "." else shown.replace(os.sep, "/") + "/"
     return [

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from duckflow.reading.inputs import (
     partition_folders,
 )
 from duckflow.reading.options import ReadOptions
+from duckflow.reading.table_formats import LOGS, is_table_data, refuse_table
 from duckflow.sources.history import bad_rows_warning
 from duckflow.sources.registry import Surroundings
 
@@ -48,8 +50,9 @@ def find_objects(store: Store, pattern: str, format: str | None) -> dict[InputFi
     base = "/".join(parts[:fixed])
     if fixed < 3:
         raise ProjectError(f'"{pattern}" has a pattern in the place of its bucket')
-    listing = store.listing(base, re.split(r"[*?[]", "/".join(parts[fixed:]))[0])
-    names = sorted(listing.keys() - _unpublished(store, base))
+    stem = re.split(r"[*?[]", "/".join(parts[fixed:]))[0]
+    listing = store.listing(base, stem)
+    names = sorted(listing.keys() - _unpublished(store, base, listing))
     if parts[fixed:]:
         wanted = _regex("/".join(parts[fixed:]))
         names = [name for name in names if wanted.fullmatch(name) and not is_hidden(name)]
@@ -57,19 +60,41 @@ def find_objects(store: Store, pattern: str, format: str | None) -> dict[InputFi
         names = data_files(names, format)
     if not names:
         raise DataError(f'no object matches "{pattern}"')
+    if any(is_table_data(f"{base}/{name}") for name in names):
+        _refuse_tables(store, base, names, listing, is_listed_whole=not stem)
     return {
         InputFile(f"{base}/{n}", f"{base}/{n}", n, partition_folders(n), False): listing[n]
         for n in names
     }
 
 
-def _unpublished(store: Store, folder: str) -> set[str]:
+def _refuse_tables(
+    store: Store, base: str, names: list[str], listing: Iterable[str], is_listed_whole: bool
+) -> None:
+    """Those in the listing, and the one that `base` would be a partition or the data of."""
+    folders: defaultdict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for table, log, name in (f"{base}/{path}".rsplit("/", 2) for path in listing):
+        if log in LOGS:
+            folders[table][log].append(name)
+    top = re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", base)
+    for log in LOGS if (top != base or not is_listed_whole) and top.count("/") > 1 else ():
+        with suppress(DataError):  # The credentials may reach the data alone.
+            folders[top][log] += store.listing(f"{top}/{log}")
+    for table, logs in folders.items():
+        if any(f"{base}/{name}".startswith(f"{table}/") for name in names):
+            refuse_table(table, logs.__getitem__)
+
+
+def _unpublished(store: Store, folder: str, present: Iterable[str]) -> set[str]:
     """Of an export of duckflow's that is being replaced: the files of the other generations."""
     marker = marker_of(folder)
     with suppress(DataError):  # The credentials may reach the folder alone.
         if folder.count("/") > 2 and store.find(marker):
-            live, *others = json.loads(store.read(marker))["generations"]
-            return {name for each in others for name in each["files"]} - set(live["files"])
+            said = json.loads(store.read(marker))
+            live, *others = said["generations"]
+            starts = tuple(f"part-{generation}-" for generation in said.get("revoked", ()))
+            late = {name for name in present if name.rpartition("/")[2].startswith(starts)}
+            return (late | {name for each in others for name in each["files"]}) - set(live["files"])
     return set()
 
 

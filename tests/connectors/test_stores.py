@@ -12,6 +12,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 from connecting import assert_no_secret, export_of, exported, pairs, profile, sources
+from harness import Folder
 from servers import AZURE_KEY, HOST, fresh_name
 
 every = pytest.mark.parametrize("lake", ["s3", "azure", "gcs"], indirect=True)
@@ -131,19 +132,19 @@ def test_the_build_after_one_that_ended_between_two_steps_repairs_it(
     lake, monkeypatch, name, mode, step
 ):
     """The marker is written before the upload, to commit it, and after the old files have gone."""
-    from duckflow.connectors.stores import Store
+    from duckflow.connectors.conditional_writes import ConditionalStore
 
     lake.export(pairs((1, "a")), name=name, mode=mode)
-    write, writes = Store.write, []
+    write, writes = ConditionalStore.replace, []
 
     def die(*arguments):
         writes.extend(url for url in arguments[1:2] if url.endswith("/marker"))
         if len(writes) >= step:
             raise OSError("killed")
-        write(*arguments)
+        return write(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "write", die)
+        patch.setattr(ConditionalStore, "replace", die)
         lake.export(pairs((1, "a"), (2, "b")), 1, name, mode=mode)
     assert lake.rows(name) == [(1, "a"), (2, "b")][: 1 if (name, step) == ("out", 2) else 2]
     lake.project.build()
@@ -272,3 +273,70 @@ def test_other_readers_get_the_old_rows_the_new_or_an_error(lake, monkeypatch, f
         lake.export(pairs(*rows), partition_by=["v"], format=format)
     assert seen == {(1, 2), (3, 4), "error"}
     assert (len(lake.names()), lake.names(".out.duckflow")) == (2, ["marker"])
+
+
+@every
+@pytest.mark.parametrize(
+    ("name", "mode", "step"),
+    [("out", "overwrite", "upload"), ("out", "overwrite", "copy"), ("out", "append", "upload"),
+     ("out.csv", "append", "replace")],
+)  # fmt: skip
+def test_of_two_machines_that_overlap_one_loses(lake, tmp_path, monkeypatch, name, mode, step):
+    """The other builds from start to end, just before one of this machine's requests."""
+    from duckflow.connectors.conditional_writes import ConditionalStore
+
+    other = Folder(tmp_path / "other" / "project")
+    other.write(profile(filesystems=[{"fs": lake.store.kind, **lake.store.options}]))
+    other.write(exported(pairs((1, "a"), (3, "c")), {"path": f"{lake.url}/{name}", "mode": mode}))
+    lake.export(pairs((1, "a")), name=name, mode=mode)
+    request, once = getattr(ConditionalStore, step), iter([True])
+
+    def overtaken(store, *arguments):
+        is_data = not any(
+            str(given).endswith("marker") or "sent-" in str(given) for given in arguments
+        )
+        if is_data and next(once, False):
+            winner = other.spawn("build")
+            assert (winner.communicate(), winner.returncode)[1] == 0
+        return request(store, *arguments)
+
+    monkeypatch.setattr(ConditionalStore, step, overtaken)
+    assert "another build" in lake.export(pairs((1, "a"), (2, "b")), 1, name, mode=mode).err
+    assert lake.rows(name) == [(1, "a"), (3, "c")]
+    if name == "out":
+        assert pq.read_table(f"{lake.key}/out", filesystem=lake.files).num_rows == 2
+    lake.project.build()
+    assert lake.rows(name) == [(1, "a"), (2, "b"), (3, "c")][: 3 if mode == "append" else 2]
+
+
+@pytest.mark.parametrize("lake", ["s3", "azure"], indirect=True)
+@pytest.mark.parametrize("size", [1, 6 << 20], ids=["whole", "in parts"])
+def test_the_store_itself_checks_the_version(lake, tmp_path, monkeypatch, size):
+    """The emulator of GCS ignores conditions."""
+    from duckflow.connectors import conditional_writes
+    from duckflow.core.project import Target
+
+    monkeypatch.setattr(conditional_writes, "_PART_BYTES", 5 << 20)
+    target = Target(options={"filesystems": [{"fs": lake.store.kind, **lake.store.options}]})
+    store, url = conditional_writes.ConditionalStore(lake.url, target), f"{lake.url}/object"
+    assert store.replace(url, b"first", None)
+    first = store.version(url)
+    assert store.replace(url, b"2" * size, first)
+    for stale in (first, None):  # As if it had changed just after it was looked at.
+        answers = iter([stale, "newer"])
+        monkeypatch.setattr(store, "version", lambda url, answers=answers: next(answers))
+        assert not store.replace(url, b"3" * size, stale)
+    assert store.read(url) == b"2" * size
+
+
+@on_s3
+def test_a_lost_marker_and_a_delta_table(lake):
+    lake.export(pairs((1, "a")), mode="append")
+    lake.files.rm(f"{lake.key}/.out.duckflow", recursive=True)
+    lake.export(pairs((1, "a"), (2, "b")), mode="append")
+    assert lake.rows() == [(1, "a"), (2, "b")]
+    lake.put(f"t/_delta_log/{0:020}.json", b"{}")
+    lake.put("t/k=1/part-0.parquet", parquet(pa.table({"id": [1]})))
+    for path in ("t", "t/k=1", "t/k*/*.parquet"):
+        refused = lake.project.run("query", f"from '{lake.url}/{path}'", code=1)
+        assert "is a table of Delta Lake" in refused.err

@@ -69,10 +69,8 @@ def test_exports_cannot_overlap(project, other):
 
 @pytest.mark.parametrize("interval", ["1 microsecond", "2000 hours"])
 def test_an_interval_is_not_cut_to_fit_parquet(project, interval):
-    export(project, "select interval '400 days 1.5 seconds' as i", {"path": "m.parquet"})
-    run = export(project, f"select interval '{interval}' as i", {"path": "m.parquet"}, code=1)
-    assert "Parquet cannot hold" in run.err
-    assert project.texts("'m.parquet'") == [("400 days 00:00:01.5",)]
+    export(project, f"select interval '{interval}' as i", {"path": "m.parquet"})
+    assert project.texts("'m.parquet'") == project.rows("select i::varchar from m")
 
 
 def test_json_stays_valid_with_nan(project):
@@ -90,8 +88,8 @@ def test_sums_in_a_map_or_an_array_stay_whole(project):
 
 
 def test_an_interval_inside_a_list_is_not_cut_either(project):
-    run = export(project, "select [interval '1 microsecond'] as i", {"path": "m.parquet"}, code=1)
-    assert "could cut an interval" in run.err
+    export(project, "select [interval '1 microsecond'] as i", {"path": "m.parquet"})
+    assert project.rows("from 'm.parquet'") == [(["00:00:00.000001"],)]
 
 
 @pytest.mark.parametrize("shape", ["{}", "[{}]", "{{'a': {} }}"])

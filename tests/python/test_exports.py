@@ -89,7 +89,7 @@ def test_append_sends_each_row_once(project):
     assert project.build("--full-refresh").statuses["e"] == "appended"
     assert sent(project) == [[7, 4]]
     export(project, "mode: append", select="select 1 as n, 2 as more")
-    assert "give the export a new `name`" in project.build(code=1).err
+    assert "give the export a new `ledger`" in project.build(code=1).err
 
 
 def test_append_goes_on_after_a_kill_from_the_batch_that_was_under_way(project):

@@ -1,6 +1,7 @@
 """Exports of files. The executors write them, and this machine only renames."""
 
 import os
+import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +15,8 @@ from duckflow.core.protocols import Session, Shipment
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 from duckflow.core.trace import Trace
 from duckflow.exports import partitions
+from duckflow.exports.destination import THE_FILE, Generation
 from duckflow.exports.files import FileExport
-from duckflow.exports.site import THE_FILE, Generation
 
 
 class ClusterExport(FileExport):
@@ -27,20 +28,24 @@ class ClusterExport(FileExport):
 
     def _workplace(self) -> str:
         """A folder that is not there yet, which `discard` removes."""
-        return f"{self._site.written}/{os.urandom(4).hex()}"
+        path, written = self._destination.path, self._destination.written
+        example = path / next(iter(self._live.files if self._live else ()), THE_FILE)
+        if any(p.exists() and not p.stat().st_mode & stat.S_IROTH for p in (path, example)):
+            written.mkdir(0o770, exist_ok=True)  # The executors may be other users of the group.
+        return f"{written}/{os.urandom(4).hex()}"
 
     def _files_in(self, place: str) -> Iterable[str]:
-        return self._site.listing(Path(place))
+        return self._destination.listing(Path(place))
 
     def _take(self, written: str, to: Path) -> None:
         to.parent.mkdir(parents=True, exist_ok=True)
         os.replace(written, to)
 
     def _published(self, name: str) -> str:
-        return str(self._site.path / name)
+        return str(self._destination.path / name)
 
     def _ledger_of(self, generation: Generation) -> str:
-        return str(self._site.ledger(generation))
+        return str(self._destination.ledger(generation))
 
     def _sent(self, select: str, destination: Destination) -> list[str]:
         """The files that the executors have written, in the order of their rows."""
@@ -53,7 +58,9 @@ class ClusterExport(FileExport):
         )
         if not (files := [f"{place}/{name}" for name in sorted(names)]):
             hint = "Export to a place that this machine and the executors both reach."
-            raise DataError(f"what Spark has written is not beside {self._site.label}", hint=hint)
+            raise DataError(
+                f"what Spark has written is not beside {self._destination.label}", hint=hint
+            )
         return files
 
     def _write(self, session: Session, select: str, columns: Sequence[Column], empty: bool) -> None:
@@ -76,7 +83,7 @@ class ClusterExport(FileExport):
             name = f"part-{self._new.id}-{number:0{len(str(len(files)))}}.{format.extension}"
             name = (partitions.folder_of(partition, keys) / name).as_posix()
             name = THE_FILE if format.is_single_file else name
-            self._take(file, self._site.staged / name)
+            self._take(file, self._destination.staged / name)
             self._new.files[name] = [partition]
 
     def _contents(self, stored: Sequence[Column]) -> tuple[str, Destination]:
@@ -99,7 +106,8 @@ class ClusterExport(FileExport):
     def _read_back(self, names: Sequence[str], columns: Sequence[Column]) -> str:
         if self._format.name != "parquet":
             raise DataError(
-                f"Spark cannot tell which rows {self._site.label} holds", hint="Move it away."
+                f"Spark cannot tell which rows {self._destination.label} holds",
+                hint="Move it away.",
             )
         stored, keys = [column for column in columns if column not in self._keys], self._keys
         heights = tuple(range(len(keys), 0, -1))
@@ -111,17 +119,24 @@ class ClusterExport(FileExport):
         return f"select {', '.join(items)} from {table}"
 
     def _read_ledger(self, generation: Generation) -> str:
-        dataset = Dataset("parquet", (self._ledger_of(generation),), (Column("id", "UUID"),))
-        return f"select c0 as id from {self._cluster.link(dataset)}"
+        columns = [
+            Column("id", "UUID"),
+            *[Column("serial", "BIGINT")] * bool(generation.deliveries),
+        ]
+        dataset = Dataset("parquet", (self._ledger_of(generation),), tuple(columns))
+        serial = "c1" if generation.deliveries else "0::bigint"
+        return f"select c0 as id, {serial} as serial from {self._cluster.link(dataset)}"
 
     def _write_ledger(self, session: Session, ids: str, path: Path) -> None:
         if _has_no_rows(session, ids):
             super()._write_ledger(
-                cast(Session, self._cluster.local), "select '' as id limit 0", path
+                cast(Session, self._cluster.local),
+                "select '' as id, 0::bigint as serial limit 0",
+                path,
             )
             return
         [file] = self._sent(
-            f"select 'all', id from ({ids})", Destination("parquet", by_folder=True)
+            f"select 'all', id, serial from ({ids})", Destination("parquet", by_folder=True)
         )
         self._take(file, path)
 

@@ -14,13 +14,10 @@ from duckflow.core.columns import TIMESTAMPTZ
 from duckflow.core.errors import DataError
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.trace import digest
-from duckflow.exports import rows
 from duckflow.exports.databases import DatabaseExport
 
 
 class JdbcExport(DatabaseExport):
-    _find_unsent = staticmethod(rows.unsent)  # The executors send rows in no order.
-
     def _send(self, delivery: Delivery) -> None:
         database, cluster = cast(SqlDatabase, self._connector), cast(Cluster, delivery.session)
         # The same name each time, so that the next build removes what a kill has left.

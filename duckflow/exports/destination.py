@@ -8,19 +8,28 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from duckflow.core.errors import DataError, Place
 from duckflow.disk.atomic import flush_to_disk, swap_in, undo_half_swap, write_atomically
 from duckflow.disk.digests import stamp
+from duckflow.disk.locking import try_lock
+from duckflow.disk.permissions import PRIVATE, copy_permissions
 from duckflow.exports.owner import Owner
 
-MARKER_VERSION = 1
+MARKER_VERSION = 2
 THE_FILE = ""  # The name of the one file, where the export is no folder.
 _WRITTEN_BY_DBT = re.compile(r"|(.*/)?data_\d+\.[\w.]+")
+_PART = re.compile(r"(?:.*/)?part-([0-9a-f]{12,14})-\d+\.[\w.]+", re.DOTALL)
+_FAMILY = 6  # The generations of one destination have ids that start alike, for so many digits.
+
+
+def generation_of(name: str) -> str:
+    """The id in the name of a file that an export wrote; "" for any other."""
+    return found[1] if (found := _PART.fullmatch(name)) else ""
 
 
 @dataclass
@@ -32,21 +41,43 @@ class Generation:
     # By path within the export: its partition, then its size, modification and change times.
     files: dict[str, list[Any]] = field(default_factory=dict)
     ledger_by: list[str] = field(default_factory=list)  # What identifies the rows it has sent.
+    deliveries: int = 0  # The last serial in its ledger. Those of marker version 1 have none.
+    sent: int = 0  # The rows in its ledger.
+
+    @classmethod
+    def after(cls, live: "Generation | None") -> "Generation":
+        family = live.id[:_FAMILY] if live and live.id else os.urandom(_FAMILY // 2).hex()
+        return cls(family + os.urandom(4).hex())
+
+    def is_related(self, name: str) -> bool:
+        """Whether an earlier or a later generation of this destination wrote the file."""
+        return bool(self.id) and generation_of(name).startswith(self.id[:_FAMILY])
+
+    def summary(self) -> dict[str, Any]:
+        """For the warehouse, so that the files can be recognised if the marker is lost."""
+        facts = {"generation": self.id, "shape": self.shape, "sent": self.sent}
+        return facts | {"file": self.files.get(THE_FILE, [])[1:3]}
 
 
-class Site:
+class FileDestination:
     def __init__(self, path: Path, label: str, owner: Owner) -> None:
         self.path, self.label, self._owner = path, label, owner
         self._home = path.with_name(f".{path.name}.duckflow")
         self._marker = self._home / "marker"
         self._aside = self._home / "aside"
-        self.staged = self._home / "staged"
+        self._staging = self._home / "staging"
+        self.staged = self._staging / "staged"
         self.written = self._home / "written"  # Where a cluster's executors put their files.
         self._known: list[Generation] = []
+        self._text: bytes | None = None  # The marker, as it was read.
+        self._lock: IO[bytes] | None = None
         self.takes_over = False  # What dbt wrote for the same model is replaced, as dbt would.
 
     def ledger(self, generation: Generation) -> Path:
         return self._home / f"sent-{generation.id}"
+
+    def has_ledger(self, generation: Generation) -> bool:
+        return self.ledger(generation).exists()
 
     def fetched(self, names: Iterable[str]) -> list[str]:
         """Where DuckDB can read these published files."""
@@ -66,34 +97,56 @@ class Site:
                 found[f"{prefix}/{name}" if prefix else name] = times
         return found
 
-    def live(self) -> Generation | None:
-        """The generation that is published. Raises if the place is someone else's."""
+    def live(self, summary: Mapping[str, Any]) -> Generation | None:
+        """The generation that is published. Raises if the place is someone else's.
+
+        `summary` is of the one that this export published last, if any.
+        """
         undo_half_swap(self.path, self._aside)
-        present = self.listing()
-        if not present and not (self.path.exists() and self._marker.exists()):
+        self._text, present = self._read_marker(), self.listing()
+        is_emptied = self.path.is_dir() and (self._text is not None or summary.get("sent"))
+        if not present and not is_emptied:
             return None
-        if (
-            self.takes_over
-            and present
-            and not self._marker.exists()
-            and all(map(_WRITTEN_BY_DBT.fullmatch, present))
-        ):
-            self._known = [Generation(files={n: ["", *times] for n, times in present.items()})]
-            return self._known[0]
-        self._adopt(self._marker.read_bytes() if self._marker.exists() else None)
+        if self._text is None:
+            if self.takes_over and present and all(map(_WRITTEN_BY_DBT.fullmatch, present)):
+                self._known = [Generation(files={n: ["", *times] for n, times in present.items()})]
+                return self._known[0]
+            return self._recognised(summary)
+        self._adopt(self._text)
         own = {name: times[:2] for name, times in present.items() if self._owns(name)}
         newest = self._known[-1]
         is_in = own == {name: entry[1:3] for name, entry in newest.files.items()}
         return newest if is_in else self._known[0]
 
-    def _adopt(self, text: bytes | None) -> None:
-        """Take the generations from a marker, or raise if it is not this target's."""
-        if text is None:
+    def _read_marker(self) -> bytes | None:
+        return self._marker.read_bytes() if self._marker.is_file() else None
+
+    def _recognised(self, summary: Mapping[str, Any]) -> Generation:
+        """In the place of a lost marker. A folder's files are then all `unlisted`."""
+        present = self.listing()
+        found = Generation(summary.get("generation", ""), summary.get("shape", ""))
+        found.sent = summary.get("sent", 0)
+        if THE_FILE in present and present[THE_FILE][:2] == summary.get("file"):
+            found.files = {THE_FILE: ["[]"]}
+        elif present and not any(map(found.is_related, present)):
             raise DataError(
-                "already exists, and duckflow did not write it",
+                "already exists, and duckflow did not write it, or its marker is lost",
                 Place(self.label),
-                "Move it away, or give the export another `path`.",
+                f"If it had a folder .{os.path.basename(self.label)}.duckflow beside it, restore "
+                "that. Or else move it away, or give the export another `path`.",
             )
+        self._known = [found]
+        return found
+
+    def unlisted(self, live: Generation) -> list[str]:
+        """Its own files that the marker lacks, because one of the two was restored or lost."""
+        present = self.listing()
+        is_whole = bool(live.files) and live.files.keys() <= present.keys()
+        parts = (name for name in present if not self._owns(name) and generation_of(name))
+        return [name for name in parts if live.is_related(name) or not is_whole]
+
+    def _adopt(self, text: bytes) -> dict[str, Any]:
+        """Take the generations from a marker, or raise if it is not this target's."""
         try:
             marker = json.loads(text)
         except ValueError:
@@ -105,14 +158,45 @@ class Site:
             )
         remedy = "Give each target its own `external_root` in profiles.yml."
         self._owner.claim(Owner(**marker["owner"]), self.label, remedy)
-        self._known = [Generation(**each) for each in marker["generations"]]
+        self._known = [Generation(**generation) for generation in marker["generations"]]
+        return dict(marker)
 
     def _owns(self, name: str) -> bool:
         return any(name in generation.files for generation in self._known)
 
     def begin(self) -> None:
-        self.clear()
+        """Keep other builds out until `end`."""
         self._home.mkdir(parents=True, exist_ok=True)
+        lock = (self._home / "lock").open("ab")
+        if not try_lock(lock, exclusive=True) or self._read_marker() != self._text:
+            lock.close()
+            raise self._conflict()
+        self._lock = lock
+        self._clear()
+        self._staging.mkdir(PRIVATE)
+
+    def _conflict(self) -> DataError:
+        return DataError(
+            "another build has written to it meanwhile, so this one has stopped",
+            Place(self.label),
+            "Build again when the other has finished.",
+        )
+
+    def end(self) -> None:
+        if lock := self._lock:
+            self._lock = None
+            with lock:
+                self._clear()
+
+    def amend(self, new: Generation) -> None:
+        """Publish a new marker and ledger for the files that are there."""
+        self._stamp(new, self.listing())
+        if new.ledger_by and new.files:  # A key can be guessed from its digest.
+            copy_permissions(self.path / min(new.files), self.ledger(new))
+        self._write_marker([new])
+        for old in self._home.glob("sent-*"):
+            if old != self.ledger(new):
+                old.unlink()
 
     def publish(self, new: Generation, live: Generation | None) -> None:
         """Swap the staged files in, with the files of `new` that are published already."""
@@ -130,15 +214,11 @@ class Site:
         self._stamp(new, self.listing(self.staged))
         self._write_marker([live or Generation(), new])
         swap_in(self.staged, self.path, self._aside)
-        self.clear()  # Unlinking the old names changes the files' change times.
-        self._stamp(new, self.listing())
-        self._write_marker([new])
-        for old in self._home.glob("sent-*"):
-            if old != self.ledger(new):
-                old.unlink()
+        self._clear()  # Unlinking the old names changes the files' change times.
+        self.amend(new)
 
-    def clear(self) -> None:
-        for path in (self.staged, self.written, *[self._aside] * self.path.exists()):
+    def _clear(self) -> None:
+        for path in (self._staging, self.written, *[self._aside] * self.path.exists()):
             if path.is_dir():
                 for folder, _, _ in os.walk(path):  # The user may have made one read-only.
                     if not os.access(folder, os.W_OK):
@@ -153,11 +233,12 @@ class Site:
     def _write_marker(self, generations: list[Generation]) -> None:
         write_atomically(self._marker, self._marker_text(generations), durable=True)
 
-    def _marker_text(self, generations: list[Generation]) -> bytes:
+    def _marker_text(self, generations: list[Generation], **more: object) -> bytes:
         marker = {
+            **more,
             "version": MARKER_VERSION,
             "owner": vars(self._owner),
-            "generations": [vars(each) for each in generations],
+            "generations": [vars(generation) for generation in generations],
         }
         return json.dumps(marker).encode()
 
