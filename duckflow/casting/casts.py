@@ -78,9 +78,11 @@ def _unless_null(result: Cast, value: str, source: Column, target: Column, style
     kept = f"case when {is_null} then NULL else {result.value} end"
     if not result.can_refuse:
         return Cast(kept)
-    # A scalar that has been read is not tested again.
-    read = "" if target.fields else f"when ({kept}) is not null then false "
-    return Cast(kept, f"case {read}when {is_null} then false else {result.refused} end")
+    if target.fields:
+        return Cast(kept, f"case when {is_null} then false else {result.refused} end")
+    # Naming the conversion only once keeps the query quick to plan.
+    is_filled = f"coalesce({trimmed(text_of(value, source))} <> '', false)"
+    return Cast(kept, f"(({kept}) is null and {is_filled} and not coalesce({is_null}, false))")
 
 
 def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:

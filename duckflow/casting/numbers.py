@@ -50,23 +50,25 @@ def read(text: str, column: Column, mark: DecimalMark) -> str:
             f"else {let('_n', canonical(text, mark), _float(value))} end"
         )
     if column.type.startswith("DECIMAL"):
-        places = "length(" + extracted("_n", r"\.(\d*?)0*(?:[eE]|$)") + ")"
+        # These digits, followed by so many zeros, count the units of the column's last place.
+        digits = replaced(replaced("_n", "^-|[.]|[eE].*"), "0+$")
+        whole = "length(" + extracted("_n", r"^-?(\d*)") + ")"
         exponent = f"coalesce(try_cast({extracted('_n', '[eE](.+)')} as integer), 0)"
-        fits = f"{places} - {exponent} <= {column.digits[1]}"
-        value = f"try_cast({_written_out(exponent)} as {column.type})"
+        zeros = f"{column.digits[1]} + {exponent} + {whole} - length({digits})"
+        fits = f"{zeros} >= 0"
+        value = f"try_cast({_written_out(digits, zeros, column.digits[1])} as {column.type})"
     else:
         # No exponents: 1.23457E+11 is an id that a spreadsheet has already rounded.
         fits = matches("_n", r"-?\d+(\.0*)?")
     return let("_n", canonical(text, mark), f"case when {fits} then {value} end")
 
 
-def _written_out(exponent: str) -> str:
-    """`_n` with its point moved. DuckDB may round a decimal before it applies the exponent."""
-    digits = replaced("_n", "^-|[.]|[eE].*")
-    point = "(length(" + extracted("_n", r"^-?(\d*)") + f")::integer + {exponent})"
-    whole = f"rpad({digits}, greatest({point}, 0), '0')"
-    fraction = f"repeat('0', greatest(-{point}, 0)) || substr({digits}, greatest({point}, 0) + 1)"
-    moved = f"{extracted('_n', '^(-?)')} || '0' || {whole} || '.' || {fraction} || '0'"
+def _written_out(digits: str, zeros: str, scale: int) -> str:
+    """`_n` with no exponent: DuckDB may round a decimal before it applies one."""
+    units = (
+        f"{extracted('_n', '^(-?)')} || '{'0' * (scale + 1)}' || {digits} || repeat('0', {zeros})"
+    )
+    moved = replaced(units, rf"(\d{{{scale}}})$", r".\1") if scale else units
     return f"case when {matches('_n', '[-.0-9]*')} then _n else {moved} end"
 
 

@@ -262,6 +262,7 @@ def test_null_numbers_match_by_value_in_number_columns_alone(shop):
     rows = "version,n\n1.10,(999)\n1.1,-9.99e2\nx,7\n"
     shop.write({"data/k=NA/1.csv": rows, "data/k=a/1.csv": "version,n\n-999.0,-999\n"})
     shop.write({"models/s.yml": sources(path="data", null_values=["NA", -999, 1.1])})
+    shop.write({"schemas/raw.t.json": schema(version="STRING", n="INTEGER", k="STRING")})
     shop.write({"models/m.sql": TABLE + "from raw.t"}).build()
     assert sorted(shop.texts("m"), key=str) == [
         ("-999.0", None, "a"), ("1.10", None, None), ("x", "7", None), (None, None, None),
