@@ -13,7 +13,7 @@ from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
 from duckflow.core.quoting import dotted, literal, name_parts, subquery
-from duckflow.core.trace import Trace
+from duckflow.core.trace import Trace, rejection_key
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
 
 _numbers = itertools.count()
@@ -135,13 +135,21 @@ class Resolver:
         fresh = None
         if node.kind == "source" and (location := node.config.get("external_location")):
             fresh = self._view(self.resolve(f"from {location}"))
+        elif trace and self._is_rejected(node, trace):
+            pass  # Its files hold rows that have failed a test.
         elif isinstance(node, SourceNode) and (node.kind == "source" or not trace):
             fresh = self._afresh(node, trace)
+        elif trace and trace.state.get("pin") and "casts" not in trace.state:
+            fresh = self._view(self.resolve(trace.sql))
         elif trace and any(each.key in self._stale for each in self._viewed(trace)):
             fresh = self._view(self.resolve(trace.state.get("select", trace.sql)))
         if fresh:
             self._stale.add(node.key)
         return fresh or (trace and trace.ref) or node.ref
+
+    def _is_rejected(self, node: Relation, trace: Trace) -> bool:
+        reads_files = node.kind == "source" or "pin" in trace.state
+        return reads_files and bool(self.traces([key := rejection_key(node.key)]).get(key))
 
     def _afresh(self, node: SourceNode, trace: Trace | None) -> Ref | None:
         """None where the built view is right. Only local files are looked at again."""

@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from time import perf_counter, time
-from typing import Any
 
 from duckflow.api.engines import open_engine
 from duckflow.api.listing import write_compiled
 from duckflow.api.projects import Call, load, renderer
 from duckflow.build import builder
-from duckflow.build.context import Request, Wiring
+from duckflow.build.context import PythonRun, Request, Wiring
 from duckflow.checks.running import run_checks
 from duckflow.core.errors import Problem, ProjectError
-from duckflow.core.graph import Graph, Node
+from duckflow.core.graph import Graph, Node, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Engine
@@ -93,6 +92,7 @@ def request_for(project: LoadedProject, options: BuildOptions) -> Request:
     return Request(
         frozenset(_selected(project.graph, options, project.is_dbt)),
         options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),
+        guards=_guards(project, options),
         full_refresh=options.full_refresh,
         rerun_tests=options.command == "test",
         prune=options.prune,
@@ -100,6 +100,19 @@ def request_for(project: LoadedProject, options: BuildOptions) -> Request:
         command=options.command,
         warnings_fail=options.warnings_fail,
     )
+
+
+def _guards(project: LoadedProject, options: BuildOptions) -> frozenset[str]:
+    """Every data test, but for those that the command or its options leave out by name or kind."""
+    graph = project.graph
+    is_wanted = (
+        "test" in (options.resource_types or ["test"]) and "test" not in options.excluded_types
+    )
+    if "test" not in _KINDS[options.command] or not is_wanted or options.indirect == "empty":
+        return frozenset()
+    excluded = selectors.union(graph, options.exclude, required=False, follow=False)
+    tests = (node for node in graph.nodes.values() if isinstance(node, TestNode) and not node.unit)
+    return frozenset(test.key for test in tests if not test.refusal) - excluded
 
 
 def wiring_for(
@@ -146,10 +159,10 @@ def refusal_of(project: LoadedProject, node: Node) -> str:
     return refusal_on_spark(project, node)
 
 
-def _run_python(project: LoadedProject, *arguments: Any) -> AbstractContextManager[str]:
+def _run_python(project: LoadedProject, run: PythonRun) -> AbstractContextManager[str]:
     from duckflow.api.python_models import run_model
 
-    return run_model(project, *arguments)
+    return run_model(project, run)
 
 
 def _selected(graph: Graph, options: BuildOptions, is_dbt: bool = False) -> set[str]:

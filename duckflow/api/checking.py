@@ -121,7 +121,7 @@ def steps_of(project: LoadedProject, call: Call, request: Request) -> dict[str, 
     onlooker = open_onlooker(project, call.listener.said)
     with chdir(project.root), closing(onlooker), onlooker.visit():
         wiring = building.wiring_for(project, call, cast(Engine, onlooker))
-        return forecast(Context(project, request, wiring, onlooker.traces()))
+        return forecast(Context.of(project, request, wiring))
 
 
 def lineage(call: Call, name: str, downstream: bool = False) -> Lineage:

@@ -3,21 +3,26 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 import duckdb
 import pyarrow as pa
 
+from duckflow.build.context import PythonRun
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError
-from duckflow.core.graph import ModelNode
+from duckflow.core.errors import DataError, EngineError
+from duckflow.core.graph import ModelNode, Relation
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Session
-from duckflow.core.quoting import file_list, identifier
-from duckflow.engines.connection import Cursor
+from duckflow.core.quoting import file_list, identifier, names_after_from
+from duckflow.engines.connection import Cursor, missing_table
+from duckflow.engines.session import DuckDBSession
+from duckflow.engines.uncommitted import showing_uncommitted
 from duckflow.frames.tables import from_pandas, is_pandas, tables_in
 from duckflow.frames.values import is_a
+from duckflow.parsing.facts import read_sql
+from duckflow.parsing.statements import Statement, split
 from duckflow.reading.spool import is_span, spool
 from duckflow.usercode.calling import running
 from duckflow.usercode.dbt import Dbt
@@ -28,27 +33,55 @@ _BATCH_ROWS = 30_720
 _RESULT, _KEPT = "_python_result", "temp._python_rows"
 # Arrow has no types that hold all of their values.
 _SENT_AS_TEXT = re.compile(r"\b(TIME WITH TIME ZONE|BIT|BIGNUM|U?HUGEINT|INTERVAL)\b")
+_MAY_SET = re.compile(r"""(?i)["';]\s*(set|reset|pragma)\s""")
 
 
 @contextmanager
-def run_model(
-    project: LoadedProject, node: ModelNode, session: Session, is_incremental: bool, scratch: Path
-) -> Iterator[str]:
+def run_model(project: LoadedProject, run: PythonRun) -> Iterator[str]:
     """The query for the model's rows, good until this ends.
 
     The function has a connection and a transaction of its own. Nothing that it registers, sets or
     closes there reaches the build's, and what it writes there is undone if it fails.
     """
-    assert isinstance(session, Cursor)
+    node, session = run.node, run.session
+    assert isinstance(session, DuckDBSession)
+    session.guard_settings(alone=bool(_MAY_SET.search(node.query.sql)))
     with closing(session.new_connection()) as own, ExitStack() as stack:
         stack.enter_context(interruptible(own.interrupt))
+        views = stack.enter_context(showing_uncommitted(session, own, run.uncommitted, run.scratch))
+        shown = {f"select * from {ref.sql}": f"from {view.sql}" for ref, view in views.items()}
+        node = replace(
+            node, python={key: shown.get(sql, sql) for key, sql in (node.python or {}).items()}
+        )
         own.execute("set python_enable_replacements = true; set enable_progress_bar = false; begin")
-        with running(project, Step(node.place.file, "model")) as call:
-            result = call(Dbt(node, project.target.database, own, is_incremental), own)
-            select = _select(result, node, session, scratch, stack)
+        log = stack.enter_context(session.logging_statements(own))
+        try:
+            with running(project, Step(node.place.file, "model")) as call:
+                try:
+                    result = call(Dbt(node, project.target.database, own, run.is_incremental), own)
+                    select = _select(result, node, session, run.scratch, stack)
+                except duckdb.CatalogException as error:  # Such a statement is not in the log.
+                    run.tables += _tables_called(project, missing_table(error))
+                    raise
+        finally:
+            for statement in (statement for text in log() for statement in split(text)):
+                run.tables += _tables_in(statement)
+                session.note_run(statement)
         yield select
         with suppress(duckdb.TransactionException, duckdb.ConnectionException):  # It has ended it.
             own.commit()
+
+
+def _tables_called(project: LoadedProject, name: str | None) -> list[tuple[str, ...]]:
+    relations = (node for node in project.graph.nodes.values() if isinstance(node, Relation))
+    return [node.ref.parts for node in relations if node.ref.name.lower() == name]
+
+
+def _tables_in(statement: Statement) -> list[tuple[str, ...]]:
+    try:
+        return [mention.parts for mention in read_sql(statement.text).tables]
+    except EngineError:  # It is no SELECT.
+        return names_after_from(statement.text)
 
 
 def _select(result: Any, node: ModelNode, session: Cursor, scratch: Path, stack: ExitStack) -> str:

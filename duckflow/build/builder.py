@@ -1,36 +1,42 @@
-"""One build, from the traces to the report."""
+"""One build: the relations with their tests, then the exports, then the report."""
 
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from duckflow.build import hooks, upkeep
+from duckflow.build import drift, exporting, hooks
 from duckflow.build.context import Context, Request, Wiring
-from duckflow.build.exporting import run_export
-from duckflow.build.plan import Job, make_plan
-from duckflow.build.relations import run_relation, unchanged
+from duckflow.build.plan import Group, Plan, make_plan
+from duckflow.build.pruning import prune
+from duckflow.build.publishing import GroupBuild, Progress
+from duckflow.build.reads import MissingInputs, add_known_inputs, with_inputs
+from duckflow.build.reasons import unchanged
 from duckflow.build.scheduler import Crowded, run_jobs
 from duckflow.build.testing import standing_outcome
 from duckflow.core.errors import OUT_OF_MEMORY
 from duckflow.core.graph import ExportNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome, Report
 from duckflow.core.project import LoadedProject
+from duckflow.core.trace import Trace
 
 
 def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
     """Closes the engine, however it ends."""
     start, verified = time.perf_counter(), False
     try:
-        context = Context(project, request, wiring, dict(wiring.engine.traces()))
+        context = Context.of(project, request, wiring)
         try:
+            exporting.follow_renames(context)
             if wiring.engine.touched:
-                upkeep.find_damage(context)
+                drift.find_drift(context)
             hooks.start_run(context)
+            add_known_inputs(context)
             outcomes = _Run(context).all()
-            notes = upkeep.sweep(context)
+            notes = prune(context)
             altered, failures = hooks.end_run(context, outcomes)
-            verified = not altered
+            verified = not (altered or context.may_have_drifted)
         finally:
             shutil.rmtree(context.scratch_root, ignore_errors=True)
     finally:
@@ -41,33 +47,117 @@ def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
 
 class _Run:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self._start = context, time.perf_counter()
         self._outcomes: dict[str, Outcome] = {}
+        self._progress = Progress()
+        self._done: set[str] = set()
+        self._missing: list[MissingInputs] = []
         self._running: set[str] = set()
         self._accompanied: set[str] = set()  # The jobs that have run beside another.
-        self._tolerated: set[str] = set()  # Models with `on_error: warn` that have failed.
-        self._blocked: dict[
-            str, str
-        ] = {}  # By job: what failed, so that its followers are skipped.
 
     def all(self) -> dict[str, Outcome]:
-        context, wiring = self._context, self._context.wiring
-        jobs = make_plan(context).jobs
-        busy = {node.key for job in jobs.values() for node in self._nodes_of(job)}
-        for key, node in context.project.graph.nodes.items():
-            if key in context.request.selected and key not in busy:
-                outcome = (
-                    standing_outcome(context, node)
-                    if isinstance(node, TestNode)
-                    else unchanged(context, node)
-                )
-                self._outcomes[key] = outcome
-                wiring.listener.finished(outcome)
-        wiring.listener.planned(len(busy))
-        self._open_other_databases(busy)
-        self._start = time.perf_counter()
-        run_jobs(jobs, self._work, context.request.threads, self._interrupt)
+        context = self._context
+        plan = make_plan(context)
+        unsettled = plan.unsettled
+        context.wiring.listener.planned(len(unsettled & context.request.selected))
+        self._build_relations(plan)
+        while self._missing:
+            edges = [(found.key, parent) for found in self._missing for parent in found.inputs]
+            context.project = replace(
+                context.project, graph=with_inputs(context.project.graph, edges)
+            )
+            self._missing = []
+            self._build_relations(plan := make_plan(context, self._done))
+            unsettled |= plan.unsettled
+        drift.mark_displaced(context, self._progress.built)
+        self._run_exports(unsettled)
         return self._outcomes
+
+    def _build_relations(self, plan: Plan) -> None:
+        context = self._context
+        busy = {node.key for group in plan.groups.values() for node in _nodes_of(group)}
+        for key in context.project.graph.in_order(context.request.selected - busy - self._done):
+            node = context.project.graph.nodes[key]
+            if isinstance(node, TestNode):
+                self._report(node, standing_outcome(context, node))
+            elif isinstance(node, Relation):
+                self._report(node, unchanged(context, node))
+        self._open_other_databases(busy & (context.request.selected | plan.refreshed))
+        waits_for = {key: group.waits_for for key, group in plan.groups.items()}
+        run_jobs(
+            waits_for, partial(self._build_group, plan), context.request.threads, self._interrupt
+        )
+
+    def _build_group(self, plan: Plan, key: str) -> None:
+        if self._missing:  # The rest has to be planned again.
+            return
+        group, started = plan.groups[key], time.perf_counter() - self._start
+        building = GroupBuild(self._context, plan, self._progress)
+        outcomes, nodes = building.outcomes, self._context.project.graph.nodes
+        self._note_running(key)
+        try:
+            building.run(
+                group.jobs,
+                partial(self._retry_if_crowded, key, _nodes_of(group), outcomes.values()),
+            )
+        except MissingInputs as missing:
+            self._missing.append(missing)
+            for ended, outcome in outcomes.items():  # The next plan has the others again.
+                if outcome.status in ("failed", "warned") or ended in self._progress.built:
+                    self._report(nodes[ended], outcome)
+            return
+        finally:
+            self._running.discard(key)
+        for job in group.jobs:
+            cause = self._progress.blocked.get(job.node.key)
+            for node in (job.node, *job.tests):
+                outcome = outcomes.pop(node.key, _skipped(node, cause))
+                started += self._report(node, replace(outcome, started=started))
+            self._done.add(job.node.key)
+        for guard, outcome in outcomes.items():
+            self._report(nodes[guard], outcome)
+
+    def _run_exports(self, unsettled: Collection[str]) -> None:
+        context, engine, due = self._context, self._context.wiring.engine, {}
+        for key, node in context.project.graph.nodes.items():
+            if isinstance(node, ExportNode) and key in context.request.selected:
+                if key in unsettled:
+                    due[key] = node
+                else:
+                    self._report(node, unchanged(context, node))
+        if not due:
+            return
+        engine.publish()
+        unrecorded: list[Trace] = []
+        work = partial(self._run_export, unrecorded)
+        run_jobs(dict.fromkeys(due, frozenset()), work, context.request.threads, self._interrupt)
+        engine.publish()
+        context.record(unrecorded)
+
+    def _run_export(self, unrecorded: list[Trace], key: str) -> None:
+        context, started = self._context, time.perf_counter() - self._start
+        node = context.project.graph.nodes[key]
+        assert isinstance(node, ExportNode)
+        cause = self._progress.cause_to_skip(node.inputs, context.request.fail_fast)
+        if cause:
+            self._report(node, _skipped(node, cause))
+            return
+        self._note_running(key)
+        outcome = exporting.run_export(context, node, unrecorded)
+        self._running.discard(key)
+        self._retry_if_crowded(key, [node], [outcome])
+        if outcome.status == "failed":
+            self._progress.blocked[key] = node.name
+        self._report(node, replace(outcome, started=started))
+
+    def _report(self, node: Node, outcome: Outcome) -> float:
+        """A node that was not selected is reported only if it has failed. Its seconds."""
+        is_shown = node.key in self._context.request.selected or outcome.status == "failed"
+        if is_shown and (node.key not in self._outcomes or outcome.status == "failed"):
+            self._outcomes[node.key] = outcome
+            self._context.wiring.listener.finished(outcome)
+        self._done.add(node.key)
+        return outcome.seconds
 
     def _interrupt(self) -> None:
         from duckflow.usercode.interrupting import interrupt_user_code
@@ -75,62 +165,44 @@ class _Run:
         self._context.wiring.engine.interrupt()
         interrupt_user_code()
 
-    def _open_other_databases(self, keys: set[str]) -> None:
+    def _open_other_databases(self, keys: Iterable[str]) -> None:
         """Those that models are built in, before any thread can be reading them."""
         project = self._context.project
         for node in (project.graph.nodes[key] for key in keys):
-            is_made = isinstance(node, Relation) and node.kind != "source"
-            alias = node.ref.database if is_made and isinstance(node, Relation) else None
+            alias = isinstance(node, Relation) and node.kind != "source" and node.ref.database
             if alias and project.target.attachment(alias):
                 self._context.wiring.engine.session().attach_for_writing(alias)
 
-    def _nodes_of(self, job: Job) -> list[Node]:
-        """Those that the job answers for."""
-        nodes = [job.node] if isinstance(job.node, ExportNode) else [job.node, *job.tests]
-        return [node for node in nodes if node.key in self._context.request.selected]
-
-    def _may_retry_alone(self, node: Node, outcomes: Iterable[Outcome]) -> bool:
-        """Not where the first try may have had an effect: a commit, a hook, a call of Python."""
-        return (
-            any(OUT_OF_MEMORY in problem.message for each in outcomes for problem in each.problems)
-            and node.key in self._accompanied
-            and node.key not in self._context.results
-            and not (isinstance(node, Relation) and node.hooks)
-            and "python" not in node.config
-        )
-
-    def _work(self, job: Job) -> None:
-        context, blocked = self._context, self._blocked
-        stopping = blocked.copy().items() if context.request.fail_fast else ()
-        causes = [cause for _, cause in stopping if cause not in self._tolerated]
-        cause = min(causes + [blocked[key] for key in job.waits_for if key in blocked], default="")
-        outcomes: dict[str, Outcome] = {}
-        started = time.perf_counter() - self._start
-        self._running.add(job.node.key)
+    def _note_running(self, key: str) -> None:
+        self._running.add(key)
         if len(running := self._running.copy()) > 1:
             self._accompanied.update(running)
-        if not cause and isinstance(job.node, ExportNode):
-            outcomes = {job.node.key: run_export(context, job)}
-        elif not cause:
-            outcomes = run_relation(context, job)
-        self._running.remove(job.node.key)
-        if self._may_retry_alone(job.node, outcomes.values()):
-            self._accompanied.remove(job.node.key)
-            context.wiring.listener.said(f"{job.node.name} ran out of memory; trying it by itself")
-            raise Crowded
-        failed = [outcome.name for outcome in outcomes.values() if outcome.status == "failed"]
-        own, may_fail = (
-            outcomes.get(job.node.key),
-            str(job.node.config.get("on_error")).lower() == "warn",
+
+    def _retry_if_crowded(
+        self, key: str, nodes: Sequence[Node], outcomes: Iterable[Outcome]
+    ) -> None:
+        """Not where the first try may have had an effect: a commit, a hook, a call of Python."""
+        problems = (problem for outcome in outcomes for problem in outcome.problems)
+        if key not in self._accompanied or not any(OUT_OF_MEMORY in p.message for p in problems):
+            return
+        if any(node.key in self._progress.built or _has_effects(node) for node in nodes):
+            return
+        self._accompanied.remove(key)
+        for node in nodes:
+            self._progress.blocked.pop(node.key, None)
+        self._context.wiring.listener.said(
+            f"{nodes[0].name} ran out of memory; trying it by itself"
         )
-        if may_fail and own and own.problems and failed == [own.name]:
-            self._tolerated.add(own.name)
-            outcomes[job.node.key] = replace(own, status="warned", reason="it could not be built")
-        if cause := cause or (failed[-1] if failed else ""):
-            blocked[job.node.key] = cause
-        for node in self._nodes_of(job):
-            skipped = Outcome(node.name, node.kind, "skipped", f"{cause} failed", place=node.place)
-            if node.key not in self._outcomes:
-                outcome = replace(outcomes.get(node.key, skipped), started=started)
-                self._outcomes[node.key], started = outcome, started + outcome.seconds
-                context.wiring.listener.finished(outcome)
+        raise Crowded
+
+
+def _nodes_of(group: Group) -> list[Node]:
+    return [node for job in group.jobs for node in (job.node, *job.tests)]
+
+
+def _has_effects(node: Node) -> bool:
+    return bool(isinstance(node, Relation) and node.hooks) or "python" in node.config
+
+
+def _skipped(node: Node, cause: str | None) -> Outcome:
+    return Outcome(node.name, node.kind, "skipped", f"{cause} failed", place=node.place)

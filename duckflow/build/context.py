@@ -1,15 +1,15 @@
 """What the steps of one build share."""
 
-import glob
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from duckflow.build.files import FileListing
+from duckflow.build.ownership import Ownership, read_own_traces
 from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import (
     LATE,
@@ -17,6 +17,7 @@ from duckflow.core.graph import (
     ModelNode,
     Node,
     Query,
+    Ref,
     Relation,
     SourceNode,
     TestNode,
@@ -42,6 +43,8 @@ from duckflow.disk.digests import Digests
 class Request:
     selected: frozenset[str]
     threads: int
+    # The tests that may hold back what lies under a view, whether or not they are selected.
+    guards: frozenset[str] = frozenset()
     full_refresh: bool = False
     rerun_tests: bool = False
     prune: bool = False
@@ -49,6 +52,18 @@ class Request:
     command: str = "build"
     warnings_fail: bool = False
     started: float = field(default_factory=time.time)
+
+
+@dataclass
+class PythonRun:
+    """What a Python model is run with, and what it is seen to read."""
+
+    node: ModelNode
+    session: Session
+    is_incremental: bool
+    scratch: Path
+    uncommitted: Sequence[Ref]  # Its inputs whose new rows only `session` can see.
+    tables: list[tuple[str, ...]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,8 +77,8 @@ class Wiring:
     digests: Digests
     listener: Listener
     renderer: Callable[[], Renderer]
-    # Given whether the run is incremental and a scratch folder: the query for the model's rows.
-    run_python: Callable[[ModelNode, Session, bool, Path], AbstractContextManager[str]]
+    # The query for a Python model's rows.
+    run_python: Callable[[PythonRun], AbstractContextManager[str]]
 
 
 class Growth(NamedTuple):
@@ -89,24 +104,80 @@ class Context:
     project: LoadedProject
     request: Request
     wiring: Wiring
-    traces: dict[str, Trace]
+    traces: dict[str, Trace]  # The target's own.
+    ownership: Ownership
+    uncommitted: set[str] = field(default_factory=set)  # Staged in an open transaction.
+    may_have_drifted: bool = False  # The user's own statements have written to the database.
     results: dict[str, str] = field(default_factory=dict)  # Of the nodes that are settled.
     growth: dict[str, Growth] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     _versions: dict[str, Version | DuckflowError | OSError] = field(default_factory=dict)
+    _listings: dict[str, FileListing] = field(default_factory=dict)
 
-    @cached_property
-    def histories(self) -> dict[str, str]:
-        """The key that built each table which holds history, by the table's folded name."""
-        traces = (trace for trace in list(self.traces.values()) if trace.history)
-        return {t.ref.sql.lower(): t.key for t in traces if t.ref and "removed" not in t.damage}
+    @classmethod
+    def of(cls, project: LoadedProject, request: Request, wiring: Wiring) -> "Context":
+        return cls(project, request, wiring, *read_own_traces(project, wiring.engine))
 
-    @cached_property
-    def unselected_tables(self) -> dict[str, str]:
-        """The key that last built each table, of those that this build leaves alone."""
-        traces = (t for t in list(self.traces.values()) if t.kind in ("model", "seed"))
-        others = self.project.graph.nodes.keys() - self.request.selected
-        return {t.ref.sql.lower(): t.key for t in traces if t.ref and t.key in others}
+    def record(self, traces: Sequence[Trace]) -> None:
+        if traces:
+            self.wiring.engine.session().record(traces)
+            self.traces.update((trace.key, trace) for trace in traces)
+
+    def forget(self, key: str) -> None:
+        self.wiring.engine.session().forget(key)
+        self.traces.pop(key, None)
+
+    def assume(self, staged: Staged) -> None:
+        """For the rest of its transaction. Nodes in others wait for that before they look."""
+        key = staged.trace.key
+        self.traces[key], self.results[key] = staged.trace, staged.trace.result
+        self.uncommitted.add(key)
+        self.growth.pop(key, None)
+        if staged.growth:
+            self.growth[key] = staged.growth
+
+    def restore(self, key: str, previous: Trace | None) -> None:
+        """Undo `assume`."""
+        self.uncommitted.discard(key)
+        for known in (self.traces, self.results, self.growth):
+            known.pop(key, None)
+        if previous:
+            self.traces[key] = previous
+
+    def is_loaded(self, node: SourceNode) -> bool:
+        """Whether duckflow reads its rows, and could. A declared table is someone else's."""
+        with suppress(DuckflowError, OSError):
+            self.version(node)
+        return node.key in self.sources
+
+    def needs_order(self, node: Node) -> bool:
+        """Whether a reader's result depends on the order in which its rows lie."""
+        return node.key in self.project.graph.read_in_order and not self.project.target.is_spark
+
+    def listing(self, node: Node) -> FileListing:
+        return self._listings[node.key]
+
+    def pin_of(self, node: Node) -> str | None:
+        """For a tested view over files, a digest of all that its guard against changes checks."""
+        if node.key not in self._listings or node.key not in self.project.graph.tested_views:
+            return None
+        return digest([(path, seen[:2]) for path, seen in self.listing(node).stamps.items()])
+
+    def confirm_files(self, node: Node) -> None:
+        """Raise if files that the node has read in place are not those that it will record."""
+        in_place = [key for key in list(self.sources) if self._is_in_place(key)]
+        if not in_place and not self._listings:
+            return
+        graph = self.project.graph
+        read = graph.read_by([node.key])
+        for key in read.intersection(in_place):
+            self.sources[key].confirm()
+        for key in {node.key, *filter(graph.is_view, read)} & self._listings.keys():
+            if key == node.key or not (key in self.traces and self.traces[key].state.get("pin")):
+                self._listings[key].confirm()
+
+    def _is_in_place(self, key: str) -> bool:
+        return bool((trace := self.traces.get(key)) and trace.state.get("in_place"))
 
     def version(self, node: Node) -> Version:
         """What the node reads besides other nodes. It is looked at once in a build."""
@@ -134,11 +205,13 @@ class Context:
 
     def _look(self, node: Node) -> Version:
         if isinstance(node, ModelNode | TestNode | ExportNode):
-            root, query = self.project.root, node.query
-            paths = sorted({path for pattern in query.files for path in _matches(root, pattern)})
-            seen = zip(paths, self.wiring.digests.of(paths), strict=True)
-            inputs = {f"file:{os.path.relpath(path, root)}": each[1] for path, each in seen}
-            return Version(inputs, query.untracked)
+            if not node.query.files:
+                return Version(untracked=node.query.untracked)
+            listing = FileListing.of(self.project.root, node.query.files, self.wiring.digests)
+            self._listings[node.key], trace = listing, self.traces.get(node.key)
+            is_unpinned = bool(trace and trace.state.get("pin") != self.pin_of(node))
+            untracked = node.query.untracked or listing.version.untracked
+            return Version(listing.version.inputs, untracked, restate=is_unpinned)
         assert isinstance(node, SourceNode)
         source = self.wiring.open_source(node)
         if source is None:
@@ -148,22 +221,18 @@ class Context:
         self.sources[node.key] = source
         return source.version(self.traces.get(node.key))
 
-    def inputs(self, node: Node, staged: Trace | None = None) -> dict[str, str]:
+    def inputs(self, node: Node) -> dict[str, str]:
         """The node's inputs as they are now, for its trace."""
         is_unit_test = isinstance(node, TestNode) and node.unit
         keys = self.project.graph.nodes[node.inputs[0]].inputs if is_unit_test else node.inputs
         results = {key: self.results.get(key, "") for key in keys}
         if isinstance(node, ModelNode):  # A table that another tool has built may have changed.
             results = {key: result or str(self.request.started) for key, result in results.items()}
-        if staged and staged.key in results:
-            results[staged.key] = staged.result
         return results | dict(self.version(node).inputs)
 
-    def gains(
-        self, node: Node, previous: Trace, staged: Staged | None = None
-    ) -> dict[str, str] | None:
+    def gains(self, node: Node, previous: Trace) -> dict[str, str] | None:
         """The query for each input's new rows, if gaining rows is all that has happened."""
-        now = self.inputs(node, staged.trace if staged else None)
+        now = self.inputs(node)
         if (
             previous.damage
             or LATE in node.definition
@@ -174,7 +243,7 @@ class Context:
             return None
         found = {}
         for key in (key for key in now if now[key] != previous.inputs[key]):
-            growth = staged.growth if staged and staged.trace.key == key else self.growth.get(key)
+            growth = self.growth.get(key)
             if growth is None or growth.before != previous.inputs[key]:
                 return None
             found[key] = growth.added
@@ -195,17 +264,8 @@ class Context:
         return self.project.target_dir / "scratch" / digest(target.path, target.name)
 
 
-def view_result(definition: Mapping[str, str], inputs: Mapping[str, str], untracked: str) -> str:
+def view_result(trace: Trace, inputs: Mapping[str, str], untracked: str) -> str:
     """A view is not run, so its result is told by what it is made from."""
-    return os.urandom(12).hex() if untracked else digest(definition, sorted(inputs.items()))
-
-
-def _matches(root: Path, pattern: str) -> list[str]:
-    """As DuckDB would: a folder stands for the files in it, and hidden files count."""
-    pattern = os.path.expanduser(pattern)
-    if (root / pattern).is_file() and not glob.has_magic(pattern):
-        return [str(root / pattern)]
-    if (root / pattern).is_dir():
-        pattern = os.path.join(glob.escape(pattern), "**")
-    found = glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True) or [pattern]
-    return [path for name in found if os.path.isfile(path := os.path.join(root, name))]
+    casts = [trace.state["casts"]] if "casts" in trace.state else []
+    made_from = digest(trace.definition, sorted(inputs.items()), *casts)
+    return os.urandom(12).hex() if untracked else made_from

@@ -1,58 +1,58 @@
-"""Run an export, once every test on what it sends has passed."""
+"""Run an export, once the database has committed and no test stands against what it sends."""
 
 import time
 from dataclasses import replace
 
 from duckflow.build.blame import problems_of
 from duckflow.build.context import Context
-from duckflow.build.plan import Job
-from duckflow.build.reasons import reason_to_run
-from duckflow.build.relations import unchanged
+from duckflow.build.export_gate import objection, upstream_results
+from duckflow.build.reasons import reason_to_run, unchanged
 from duckflow.core.errors import DataError, DuckflowError
-from duckflow.core.graph import ExportNode, Relation, TestNode
+from duckflow.core.graph import ExportNode, Relation
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import identifier, may_have_subquery, subquery
 from duckflow.core.trace import Trace
 
 
-def run_export(context: Context, job: Job) -> Outcome:
-    node = job.node
-    assert isinstance(node, ExportNode)
-    reason = reason_to_run(context, node)
+def follow_renames(context: Context) -> None:
+    """An export's name has its model's in it, but a new name makes no first delivery."""
+    nodes = context.project.graph.nodes
+    left = [t for key, t in context.traces.items() if t.kind == "export" and key not in nodes]
+    for node in nodes.values() if left else ():
+        for trace in left:
+            if node.key not in context.traces and node.definition == trace.definition:
+                context.record([replace(trace, key=node.key)])
+
+
+def run_export(context: Context, node: ExportNode, unrecorded: list[Trace]) -> Outcome:
+    """A delivery to a working copy is not safe from a kill yet; its trace goes to `unrecorded`."""
+    reason, upstream = reason_to_run(context, node), upstream_results(context, node)
     if not reason:
+        if (trace := context.traces[node.key]).upstream != upstream:
+            context.record([replace(trace, upstream=upstream)])  # They have changed nothing here.
         return unchanged(context, node)
     outcome = Outcome(node.name, "export", "failed", reason, place=node.place)
-    for test in job.tests:
-        if not _has_passed(context, test):
-            return replace(
-                outcome, status="skipped", reason=f"{test.name} has not passed on this data"
-            )
+    if objected := objection(context, node, upstream):
+        return replace(outcome, status="skipped", reason=objected)
     context.wiring.listener.started(node.name)
-    start, session = time.perf_counter(), context.wiring.engine.session()
+    start, engine = time.perf_counter(), context.wiring.engine
     try:
-        receipt = _deliver(context, session, node)
+        receipt = _deliver(context, engine.session(), node)
+        inputs = context.inputs(node)
         trace = Trace(
-            node.key, "export", node.definition, context.inputs(node), state=receipt.state
+            node.key, "export", node.definition, inputs, state=receipt.state, upstream=upstream
         )
-        session.record([trace])
-        context.traces[node.key] = trace
+        if engine.has_working_copy:
+            unrecorded.append(trace)
+        else:
+            context.record([trace])
         outcome = replace(
             outcome, status=receipt.status, rows=receipt.rows, notes=tuple(receipt.notes)
         )
     except (DuckflowError, OSError) as error:
         outcome = replace(outcome, problems=problems_of(context.project, node, error))
     return replace(outcome, seconds=time.perf_counter() - start)
-
-
-def _has_passed(context: Context, test: TestNode) -> bool:
-    trace = context.traces.get(test.key)
-    if trace is None or trace.definition != test.definition:
-        return False
-    try:
-        return trace.inputs == context.inputs(test)
-    except (DuckflowError, OSError):
-        return False
 
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
@@ -69,7 +69,10 @@ def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
         raise DataError(f"{node.name}: there are no rows, and `protect_from_empty` is set")
     try:
         export.stage(session, shipment, previous)
-        return export.publish(session)
+        context.confirm_files(node)
+        receipt = export.publish(session)
+        context.confirm_files(node)  # Some destinations read the rows only now.
+        return receipt
     finally:
         export.discard(session)
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from difflib import unified_diff
 
 from duckflow.build.context import Context
+from duckflow.build.drift import find_drift
 from duckflow.build.plan import make_plan
+from duckflow.build.reads import add_known_inputs
 from duckflow.build.reasons import definition_change
-from duckflow.build.upkeep import find_damage
 from duckflow.core.graph import ExportNode, Kind, ModelNode, Node
 from duckflow.core.secrets import redact
 
@@ -23,7 +24,8 @@ class Step:
 def forecast(context: Context) -> dict[str, Step]:
     """By key, in the order of the build."""
     if context.wiring.engine.touched:
-        find_damage(context)
+        find_drift(context)
+    add_known_inputs(context)
     plan = make_plan(context)
     return {
         key: _step(context, node, plan.reasons.get(key, ""), plan.unsettled)

@@ -4,21 +4,27 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from duckflow.build import contents, upkeep
+from duckflow.build import contents, drift
 from duckflow.build.context import Context, Staged
 from duckflow.build.late import renderer_of, run_of
+from duckflow.build.reads import check_reads
 from duckflow.core.errors import DataError, DuckflowError
 from duckflow.core.graph import Relation
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import Session
+from duckflow.core.quoting import names_after_from
 from duckflow.core.templates import Hook, Run
 from duckflow.core.trace import digest
+from duckflow.parsing.statements import split
 
 
 def start_run(context: Context) -> None:
     """A failure here ends the build before it has begun."""
-    if _run_all(context, [hook for hook in context.project.hooks if not hook.is_after], {}):
-        upkeep.find_damage(context)
+    hooks = [hook for hook in context.project.hooks if not hook.is_after]
+    if _run_all(context, hooks, {}):
+        drift.find_drift(context)
+    is_new = not context.traces and not hooks
+    drift.check_environment(context, not is_new and (bool(hooks) or context.wiring.engine.touched))
 
 
 def end_run(context: Context, outcomes: Mapping[str, Outcome]) -> tuple[bool, list[Outcome]]:
@@ -55,6 +61,8 @@ def _run(context: Context, session: Session, hook: Hook, node: Relation | None, 
         sql = hook.sql
         if sql is None:
             sql = renderer_of(context).text(hook.template, node, session, run)
+        if node:
+            check_reads(context, node, [*run.tables, *names_after_from(sql)])
         session.script(sql)
     except DuckflowError as error:
         problems = error.located(hook.template.place)
@@ -69,6 +77,11 @@ class NodeHooks:
         self._context, self._session, self._node = context, session, node
         self._run = run_of(context, session, node)
         self._wrote = False
+
+    @property
+    def writes_outside_transaction(self) -> bool:
+        outside = [hook.sql for hook in self._node.hooks if not hook.in_transaction]
+        return any(sql is None or not all(s.changes_no_rows for s in split(sql)) for sql in outside)
 
     def run(self, is_after: bool, in_transaction: bool) -> bool:
         """Whether these hooks may have changed rows."""
@@ -85,13 +98,12 @@ class NodeHooks:
         self.run(is_after=True, in_transaction=True)
         return self._as_left(staged) if self._wrote else staged
 
-    def after_commit(self, staged: Staged) -> Staged:
-        if not self.run(is_after=True, in_transaction=False):
-            return staged
-        staged = self._as_left(staged)
-        self._session.record([staged.trace])
-        self._context.traces[staged.trace.key] = staged.trace
-        return staged
+    def after_commit(self, staged: Staged) -> None:
+        if self.run(is_after=True, in_transaction=False):
+            trace = self._as_left(staged).trace
+            self._context.record([trace])
+            self._context.results[trace.key] = trace.result
+            self._context.growth.pop(trace.key, None)
 
     def _as_left(self, staged: Staged) -> Staged:
         """What a hook reads and writes is not tracked, so the relation is built every time."""
@@ -99,7 +111,7 @@ class NodeHooks:
         trace = replace(trace, state={**trace.state, "reruns": "a hook of its changes data"})
         if self._session.kind_of(ref) != "table":
             return replace(staged, trace=replace(trace, result=os.urandom(12).hex()), growth=None)
-        now = contents.measure(self._session, ref, bool(trace.order))
+        now = contents.measure(self._session, ref, trace.is_ordered)
         result, tables = digest(now, trace.order), [(ref, now.total)]
         trace = replace(trace, result=result, rows=now.rows, tables=tables)
         return replace(staged, trace=trace, rows=now.rows, growth=None)

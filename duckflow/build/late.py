@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from duckflow.build.context import Context
+from duckflow.build.reads import check_reads
+from duckflow.core.errors import EngineError
 from duckflow.core.graph import LATE, ModelNode, Node, TestNode
 from duckflow.core.protocols import Renderer, Session
 from duckflow.core.templates import Run
@@ -40,7 +42,11 @@ def rendered(context: Context, session: Session, node: N) -> N:
     """The node with the SQL that its template gives now."""
     if not isinstance(node, ModelNode | TestNode) or node.query.template is None:
         return node
-    query = renderer_of(context).query(node, session, run_of(context, session, node))
+    run = run_of(context, session, node)
+    try:
+        query = renderer_of(context).query(node, session, run)
+    finally:  # Reading a table too early may be why it has failed.
+        check_reads(context, node, run.tables)
     if isinstance(node, TestNode):
         now: Node = replace(node, query=query, check=replace(node.check, bad_rows=query.sql))
     else:
@@ -48,6 +54,24 @@ def rendered(context: Context, session: Session, node: N) -> N:
         now = replace(node, query=query, incremental_sql=None, materialized=materialized)
     context.look_again(now)
     return now  # type: ignore[return-value]
+
+
+def check_hidden_reads(context: Context, session: Session, node: ModelNode | TestNode) -> None:
+    """Someone else's view or macro, or a computed name, may lead to a table of the project."""
+    is_sql = not (isinstance(node, ModelNode) and node.python is not None)
+    if is_sql and node.query.may_hide_tables:
+        graph = context.project.graph
+        try:
+            scanned = [ref.parts for ref in session.scanned_tables(node.query.sql)]
+        except EngineError:  # Running it will say what is wrong.
+            return
+        earlier = graph.upstream([node.key])
+        hidden = [
+            n
+            for n in scanned
+            if (other := graph.resolve(n, tables_only=True)) is None or other.key not in earlier
+        ]
+        check_reads(context, node, hidden)
 
 
 def with_what_it_read(trace: Trace, node: Node) -> Trace:

@@ -5,10 +5,12 @@ from functools import cache
 
 from duckflow.build import contents, contracts
 from duckflow.build.contents import Contents
-from duckflow.build.context import Context, Growth, Staged, view_result
+from duckflow.build.context import Context, Growth, PythonRun, Staged, view_result
 from duckflow.build.late import run_of
-from duckflow.core.errors import DataError
-from duckflow.core.graph import QUARANTINE, ModelNode
+from duckflow.build.pinning import pinned
+from duckflow.build.reads import check_reads, refuse_exported_paths
+from duckflow.core.errors import DataError, DuckflowError
+from duckflow.core.graph import QUARANTINE, ModelNode, Relation
 from duckflow.core.protocols import Session
 from duckflow.core.secrets import redact
 from duckflow.core.trace import Trace, digest
@@ -17,12 +19,25 @@ from duckflow.core.trace import Trace, digest
 def stage_model(context: Context, session: Session, node: ModelNode) -> Staged:
     if node.python is None:
         return _stage(context, session, node)
-    is_incremental = run_of(context, session, node).incremental
-    with (
-        context.scratch() as scratch,
-        context.wiring.run_python(node, session, is_incremental, scratch) as select,
-    ):
-        staged = _stage(context, session, replace(node, query=replace(node.query, sql=select)))
+    graph = context.project.graph
+    refuse_exported_paths(context, node, node.texts)
+    staged_inputs = (graph.nodes[key] for key in node.inputs if key in context.uncommitted)
+    unseen = [
+        other.ref
+        for other in staged_inputs
+        if isinstance(other, Relation) and session.kind_of(other.ref)
+    ]
+    with context.scratch() as scratch:
+        run = PythonRun(node, session, run_of(context, session, node).incremental, scratch, unseen)
+        try:
+            with context.wiring.run_python(run) as select:
+                staged = _stage(
+                    context, session, replace(node, query=replace(node.query, sql=select))
+                )
+                check_reads(context, node, run.tables)
+        except DuckflowError:  # Reading a table too early may be why it has failed.
+            check_reads(context, node, run.tables)
+            raise
     return replace(staged, trace=replace(staged.trace, sql=redact(node.query.sql)))
 
 
@@ -32,11 +47,17 @@ def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
         node.key, node.kind, node.definition, context.inputs(node), ref=node.ref,
         is_view=node.is_view, order=_order(context, node), history=node.keeps_history,
         sql=redact(node.query.sql), origins=node.query.origins,
+        in_order=context.needs_order(node) and not node.is_view and not node.keeps_history,
     )  # fmt: skip
     if node.is_view:
         return _view(context, session, node, trace, previous)
-    may_append = not (trace.order or node.keeps_history or node.enforces_contract)
-    if previous and may_append and (added := _added_rows(context, session, node, previous)):
+    may_append = not (trace.is_ordered or node.keeps_history or node.enforces_contract)
+    if (
+        previous
+        and may_append
+        and not previous.is_ordered
+        and (added := _added_rows(context, session, node, previous))
+    ):
         return _append(session, node, trace, previous, added)
     notes: list[str] = []
     is_increment = run_of(context, session, node).incremental
@@ -51,8 +72,15 @@ def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
         contracts.create_table(session, node, select)
     if node.enforces_contract:
         contracts.check_foreign_keys(session, node)
-    now = contents.measure(session, node.ref, bool(trace.order))
-    return Staged(_with_contents(trace, node, now), "built", now.rows, notes=notes)
+    now = contents.measure(session, node.ref, trace.is_ordered)
+    trace = _with_contents(trace, node, now)
+    if (
+        previous
+        and not previous.damage
+        and (previous.tables, previous.order) == (trace.tables, trace.order)
+    ):
+        trace = replace(trace, result=previous.result)  # An older version may have made it.
+    return Staged(trace, "built", now.rows, notes=notes)
 
 
 def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str:
@@ -82,15 +110,17 @@ def _view(
     context: Context, session: Session, node: ModelNode, trace: Trace, previous: Trace | None
 ) -> Staged:
     notes: list[str] = []
-    select = _typed(session, node, node.query.sql, notes)
+    state, select = {}, node.query.sql
+    if pin := context.pin_of(node):
+        state["pin"], select = pin, pinned(context, session, node)
+    select = _typed(session, node, select, notes)
     session.create_view(node.ref, select)
     notes += contracts.check_view(session, node, context.project.is_dbt)
-    # Only reading every value shows that it fits the schema.
-    rows = contents.measure(session, node.ref).rows if node.schema else None
-    result = view_result(node.definition, trace.inputs, node.query.untracked)
-    trace = replace(
-        trace, result=result, rows=rows, state={"select": select} if node.schema else {}
-    )
+    rows = None
+    if node.schema:  # Only reading every value shows that it fits.
+        state["casts"], rows = digest(select), contents.measure(session, node.ref).rows
+    trace = replace(trace, rows=rows, state={**state, "select": select} if state else {})
+    trace = replace(trace, result=view_result(trace, trace.inputs, context.version(node).untracked))
     added = previous and _added_rows(context, session, node, previous)
     growth = Growth(previous.result, added) if previous and added else None
     return Staged(trace, "built", rows, growth, notes)

@@ -1,12 +1,14 @@
-"""Which nodes may have work to do, and which relation's build each test is part of."""
+"""Which nodes may have work to do, and which of them are published in one transaction."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from duckflow.build.context import Context, view_result
-from duckflow.build.reasons import reason_to_run
-from duckflow.core.errors import DuckflowError
-from duckflow.core.graph import ExportNode, Graph, Node, Relation, SourceNode, TestNode
+from duckflow.build.context import Context
+from duckflow.build.reasons import reason_to_run, standing_result
+from duckflow.build.views import PublishedViews
+from duckflow.core.graph import ExportNode, Node, Relation, SourceNode, TestNode, reach
+from duckflow.core.trace import rejection_key
 
 _FETCHES_AT_ONCE = 8
 
@@ -14,81 +16,126 @@ _FETCHES_AT_ONCE = 8
 @dataclass
 class Job:
     node: Node
-    waits_for: set[str]  # The keys of other jobs.
-    # A relation is published only if these pass; an export waits until these have.
-    tests: list[TestNode] = field(default_factory=list)
+    waits_for: set[str]  # The keys of other jobs. It is skipped if one of them fails.
+    tests: list[TestNode] = field(default_factory=list)  # It is published only if these pass.
+
+
+@dataclass
+class Group:
+    """Jobs that commit together, because a published view shows their tables side by side."""
+
+    jobs: list[Job]  # Each after those that it waits for.
+    waits_for: set[str]  # The keys of other groups.
 
 
 @dataclass
 class Plan:
-    jobs: dict[str, Job]  # Each after those that it waits for.
+    groups: dict[str, Group]  # By the key of the first job.
     unsettled: set[str]  # The nodes that will run, or may.
     reasons: dict[str, str]  # Why a node will run, where that is known before anything has.
+    views: PublishedViews
+    refreshed: set[str]  # Unselected views that are made again, from the SQL that they have.
 
 
-def rejection_key(key: str) -> str:
-    return f"rejected:{key}"
-
-
-def make_plan(context: Context) -> Plan:
+def make_plan(context: Context, done: Collection[str] = ()) -> Plan:
     """Also settles the result of every relation that surely stays as it is."""
-    graph, selected = context.project.graph, context.request.selected
+    graph, selected = context.project.graph, context.request.selected.difference(done)
+    views = PublishedViews(graph, context.traces)
+    unselected = graph.nodes.keys() - selected - {*done}
+    refreshed = set(
+        filter(views.can_refresh, graph.read_by(selected) & unselected if unselected else ())
+    )
     _fetch_at_once(context)
     unsettled: set[str] = set()
     reasons: dict[str, str] = {}
     for key, node in graph.nodes.items():
+        if key in done:
+            continue
         if not unsettled.isdisjoint(node.inputs):
             unsettled.add(key)
-        elif key in selected and (reason := reason_to_run(context, node)):
+        elif (key in selected or key in refreshed) and (reason := reason_to_run(context, node)):
             unsettled.add(key)
             reasons[key] = reason
         elif isinstance(node, Relation):
             context.results[key] = standing_result(context, node)
+    written = unsettled & (selected | refreshed)
+    watched = views.above(written)
+    refreshed |= set(filter(views.can_refresh, watched & unselected))
+    jobs = _jobs(context, selected, unsettled, watched)
+    together = [
+        [view, *filter((written | watched).__contains__, views.inputs[view])] for view in watched
+    ]
+    tests = {key for view in watched for key in graph.dependents[view]} & context.request.guards
+    together += [[key for key in graph.nodes[test].inputs if key in jobs] for test in tests]
+    return Plan(_groups(jobs, together), unsettled, reasons, views, refreshed)
 
-    position = {key: index for index, key in enumerate(graph.nodes)}
+
+def _jobs(
+    context: Context, selected: Collection[str], unsettled: set[str], watched: set[str]
+) -> dict[str, Job]:
+    """Each pending test joins the job of the last of its relations that may change."""
+    graph = context.project.graph
     hosted: defaultdict[str, list[TestNode]] = defaultdict(list)
-    host_of = {}
-    for key in sorted(unsettled & selected, key=position.__getitem__):
+    for key in graph.in_order(unsettled.intersection(selected)):
         if isinstance(test := graph.nodes[key], TestNode):
-            changing = [each for each in test.inputs if each in unsettled] or test.inputs
-            host_of[key] = max(changing, key=position.__getitem__, default=key)
-            hosted[host_of[key]].append(test)
-
+            changing = [parent for parent in test.inputs if parent in unsettled] or test.inputs
+            hosted[graph.in_order(changing or [key])[-1]].append(test)
     jobs: dict[str, Job] = {}
     for key, node in graph.nodes.items():
         if isinstance(node, ExportNode) or (isinstance(node, TestNode) and key not in hosted):
             continue
         tests = hosted.get(key, [])
-        waits_for = {each for n in (node, *tests) for each in n.inputs if each in jobs}
+        waits_for = {parent for n in (node, *tests) for parent in n.inputs if parent in jobs}
         was_rejected = key in selected and rejection_key(key) in context.traces
-        if key in unsettled or tests or waits_for or was_rejected:
+        if key in unsettled or key in watched or tests or waits_for or was_rejected:
             jobs[key] = Job(node, waits_for, tests)
-    for key, node in graph.nodes.items():
-        if isinstance(node, ExportNode) and key in selected:
-            tests = _gating_tests(graph, node)
-            if node.config.get("external"):  # It is a model's own file, which `run` writes too.
-                tests = [test for test in tests if test.key in selected]
-            needed = {*node.inputs, *(host_of.get(test.key, "") for test in tests)}
-            waits_for = {each for each in needed if each in jobs}
-            if key in unsettled or waits_for:
-                jobs[key] = Job(node, waits_for, tests)
-    return Plan(jobs, unsettled, reasons)
+    return jobs
 
 
-def standing_result(context: Context, node: Relation) -> str:
-    """The result of a relation that is not built this time."""
-    trace = context.traces.get(node.key)
-    if trace is None or not (trace.is_view and trace.kind == "model"):
-        return trace.result if trace else ""
-    try:  # A view shows its inputs as they are now.
-        return view_result(trace.definition, context.inputs(node), context.version(node).untracked)
-    except (DuckflowError, OSError):
-        return ""
+def _groups(jobs: Mapping[str, Job], together: Iterable[list[str]]) -> dict[str, Group]:
+    """The strongly connected components, so that what lies between two jobs joins them too."""
+    before = {key: set(job.waits_for) for key, job in jobs.items()}
+    for keys in together:
+        for key in keys[1:]:
+            before[keys[0]].add(key)
+            before[key].add(keys[0])
+    after = defaultdict(list)
+    for key, earlier in before.items():
+        for parent in earlier:
+            after[parent].append(key)
+    leader: dict[str, str] = {}
+
+    def ungrouped_before(key: str) -> set[str]:
+        return before[key].difference(leader)
+
+    for key in reversed(_in_finishing_order(after, jobs)):
+        if key not in leader:
+            leader |= dict.fromkeys(reach([key], ungrouped_before), key)
+    members = defaultdict(list)
+    for key, job in jobs.items():
+        members[leader[key]].append(job)
+    first = {job.node.key: group[0].node.key for group in members.values() for job in group}
+    return {
+        (key := group[0].node.key): Group(
+            group, {first[k] for j in group for k in j.waits_for} - {key}
+        )
+        for group in members.values()
+    }
 
 
-def _gating_tests(graph: Graph, export: ExportNode) -> list[TestNode]:
-    keys = {key for each in graph.upstream(export.inputs) for key in graph.dependents[each]}
-    return [test for key in sorted(keys) if isinstance(test := graph.nodes[key], TestNode)]
+def _in_finishing_order(edges: Mapping[str, list[str]], keys: Iterable[str]) -> list[str]:
+    """Of a depth-first search, without recursion: a chain of models can be long."""
+    seen: set[str] = set()
+    finished: list[str] = []
+    pending = [(key, False) for key in keys]
+    while pending:
+        key, is_finished = pending.pop()
+        if is_finished:
+            finished.append(key)
+        elif key not in seen:
+            seen.add(key)
+            pending += [(key, True), *((follower, False) for follower in edges.get(key, ()))]
+    return finished
 
 
 def _fetch_at_once(context: Context) -> None:

@@ -3,9 +3,7 @@
 import heapq
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-
-from duckflow.build.plan import Job
+from collections.abc import Callable, Collection, Mapping
 
 
 class Crowded(Exception):
@@ -13,17 +11,17 @@ class Crowded(Exception):
 
 
 def run_jobs(
-    jobs: Mapping[str, Job],
-    work: Callable[[Job], None],
+    jobs: Mapping[str, Collection[str]],
+    work: Callable[[str], None],
     threads: int,
     interrupt: Callable[[], None],
 ) -> None:
-    """An exception in `work`, or Ctrl-C, stops the rest and is raised here."""
+    """`jobs` has what each waits for. An exception in `work`, or Ctrl-C, stops the rest."""
     order = {key: index for index, key in enumerate(jobs)}
-    waiting = {key: len(job.waits_for) for key, job in jobs.items()}
+    waiting = {key: len(waits_for) for key, waits_for in jobs.items()}
     followers = defaultdict(list)
-    for key, job in jobs.items():
-        for earlier in job.waits_for:
+    for key, waits_for in jobs.items():
+        for earlier in waits_for:
             followers[earlier].append(key)
     ready = [(order[key], key) for key, count in waiting.items() if not count]
     changed = threading.Condition()
@@ -46,7 +44,7 @@ def run_jobs(
     def serve() -> None:
         while key := take():
             try:
-                work(jobs[key])
+                work(key)
             except Crowded:
                 with changed:
                     crowded.set()

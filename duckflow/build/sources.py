@@ -1,5 +1,8 @@
 """Store a source's rows: a view over its files, over a copy in the database, or over both."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from duckflow.build import contents
 from duckflow.build.contents import Contents
 from duckflow.build.context import Context, Growth, Staged, view_result
@@ -21,7 +24,12 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
         raise DataError(f"{node.ref.label} is a table that duckflow did not make", hint=hint)
     can_add = trace and not trace.damage and trace.definition == node.definition and not node.hooks
     previous = trace if can_add and not context.request.full_refresh else None
-    copy = node.ref if is_seed else Ref(OWN_SCHEMA, f"rows:{node.name}")
+    in_order = _stays_in_order(previous, version.inputs)
+    if not in_order and context.needs_order(node):
+        previous, in_order = None, True
+    copy = (
+        node.ref if is_seed else Ref(OWN_SCHEMA, f"{context.project.target.prefix}rows:{node.name}")
+    )
     quarantine = node.ref.suffixed(QUARANTINE)
     with context.scratch() as scratch:
         selection = source.select(session, previous, scratch, _scans(context, node.key))
@@ -36,6 +44,8 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
             ("copy", copy, selection.copied),
             ("bad", quarantine, selection.quarantined),
         ):
+            if select:
+                context.ownership.claim(session, ref)
             if select and ref in tables:
                 now, query = contents.append(
                     session, ref, select, Contents(sizes[role], tables[ref])
@@ -62,8 +72,15 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
         node.key, node.kind, node.definition, context.inputs(node), digest(node.definition, basis),
         rows, node.ref, is_view=not is_seed, tables=list(tables.items()), history=selection.history,
         notes=[selection.warning] if selection.warning else [],
-        state={**selection.state, "sizes": sizes},
+        state={**selection.state, "sizes": sizes}, in_order=in_order or not previous,
     )  # fmt: skip
+    if (
+        trace
+        and version.untracked
+        and not trace.damage
+        and (trace.tables, trace.definition) == (new.tables, new.definition)
+    ):
+        new = replace(new, result=trace.result)  # An older version may have made it.
     if not previous:
         return Staged(new, "built", rows, notes=selection.notes)
     if new.result == previous.result:
@@ -76,14 +93,21 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     return Staged(new, "appended", rows - (previous.rows or 0), growth, selection.notes)
 
 
+def _stays_in_order(previous: Trace | None, files: Mapping[str, str]) -> bool:
+    """Appended rows come last, where a first build would put them only if their files do."""
+    return not previous or (
+        previous.in_order and list(files)[: len(previous.inputs)] == list(previous.inputs)
+    )
+
+
 def _declared(context: Context, session: Session, node: SourceNode) -> Staged:
     may_be_absent = context.project.is_dbt or node.config.get("external_location")
     if not may_be_absent and not session.kind_of(node.ref):
         hint = "Give the source a `path`, or create the table."
         raise DataError(f"{node.name} has no `path`, and the database has no such table", hint=hint)
-    inputs = context.inputs(node)
-    result = view_result(node.definition, inputs, context.version(node).untracked)
-    return Staged(Trace(node.key, node.kind, node.definition, inputs, result), "unchanged")
+    trace = Trace(node.key, node.kind, node.definition, context.inputs(node))
+    result = view_result(trace, trace.inputs, context.version(node).untracked)
+    return Staged(replace(trace, result=result), "unchanged")
 
 
 def _sized(

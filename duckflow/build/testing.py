@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from duckflow.build import late
 from duckflow.build.blame import problems_of
-from duckflow.build.context import Context, Staged
+from duckflow.build.context import Context
+from duckflow.build.reads import check_reads, names_read_by
 from duckflow.build.reasons import UNCHANGED, reason_to_run
 from duckflow.core.errors import DuckflowError, Problem, counted
 from duckflow.core.graph import TestNode
@@ -14,7 +15,7 @@ from duckflow.core.outcome import Outcome, Status
 from duckflow.core.protocols import Finding, Probe
 from duckflow.core.quoting import may_have_subquery
 from duckflow.core.secrets import redact
-from duckflow.core.trace import Trace, digest
+from duckflow.core.trace import Trace, digest, rejection_key
 
 
 class Verdict(NamedTuple):
@@ -24,33 +25,34 @@ class Verdict(NamedTuple):
     failures: str | None = None  # The query for its bad rows, where they are to be stored.
 
 
-def run_tests(context: Context, tests: Sequence[TestNode], staged: Staged | None) -> list[Verdict]:
-    """`staged` is a new version that the tests see and nobody else does yet."""
-    new = staged.trace if staged else None
+def run_tests(context: Context, tests: Sequence[TestNode], skips_unbuilt: bool) -> list[Verdict]:
+    """They see what is staged in the session's transaction, which nobody else does yet."""
     verdicts, due = [], []
     for test in tests:
-        unbuilt = [
-            k for k in test.inputs if not context.results.get(k) and not (new and new.key == k)
-        ]
-        if unbuilt and staged:
+        unbuilt = [key for key in test.inputs if not context.results.get(key)]
+        if unbuilt and skips_unbuilt:
             verdicts.append(
                 Verdict(test, _outcome(test, "skipped", f"{unbuilt[0]} has not been built"))
             )
-        elif reason := reason_to_run(context, test, new):
+        elif reason := reason_to_run(context, test):
             try:
-                due.append((late.rendered(context, context.wiring.engine.session(), test), reason))
+                session = context.wiring.engine.session()
+                rendered = late.rendered(context, session, test)
+                check_reads(context, rendered, names_read_by(rendered))
+                late.check_hidden_reads(context, session, rendered)
+                due.append((rendered, reason))
             except DuckflowError as error:
-                verdicts.append(_verdict(context, test, reason, Finding(error=error), 0, new))
+                verdicts.append(_verdict(context, test, reason, Finding(error=error), 0))
         else:
             verdicts.append(Verdict(test, standing_outcome(context, test)))
     if not due:
         return verdicts
     start = time.perf_counter()
-    probes = [_probe(context, test, staged) for test, _ in due]
+    probes = [_probe(context, test) for test, _ in due]
     findings = context.wiring.run_checks(context.wiring.engine.session(), probes)
     seconds = (time.perf_counter() - start) / len(due)
     return verdicts + [
-        _with_failures(context, _verdict(context, test, reason, finding, seconds, new))
+        _with_failures(context, _verdict(context, test, reason, finding, seconds))
         for (test, reason), finding in zip(due, findings, strict=True)
     ]
 
@@ -69,10 +71,9 @@ def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
         if verdict.failures and (ref := verdict.test.failures):
             session = context.wiring.engine.session()
             session.create_schema(ref)
-            if not verdict.trace and verdict.test.key in context.traces:
-                del context.traces[verdict.test.key]
-                session.forget(verdict.test.key)  # Or the last good data would keep these rows.
-            session.create_table(ref, verdict.failures)
+            with session.transaction():
+                context.ownership.claim(session, ref)
+                session.create_table(ref, verdict.failures)
 
 
 def standing_outcome(context: Context, test: TestNode) -> Outcome:
@@ -88,19 +89,19 @@ def _outcome(test: TestNode, status: Status, reason: str) -> Outcome:
     return Outcome(test.name, "test", status, reason, place=test.place)
 
 
-def _probe(context: Context, test: TestNode, staged: Staged | None) -> Probe:
+def _probe(context: Context, test: TestNode) -> Probe:
     previous, check = context.traces.get(test.key), test.check
-    subject = staged.trace if staged and staged.trace.key == test.owner else None
-    subject = subject or context.traces.get(test.owner or "")
+    subject = context.traces.get(test.owner or "")
     rows = subject.rows if subject else None
     # Old rows that have passed still pass, unless a subquery makes them depend on the new ones.
     if (
         previous
         and not previous.rows
+        and rejection_key(test.key) not in context.traces
         and check.subject
         and not may_have_subquery(check.where, test.column)
     ):
-        gains = context.gains(test, previous, staged) or {}
+        gains = context.gains(test, previous) or {}
         if list(gains) == [test.owner]:
             return Probe(check, rows, gains[test.owner or ""])
     return Probe(check, rows)
@@ -112,7 +113,6 @@ def _verdict(
     reason: str,
     finding: Finding,
     seconds: float,
-    new: Trace | None,
 ) -> Verdict:
     def outcome(status: Status, why: str, problems: Sequence[Problem] = ()) -> Outcome:
         rows = None if finding.error else finding.bad_rows
@@ -121,7 +121,8 @@ def _verdict(
     try:
         if finding.error:
             raise finding.error
-        inputs = context.inputs(test, new)
+        context.confirm_files(test)
+        inputs = context.inputs(test)
     except (DuckflowError, OSError) as error:
         return Verdict(
             test,

@@ -104,6 +104,9 @@ class Query:
     untracked: str = ""  # What makes it run every time, such as now().
     order: str = ""  # A digest of its ORDER BY clauses.
     keeps_order: bool = True  # It may pass on the order of its inputs.
+    reads_order: bool = False  # Its rows may depend on that order, as with a bare LIMIT.
+    foreign_tables: tuple[tuple[str, ...], ...] = ()  # The names in it that are no node's.
+    may_hide_tables: bool = False  # Through someone else's view or macro, or a computed name.
     viewable: bool = True
     # Digests of the variables that went into it, to say why it changed.
     origins: Mapping[str, str] = field(default_factory=dict)
@@ -118,6 +121,7 @@ class ModelNode(Relation):
     incremental_sql: str | None = None  # The SQL when is_incremental() is true.
     # Of a Python model, whose `query.sql` is its code: the query behind each `ref` and `source`.
     python: Mapping[str, str] | None = None
+    texts: tuple[str, ...] = ()  # The strings in its code that may be paths.
 
     @property
     def is_view(self) -> bool:
@@ -185,11 +189,42 @@ class Graph:
     def _by_name(self) -> Mapping[tuple[str, ...], Relation]:
         return names_of(node for node in self.nodes.values() if isinstance(node, Relation))
 
-    def resolve(self, parts: tuple[str, ...]) -> Relation | None:
+    @cached_property
+    def _by_table(self) -> Mapping[tuple[str, ...], Relation]:
+        return names_of((n for n in self.nodes.values() if isinstance(n, Relation)), True)
+
+    @cached_property
+    def _positions(self) -> Mapping[str, int]:
+        return {key: index for index, key in enumerate(self.nodes)}
+
+    @cached_property
+    def tested_views(self) -> set[str]:
+        """The views that a data test reads, directly or through other views."""
+        tests = [key for key, n in self.nodes.items() if isinstance(n, TestNode) and not n.unit]
+        return set(filter(self.is_view, self.read_by(tests)))
+
+    @cached_property
+    def read_in_order(self) -> set[str]:
+        """The relations whose order of rows can change the rows of a model."""
+        models = {key: node for key, node in self.nodes.items() if isinstance(node, ModelNode)}
+        first = [key for node in models.values() if node.query.reads_order for key in node.inputs]
+        passing = {key for key, node in models.items() if node.query.keeps_order}
+        return reach(first, lambda key: self.nodes[key].inputs if key in passing else ())
+
+    def relation(self, key: str) -> Relation:
+        node = self.nodes[key]
+        assert isinstance(node, Relation)
+        return node
+
+    def in_order(self, keys: Iterable[str]) -> list[str]:
+        return sorted(keys, key=self._positions.__getitem__)
+
+    def resolve(self, parts: tuple[str, ...], tables_only: bool = False) -> Relation | None:
         """The node that a table name in SQL stands for."""
+        names = self._by_table if tables_only else self._by_name
         folded = tuple(part.lower() for part in parts)
-        is_own = len(folded) == 3 and folded[0] == self.database.lower()
-        return self._by_name.get(folded) or (self._by_name.get(folded[1:]) if is_own else None)
+        is_own = len(folded) > 1 and folded[0] == self.database.lower()
+        return names.get(folded) or (names.get(folded[1:]) if is_own else None)
 
     def upstream(self, keys: Iterable[str], depth: int | None = None) -> set[str]:
         return reach(keys, lambda key: self.nodes[key].inputs, depth)

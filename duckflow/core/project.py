@@ -7,9 +7,16 @@ from typing import Any
 
 from duckflow.core.errors import Problem
 from duckflow.core.graph import Graph
+from duckflow.core.ownership import Owner
 from duckflow.core.templates import Hook, Question
 
 IN_MEMORY = ":memory:"
+_NO_PROJECT = Owner("dev", "", ".")
+# DuckDB settings that change how long a query takes, and nothing else.
+TUNING_SETTINGS = frozenset({
+    "threads", "worker_threads", "memory_limit", "max_memory", "temp_directory",
+    "max_temp_directory_size", "write_buffer_row_group_memory_limit",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,18 @@ class Target:
     options: Mapping[str, Any] = field(default_factory=dict)  # The profile's entry, whole.
     warehouse: str = ""  # Of a Spark target: an absolute path or a URL. Its `path` is in memory.
     is_offline: bool = False  # Its connections look up no credentials, and read no remote file.
+    owner: Owner = _NO_PROJECT
+    other_targets: tuple[str, ...] = ()  # The names of the profile's others.
+    shares_database: bool = False  # With one of them.
 
     @property
     def is_spark(self) -> bool:
         return self.type == "spark"
+
+    @property
+    def prefix(self) -> str:
+        """Sets its sources and hidden tables apart from those of a target in the same database."""
+        return f"{self.schema}_" if self.shares_database and self.schema != "main" else ""
 
     def attachment(self, alias: str) -> Mapping[str, Any] | None:
         return next((each for each in self.attach if each["alias"].lower() == alias.lower()), None)

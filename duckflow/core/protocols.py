@@ -78,6 +78,20 @@ class Session(Scripts, Protocol):
 
     def forget(self, key: str) -> None: ...
 
+    def forget_stored(self, stored_key: str) -> None:
+        """Forget a trace that was stored for another owner, or for none."""
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Around a thread's work. One whose script changes a setting goes on alone."""
+
+    def restore_settings(self) -> None:
+        """Undo the settings, variables and temporary objects that scripts have made in a turn."""
+
+    def environment(self) -> str:
+        """A digest of the settings and macros that change what any SQL means; "" for none."""
+
+    def scanned_tables(self, select: str) -> list[Ref]: ...
+
     def attach_for_writing(self, alias: str) -> None:
         """Make sure of one of the target's attached databases, or raise what is in the way."""
 
@@ -95,13 +109,21 @@ class Renderer(Protocol):
 
 
 class Engine(Protocol):
-    """Holds the target's build lock from `traces` to `close`, and connects only when asked to."""
+    """Holds the target's build lock until `close`, and connects only when asked to."""
 
     @property
     def touched(self) -> bool:
         """Whether anything else may have written to its databases since the last build."""
 
-    def traces(self) -> Mapping[str, Trace]: ...
+    @property
+    def has_working_copy(self) -> bool:
+        """Whether some commits have gone to a copy of a database, and a kill would lose them."""
+
+    def stored_traces(self) -> Mapping[str, Trace]:
+        """Those of every owner, by stored key."""
+
+    def publish(self) -> None:
+        """Let readers see all that has been committed. No other thread may be at work."""
 
     def session(self) -> Session: ...
 

@@ -71,6 +71,18 @@ def unquoted(sql: str) -> str | None:
     return None if any(each["open"] for each in pieces.finditer(sql)) else pieces.sub(" ", sql)
 
 
+def names_after_from(text: str) -> list[tuple[str, ...]]:
+    """The tables that any statement may read. Some may be other words, and some may be missing."""
+    part = r'(?:"(?:[^"]|"")+"|\w+)'
+    name = rf"{part}(?:\.{part})*"
+    listed = rf"{name}(?:(?:\s+(?:as\s+)?{part})?\s*,\s*{name})*"
+    found = re.finditer(rf"(?i){COMMENT}|'[^']*'|\b(?:from|join|using)\s+({listed})", text)
+    items = (
+        item for each in found if each[1] for item in re.findall(rf"(?:^|,)\s*({name})", each[1])
+    )
+    return [tuple(name_parts(item)) for item in items]
+
+
 def may_have_subquery(*expressions: str | None) -> bool:
     return any(re.search(r"(?i)\b(select|from|table|pivot)\b", each or "") for each in expressions)
 

@@ -55,4 +55,6 @@ class Run:
     started: float = field(default_factory=time.time)
     incremental: bool = False
     write: Callable[[str], None] | None = None  # For `print`, where stdout is free for it.
+    # The names of the tables that templates have read, or have looked for.
+    tables: list[tuple[str, ...]] = field(default_factory=list)
     outcomes: Mapping[str, Any] = field(default_factory=dict)  # By key, once the build has ended.

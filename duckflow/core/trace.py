@@ -2,15 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.graph import Ref
+from duckflow.core.ownership import Owner
 from duckflow.core.quoting import identifier
 
-_HASHED_AS_IS = {"BOOLEAN", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ, "BLOB"}
+_HASHED_AS_IS = {"BOOLEAN", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ}
+# DuckDB hashes text eight bytes at a time, and a change to the last byte of each reaches only 8
+# bits. So text is hashed a second time, moved by four bytes.
+_SHIFT = "...."
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,24 @@ class Trace:
     origins: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()  # Repeated for as long as it stays unchanged.
     state: Mapping[str, Any] = field(default_factory=dict)  # Its source's or export's own.
+    owner: Owner | None = None  # None in state version 1.
+    in_order: bool = False  # Its rows lie as a first build would lay them, and that is checked.
+    # Of an export: the result of each relation that went into its last delivery.
+    upstream: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def stored_key(self) -> str:
+        return self.owner.stored_key(self.key) if self.owner else self.key
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the sums in `tables` take in each row's position."""
+        return bool(self.order) or (self.in_order and self.kind == "model")
+
+    @property
+    def refs(self) -> list[Ref]:
+        """All the tables and views that it stands for."""
+        return list(dict.fromkeys(filter(None, (self.ref, *dict(self.tables)))))
 
     def to_json(self) -> str:
         return json.dumps(
@@ -44,8 +66,21 @@ class Trace:
         stored = json.loads(text)
         if "ref" in stored:
             stored["ref"] = Ref(*stored["ref"])
+        if "owner" in stored:
+            stored["owner"] = Owner(*stored["owner"])
         stored["tables"] = [(Ref(*ref), total) for ref, total in stored.get("tables", ())]
         return cls(**stored)
+
+
+def owned_by(owner: Owner, traces: Iterable[Trace]) -> dict[str, Trace]:
+    """By key. Those that were stored without an owner count for anyone who has none of its own."""
+    usable = [trace for trace in traces if not trace.owner or trace.owner.is_same(owner)]
+    return {trace.key: trace for trace in sorted(usable, key=lambda trace: bool(trace.owner))}
+
+
+def rejection_key(key: str) -> str:
+    """The key of the record that a relation was held back, or that a test has failed."""
+    return f"rejected:{key}"
 
 
 def digest(*parts: object) -> str:
@@ -65,8 +100,10 @@ def row_hash(columns: Sequence[Column], *more: str) -> str:
             values += [name, f"signbit({name})"]  # So do 0.0 and -0.0, which are written apart.
         elif column.digits or column.type in _HASHED_AS_IS:
             values.append(name)
+        elif column.type == "BLOB":
+            values += [name, f"'{_SHIFT}'::blob || {name}"]
         else:  # Text keeps [] from NULL and a day from a month; a collation would ignore case.
-            values.append(f"{name}::varchar collate c")
+            values += [f"{name}::varchar collate c", f"('{_SHIFT}' || {name}::varchar) collate c"]
             if column.type.startswith(("UNION(", "VARIANT")) and not column.type.endswith("]"):
                 values.append(
                     f"{'variant_typeof' if column.type == 'VARIANT' else 'union_tag'}({name})"

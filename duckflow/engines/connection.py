@@ -14,12 +14,13 @@ import duckdb
 from duckflow.casting.writing import for_arrow
 from duckflow.core.columns import Column
 from duckflow.core.errors import OUT_OF_MEMORY, EngineError, Place, ProjectError, suggest
+from duckflow.core.graph import Ref
 from duckflow.core.nested import map_leaves
 from duckflow.core.project import IN_MEMORY, Target
-from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.quoting import identifier, literal, name_parts, subquery
 from duckflow.core.templates import Answer
 from duckflow.engines.waiting import each_interruptibly, interruptibly
-from duckflow.parsing.tree import char_offset
+from duckflow.parsing.tree import char_offset, walk
 
 STORAGE_VERSION = "v1.5.0"  # What most drivers can open.
 _CONFIG = {
@@ -155,11 +156,25 @@ class Cursor:
 
         return columns, each_interruptibly(self.connection, batches())
 
+    def scanned_tables(self, select: str) -> list[Ref]:
+        """The tables that a query reads, through any views and macros."""
+        self.execute("set explain_output = 'all'")  # The first plan is the one before optimising.
+        plan = json.loads(self.rows(f"explain (format json) {subquery(select)}")[0][1])
+        self.execute("reset explain_output")
+        names = (name_parts(step["Table"]) for step in walk(plan) if "Table" in step)
+        return [Ref(parts[1], parts[2], parts[0]) for parts in names if len(parts) == 3]
+
     def new_connection(self) -> duckdb.DuckDBPyConnection:
         return self.connection.cursor()
 
     def explain(self, error: duckdb.Error, sql: str) -> EngineError:
         return engine_error(error, sql)
+
+
+def missing_table(error: Exception) -> str | None:
+    """The name, in lower case and without its schema, of a table that DuckDB has not found."""
+    found = re.search(r'Table with name "?(?:\w+\.)*(.+?)"? does not exist', str(error))
+    return found[1].lower() if found else None
 
 
 def engine_error(error: Exception, sql: str) -> EngineError:

@@ -1,5 +1,6 @@
 """Summing a DuckDB table's rows, adding to them, and getting them out of a transaction."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from duckflow.core.graph import Ref
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 from duckflow.core.trace import digest, row_hash
 from duckflow.engines.connection import Cursor
+from duckflow.parsing.tree import walk
 
 _SAFE_IN_PARQUET = ("VARCHAR", "BOOLEAN", "DOUBLE", "DATE", "BLOB", "BIGINT", "INTEGER", "DECIMAL")
 
@@ -22,14 +24,14 @@ class Tables(Cursor):
 
     def _collations(self, ref: Ref, columns: Sequence[Column]) -> int:
         """Not 0 if a column has one. No type's name shows it, but it changes what readers get."""
-        texts = [identifier(column.name) for column in columns if column.type == "VARCHAR"]
-        if not texts:
+        if not any("VARCHAR" in column.sql_type for column in columns):
             return 0
-        probes = ", ".join(f"{name} < 'B', {name} = 'á'" for name in texts)
-        one_row = ", ".join(f"case when false then {name} else 'a' end as {name}" for name in texts)
-        no_rows = f"(from {ref.sql} limit 0) right join (select 1) on true"
-        [found] = self.rows(f"select {probes} from (select {one_row} from {no_rows})")
-        return int(digest(found), 16) if any(found) else 0
+        scan = literal(f"from {ref.sql}")
+        [(types,)] = self.rows(
+            f"select json_serialize_plan({scan}, skip_empty := true) ->> '$..returned_types'"
+        )
+        collations = [part.get("collation") for part in walk(json.loads(types[0]))]
+        return int(digest(collations), 16) if any(collations) else 0
 
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         columns = self.columns(f"from {ref.sql}")

@@ -17,7 +17,10 @@ from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier
 from duckflow.engines import locks, state
 from duckflow.engines.connection import Cursor, attach_statement, connect
+from duckflow.engines.query_log import QueryLog
+from duckflow.engines.settings import SharedSettings
 
+_PARKED = "_duckflow_parked"  # A connection cannot detach the database that it uses.
 RelationKind = Literal["table", "view"]
 Name = tuple[str, str, str]
 _RELATIONS = """
@@ -28,9 +31,9 @@ _RELATIONS = """
 class Database:
     def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
         self.target = target
-        self._copy: locks.WorkingCopy | None = None
-        self._attached_copies: dict[str, locks.WorkingCopy] = {}  # By alias.
+        self.copies: dict[str, locks.WorkingCopy] = {}  # By the database's name in SQL.
         self._held, self._say = ExitStack(), say
+        self._locked = {target.database}  # Those whose build lock is held.
         self._connection = self._open(root, say)
         self._reopen = partial(self._open, root, say)
         self._connections: list[duckdb.DuckDBPyConnection] = []  # Those of the sessions.
@@ -39,7 +42,10 @@ class Database:
         self._writable: set[str] = set()
         self.relations: dict[Name, RelationKind] = {}
         self.schemas = {self.name_of(Ref(schema, "")) for schema in ("main", OWN_SCHEMA)}
-        self.changed = self.made_views = self.rolled_back = False
+        self.changed = self.rolled_back = self._is_attached_again = False
+        self.made_views: set[str] = set()  # Their full names, in lower case.
+        self.query_log = QueryLog(self._new_cursor)
+        self.settings = SharedSettings(self._new_cursor)
         try:
             self._prepare(Cursor(self._connection))
         except BaseException:
@@ -47,8 +53,8 @@ class Database:
             raise
 
     def _open(self, root: Path, say: Callable[[str], None]) -> duckdb.DuckDBPyConnection:
-        if self._copy:
-            return connect(str(self._copy.path), self.target, root)
+        if copy := self.copies.get(self.target.database):
+            return connect(str(copy.path), self.target, root)
         path, holder = Path(self.target.path), None
         for attempt in locks.attempts():
             try:
@@ -59,7 +65,7 @@ class Database:
             # A short query will be over sooner than the file could be copied.
             if attempt >= 3 and (copy := locks.WorkingCopy.make(path)):
                 say(f"{holder} is reading {path.name}; building on a copy")
-                self._copy = copy
+                self.copies[self.target.database] = copy
                 return self._open(root, say)
             if attempt == 3:
                 say(f"waiting for {holder}")
@@ -72,7 +78,8 @@ class Database:
         self.relations.update(self.catalog(cursor))
         if self.name_of(Ref(OWN_SCHEMA, "state")) not in self.relations:
             cursor.execute(state.CREATE)
-        state.check_version(cursor)
+        if state.check_version(cursor) < state.STATE_VERSION:
+            cursor.execute(state.UPGRADE)
         self.traces = state.read_traces(cursor)
         [(last,)] = cursor.rows(f"select coalesce(max(serial), 0) from {state.TRACES}")
         self.serials = itertools.count(last + 1)
@@ -100,22 +107,28 @@ class Database:
         with self._mutex:
             if entry["alias"] in self._writable or entry["path"] == IN_MEMORY:
                 return
-            cursor = Cursor(self._connection.cursor())
+            cursor = self._new_cursor()
             cursor.execute(f"detach database if exists {identifier(alias)}")
             Path(entry["path"]).parent.mkdir(parents=True, exist_ok=True)
-            for attempt in locks.attempts():
-                try:
-                    cursor.execute(attach_statement(entry, read_only=False))
-                except EngineError as error:
-                    if not (holder := locks.holder_in(str(error))):
-                        raise
-                    if attempt < 3 or not self._attach_copy(cursor, entry, holder):
-                        continue
-                self._writable.add(entry["alias"])
-                self.unattached.pop(entry["alias"], None)
-                self.relations.update(self.catalog(cursor))
+            try:
+                self._attach_writable(cursor, entry)
+            except LockError:
+                self._attach(cursor, entry["alias"])
+                raise
+            self._writable.add(entry["alias"])
+            self.unattached.pop(entry["alias"], None)
+            self.relations.update(self.catalog(cursor))
+
+    def _attach_writable(self, cursor: Cursor, entry: Mapping[str, Any]) -> None:
+        for attempt in locks.attempts():
+            try:
+                cursor.execute(attach_statement(entry, read_only=False))
                 return
-            self._attach(cursor, entry["alias"])
+            except EngineError as error:
+                if not (holder := locks.holder_in(str(error))):
+                    raise
+                if attempt >= 3 and self._attach_copy(cursor, entry, holder):
+                    return
         raise LockError(
             f"{holder} has {os.path.basename(entry['path'])} open", hint="Close it there."
         )
@@ -124,13 +137,15 @@ class Database:
         """The lock keeps a second build from making a copy too, and losing this one's writes."""
         path = Path(entry["path"])
         with ExitStack() as held:
-            held.enter_context(locks.take_build_lock(path, self._say))
+            if entry["alias"] not in self._locked:
+                held.enter_context(locks.take_build_lock(path, self._say))
             locks.finish_replacing(path)
             if not (copy := locks.WorkingCopy.make(path)):
                 return False
             self._say(f"{holder} is reading {path.name}; writing to a copy")
             cursor.execute(attach_statement({**entry, "path": str(copy.path)}, read_only=False))
-            self._attached_copies[entry["alias"]] = copy
+            self.copies[entry["alias"]] = copy
+            self._locked.add(entry["alias"])
             self._held.push(held.pop_all())
         return True
 
@@ -149,38 +164,63 @@ class Database:
         if name not in self.schemas:
             with self._mutex:
                 schema = Ref(ref.database or self.target.database, ref.schema).sql
-                Cursor(self._connection.cursor()).execute(f"create schema if not exists {schema}")
+                self._new_cursor().execute(f"create schema if not exists {schema}")
                 self.schemas.add(name)
 
     def new_connection(self) -> duckdb.DuckDBPyConnection:
-        self._connections.append(connection := self._connection.cursor())
+        self._connections.append(connection := self._new_cursor().connection)
         return connection
+
+    def _new_cursor(self) -> Cursor:
+        cursor = Cursor(self._connection.cursor())
+        if self._is_attached_again:
+            cursor.execute(f"use {identifier(self.target.database)}")
+        return cursor
 
     def interrupt(self) -> None:
         for connection in self._connections:
             connection.interrupt()
 
+    def publish(self) -> None:
+        """Move the working copies in, and go on in the real files. Settings stay as they are."""
+        if not self.copies:
+            return
+        cursor = self._new_cursor()
+        cursor.execute(f"attach ':memory:' as {_PARKED}; use {_PARKED}")
+        for alias in list(self.copies):
+            self._move_in(cursor, alias)
+            entry = self.target.attachment(alias) or {"alias": alias, "path": self.target.path}
+            self._attach_writable(cursor, entry)
+        self._is_attached_again = True  # So another database is now the default one.
+        for connection in (cursor.connection, self._connection, *self._connections):
+            connection.execute(f"use {identifier(self.target.database)}")
+        cursor.execute(f"detach database {_PARKED}")
+
+    def _move_in(self, cursor: Cursor, alias: str) -> None:
+        name = identifier(alias)
+        cursor.execute(f"checkpoint {name}; detach database {name}")
+        self.copies.pop(alias).replace_original()
+
     def close(self) -> None:
+        own = self.target.database
         try:
             for connection in self._connections:
                 connection.close()
-            for alias, copy in self._attached_copies.items():
-                name = identifier(alias)
-                Cursor(self._connection).execute(f"checkpoint {name}; detach database {name}")
-                copy.replace_original()
-            if self.changed or self._copy:
+            for alias in self.copies.keys() - {own}:
+                self._move_in(Cursor(self._connection), alias)
+            if self.changed or self.copies:
                 if self.made_views and self.target.path != IN_MEMORY:
                     # A view's text is spelt differently once it has been stored and loaded.
                     self._connection.close()
                     self._connection = self._reopen()
                 cursor = Cursor(self._connection)
                 self._attach_all(cursor)  # Their views are noted too.
-                cursor.execute(f"{state.COMPACT}; checkpoint")
+                cursor.execute(f"{state.compact_statement(self.made_views)}; checkpoint")
             elif self.rolled_back:  # Give back the space of what was written in vain.
                 with suppress(duckdb.Error):
                     self._connection.execute("checkpoint")
         finally:
             self._connection.close()
             self._held.close()
-        if self._copy:
-            self._copy.replace_original()
+        if copy := self.copies.pop(own, None):
+            copy.replace_original()

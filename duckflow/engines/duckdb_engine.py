@@ -24,7 +24,9 @@ def cached_traces(project: LoadedProject) -> Mapping[str, Trace] | None:
 
 
 def _cache_file(project: LoadedProject) -> Path:
-    return project.target_dir / "cache" / f"traces-{digest(project.target.path)}"
+    """One for each target, because a build checks only the tables of its own."""
+    target = project.target
+    return project.target_dir / "cache" / f"traces-{digest(target.path, target.owner)}"
 
 
 def _stamps(project: LoadedProject) -> list[Stamp | None]:
@@ -57,7 +59,7 @@ class DuckDBEngine:
     def touched(self) -> bool:
         return self._cached is None
 
-    def traces(self) -> Mapping[str, Trace]:
+    def stored_traces(self) -> Mapping[str, Trace]:
         return dict(self._open().traces) if self._cached is None else self._cached
 
     def session(self) -> Session:
@@ -70,6 +72,14 @@ class DuckDBEngine:
 
     def altered_views(self) -> set[Ref]:
         return state.altered_views(self.session())
+
+    @property
+    def has_working_copy(self) -> bool:
+        return bool(self._database and self._database.copies)
+
+    def publish(self) -> None:
+        if self._database:
+            self._database.publish()
 
     def interrupt(self) -> None:
         if self._database:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -47,7 +47,16 @@ class Onlooker(Visitor, Tables):
         return cast(Session, self)  # Planning only reads.
 
     def record(self, traces: Iterable[Trace]) -> None:
-        """The next build finds the same damage again."""
+        """The next build finds the same again."""
+
+    def forget(self, key: str) -> None:
+        """As with `record`."""
+
+    def forget_stored(self, stored_key: str) -> None:
+        """As with `record`."""
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def altered_views(self) -> set[Ref]:
         return state.altered_views(self)

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
+from duckflow.core.ownership import Owner
 from duckflow.core.trace import Trace
 
 
 class Recording(ABC):
-    _traces: dict[str, Trace | None]  # By key; None forgets one.
+    _owner: Owner
+    _traces: dict[str, Trace | None]  # By stored key; None forgets one.
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
@@ -16,8 +19,13 @@ class Recording(ABC):
 
     def record(self, traces: Iterable[Trace]) -> None:
         with self.transaction():
-            self._traces.update((trace.key, trace) for trace in traces)
+            for trace in traces:
+                own = replace(trace, owner=self._owner)
+                self._traces[own.stored_key] = own
 
     def forget(self, key: str) -> None:
+        self.forget_stored(self._owner.stored_key(key))
+
+    def forget_stored(self, stored_key: str) -> None:
         with self.transaction():
-            self._traces[key] = None
+            self._traces[stored_key] = None

@@ -1,7 +1,7 @@
 """One thread's transactions and statements on a DuckDB database."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -15,6 +15,7 @@ from duckflow.engines.connection import engine_error
 from duckflow.engines.contents import Tables
 from duckflow.engines.database import Database, Name, RelationKind
 from duckflow.engines.recording import Recording
+from duckflow.engines.settings import SessionSettings
 from duckflow.parsing.statements import Statement, split
 
 
@@ -24,7 +25,9 @@ class DuckDBSession(Tables, Recording):
         self._database = database
         # What the open transaction has changed; None outside one.
         self._relations: dict[Name, RelationKind | None] | None = None
-        self.writes = 0
+        self._made_views: set[str] = set()
+        self.writes, self._owner = 0, database.target.owner
+        self._settings = SessionSettings(self, database.settings)
 
     def explain(self, error: duckdb.Error, sql: str) -> EngineError:
         explained = engine_error(error, sql)
@@ -40,7 +43,7 @@ class DuckDBSession(Tables, Recording):
             return
         database = self._database
         self.execute("begin")
-        self._relations, self._traces = {}, {}
+        self._relations, self._traces, self._made_views = {}, {}, set()
         try:
             yield
             if self._traces and self._wrote_elsewhere():
@@ -60,6 +63,7 @@ class DuckDBSession(Tables, Recording):
             raise
         else:
             database.changed = True
+            database.made_views |= self._made_views
             _apply(database.relations, self._relations)
             _apply(database.traces, self._traces)
         finally:
@@ -90,8 +94,9 @@ class DuckDBSession(Tables, Recording):
                 self.attach_for_writing(entry["alias"])
         defines = statement.opening.startswith(("create", "drop", "alter", "attach", "import"))
         before = database.catalog(self) if defines else {}
+        self._settings.before(statement)
         answer = self.answer(statement.text)
-        self.writes += not statement.changes_no_rows
+        self.note_run(statement)
         if defines:
             now = database.catalog(self)
             changes = {n: now.get(n) for n in before | now if before.get(n) != now.get(n)}
@@ -102,8 +107,33 @@ class DuckDBSession(Tables, Recording):
         if statement.opening.startswith("drop schema"):
             database.schemas.clear()
         database.changed = True
-        database.made_views |= defines
         return answer
+
+    def note_run(self, statement: Statement) -> None:
+        """The user's own statement may have changed rows, or a view that this build has made."""
+        self.writes += not statement.changes_no_rows
+        if name := statement.view_name:
+            for views in (self._database.made_views, self._made_views):
+                views -= {view for view in views.copy() if view.endswith(f".{name}")}
+
+    def turn(self) -> AbstractContextManager[None]:
+        return self._settings.turn()
+
+    def restore_settings(self) -> None:
+        self._settings.restore()
+
+    def guard_settings(self, alone: bool) -> None:
+        """Call before the user's Python gets a connection, through which it may SET anything."""
+        self._settings.expect_change(alone)
+
+    def logging_statements(
+        self, connection: Any
+    ) -> AbstractContextManager[Callable[[], list[str]]]:
+        """It gives a function that lists the statements which `connection` has run so far."""
+        return self._database.query_log.of(connection)
+
+    def environment(self) -> str:
+        return self._database.settings.environment()
 
     def execute_side_by_side(self, statements: Sequence[str]) -> None:
         from concurrent.futures import ThreadPoolExecutor
@@ -127,8 +157,9 @@ class DuckDBSession(Tables, Recording):
         if f"{own}.{own}.".lower() in select.lower():
             # A view drops its own database's name, and the rest would be ambiguous. Text keeps it.
             select = f"select * from query({literal(select)})"
-        self._create("view", ref, select)
-        self._database.made_views = True
+        with self.transaction():
+            self._create("view", ref, select)
+            self._made_views.add(".".join(self._database.name_of(ref)))
 
     def _create(self, kind: RelationKind, ref: Ref, select: str) -> int:
         with self.transaction():

@@ -12,7 +12,7 @@ from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal
 from duckflow.core.templates import Answer
-from duckflow.core.trace import Trace
+from duckflow.core.trace import Trace, owned_by
 from duckflow.engines import locks, state
 from duckflow.engines.connection import Cursor, attach_statement, connect
 from duckflow.engines.waiting import each_interruptibly
@@ -73,7 +73,10 @@ class Visitor(Cursor):
         raise LockError(f"{holder} has {name} open for writing", hint="Close it there.")
 
     def traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
-        """What the visited database was built from; nothing where it has not been built."""
+        """What the target was built from; nothing where it has not been built."""
+        return owned_by(self._target.owner, self.stored_traces(keys).values())
+
+    def stored_traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
         try:
             state.check_version(self)
         except EngineError:

@@ -25,6 +25,11 @@ _NAME = re.compile(rf"(?:{_PART}\s*:\s*)?({_PART}(?:\s*\.\s*{_PART})*)")
 _FILE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson", ".gz", ".zst", ".xlsx")
 _TAKE_A_TABLE_NAME = ("query_table", "histogram", "histogram_values")
 
+_TAKE_ROWS_IN_ORDER = frozenset({
+    "list", "array_agg", "string_agg", "group_concat", "listagg", "first", "last", "arbitrary",
+    "json_group_array", "json_group_object",
+})  # fmt: skip
+
 
 class Mention(NamedTuple):
     """A table's name or a file's path, and where the SQL has it."""
@@ -37,6 +42,7 @@ class Mention(NamedTuple):
     prefixes: tuple[tuple[int, int], ...] = ()
     # Where the place is a string's, as in query('...'): its value, and the Mention in that.
     within: tuple[str, Any] | None = None
+    is_in_list: bool = False  # As in read_csv(['a.csv', 'b.csv']).
 
     @property
     def file_name(self) -> str | None:
@@ -52,6 +58,8 @@ class Facts:
     files: list[Mention] = field(default_factory=list)  # In read_parquet(...) and the like.
     shows_paths: bool = False  # Its result may hold those paths as they are written.
     functions: set[str] = field(default_factory=set)
+    types: set[str] = field(default_factory=set)
+    reads_order: bool = False
     untracked: str = ""
     order: str = ""
     groups: bool = False
@@ -77,6 +85,8 @@ class Facts:
         self.paths += map(outside, inner.paths)
         self.files += map(outside, inner.files)
         self.functions |= inner.functions
+        self.types |= inner.types
+        self.reads_order |= inner.reads_order
         self.shows_paths |= inner.shows_paths
         self.certain &= inner.certain
         self.untracked = self.untracked or inner.untracked
@@ -130,6 +140,9 @@ def _visit(
 ) -> frozenset[str]:
     """Note what `node` shows; the names of the CTEs that its children can see."""
     kind = node["type"]
+    facts.reads_order = facts.reads_order or _depends_on_order(node)
+    if kind == "TYPE" and "qualified_name" in node:
+        facts.types.add(".".join(table_parts(node)).lower())
     if kind == "COLUMN_REF":
         if node["column_names"][0].lower() in CLOCK_WORDS:
             facts.functions.add(node["column_names"][0].lower())
@@ -164,6 +177,22 @@ def _visit(
     return ctes
 
 
+def _depends_on_order(node: Tree) -> bool:
+    """Whether this part of a query takes rows as they lie, with no ORDER BY of its own."""
+    if modifiers := node.get("modifiers"):
+        kinds = {modifier["type"] for modifier in modifiers}
+        picks = any("LIMIT" in m["type"] or "distinct_on_targets" in m for m in modifiers)
+        return picks and "ORDER_MODIFIER" not in kinds
+    name = str(node.get("function_name")).lower()
+    if node.get("class") == "WINDOW":
+        by_position = node["type"] != "WINDOW_AGGREGATE" or "ROWS" in node["start"] + node["end"]
+        return (by_position or name in _TAKE_ROWS_IN_ORDER) and "orders" not in node
+    if name in _TAKE_ROWS_IN_ORDER:
+        return "orders" not in node.get("order_bys", ())
+    is_rowid = node["type"] == "COLUMN_REF" and node["column_names"][-1].lower() == "rowid"
+    return is_rowid or node.get("ref_type") == "POSITIONAL"
+
+
 def table_parts(node: Tree) -> tuple[str, ...]:
     return tuple(node["qualified_name"]["path"])
 
@@ -187,7 +216,10 @@ def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) ->
     constants = items if is_list else [first]
     texts = [each.get("literal", {}).get("text") for each in constants]
     if name in FILE_FUNCTIONS and all(texts):
-        facts.files += [Mention((t,), *span(sql, c)) for t, c in zip(texts, constants, strict=True)]
+        facts.files += [
+            Mention((t,), *span(sql, c), is_in_list=is_list)
+            for t, c in zip(texts, constants, strict=True)
+        ]
         facts.shows_paths |= name in ("glob", "read_text", "read_blob") or "filename" in sql.lower()
     elif name in _TAKE_A_TABLE_NAME and (all(texts) or "column_names" in first):
         names = texts if all(texts) else [dotted(first["column_names"])]

@@ -30,6 +30,9 @@ def read_unserialisable(sql: str) -> Facts:
     facts = Facts(viewable=not any(word.startswith("pivot") for word in words))
     if "order" in words:
         facts.order = digest(words)
+    facts.reads_order = not {"limit", "over", "first", "last", "list", "string_agg"}.isdisjoint(
+        words
+    )
     stable = list_functions().stable
     for word, following in zip(words, [*words[1:], ""], strict=True):
         if _CLOCK.fullmatch(word) or (following == "(" and _READS_ELSEWHERE.fullmatch(word)):

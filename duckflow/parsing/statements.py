@@ -4,6 +4,8 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from duckflow.core.quoting import name_parts
+
 _READING = (
     "select",
     "from",
@@ -24,6 +26,8 @@ _SETTING_UP = re.compile(
     r"|drop index)\b"
 )
 
+_OF_A_VIEW = re.compile(r'(?i)\bview\s+(?:if\s+(?:not\s+)?exists\s+)?((?:"[^"]*"|[\w.])+)')
+
 
 class Statement(NamedTuple):
     text: str
@@ -39,6 +43,20 @@ class Statement(NamedTuple):
     @property
     def frames_a_transaction(self) -> bool:
         return self.opening.split()[0] in ("begin", "start", "commit", "end")
+
+    @property
+    def may_change_settings(self) -> bool:
+        return self.opening.startswith(("set", "reset", "use", "pragma", "call"))
+
+    @property
+    def may_make_temporary(self) -> bool:
+        return self.opening.startswith("create") and "temp" in self.opening
+
+    @property
+    def view_name(self) -> str | None:
+        """Of the view that it makes or alters, in lower case and without its schema."""
+        found = _OF_A_VIEW.search(self.text) if "view" in self.opening else None
+        return name_parts(found[1])[-1].lower() if found else None
 
     @property
     def changes_no_rows(self) -> bool:

@@ -77,6 +77,7 @@ def walk(tree: Any) -> Iterator[Tree]:
 
 
 class Functions(NamedTuple):
+    built_in: frozenset[str]
     stable: frozenset[str]  # The same arguments always give the same result.
     row_wise: frozenset[str]  # Stable, and of one row alone: no aggregates and no windows.
 
@@ -89,6 +90,12 @@ _UNSTABLE = {"age", "getvariable", "current_setting", "current_schemas", "in_sea
 CLOCK_WORDS = frozenset(
     {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 )
+
+
+def list_types() -> frozenset[str]:
+    """DuckDB's own, by every name that a parse tree has for them."""
+    listed = _rows("select lower(type_name), lower(logical_type) from duckdb_types()")
+    return frozenset(name for names in listed for name in names)
 
 
 def list_functions() -> Functions:
@@ -109,4 +116,8 @@ def list_functions() -> Functions:
     for _ in range(4):  # A macro is what the functions in it are, and macros nest.
         unstable |= {name for name, words in macros if words & unstable}
         many_rows |= {name for name, called in calls if called & many_rows}
-    return Functions(frozenset(names - unstable), frozenset(names - unstable - many_rows))
+    return Functions(
+        frozenset(names | CLOCK_WORDS),
+        frozenset(names - unstable),
+        frozenset(names - unstable - many_rows),
+    )

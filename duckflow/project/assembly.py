@@ -19,7 +19,7 @@ from duckflow.core.graph import (
     names_of,
 )
 from duckflow.core.positions import place_of_word
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.project import TUNING_SETTINGS, LoadedProject, Target
 from duckflow.core.trace import digest
 from duckflow.project import dbt_files, hooks, nodes, promises
 from duckflow.project.configs import config_problems, is_enabled, refusal_of
@@ -41,9 +41,6 @@ from duckflow.project.templates import Templates
 from duckflow.project.unit_tests import UnitTests
 from duckflow.project.yaml_files import Section
 
-# DuckDB settings that change how long a query takes, and nothing else.
-_TUNING = {"threads", "memory_limit", "max_memory", "temp_directory", "max_temp_directory_size"}
-
 
 class Assembly:
     """Raises a ProjectError only where nothing more can be read; other problems are collected."""
@@ -63,7 +60,7 @@ class Assembly:
             declared = self.templates.render_values(declared, declared.place())
         world.variables = {**declared, **variables}
         world.package_variables = packages.variables(variables)
-        self._naming = Naming(self.templates, self._target)
+        self._naming = Naming(self.templates, self._target, kinds.source_origins)
         self._documents: list[tuple[str, Section]] = []  # Each with its package.
 
     def project(self) -> LoadedProject:
@@ -77,7 +74,11 @@ class Assembly:
         )
         drafts = [draft for draft in drafts if is_enabled(draft.config)]
         bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.is_relation}
-        results = sorted(item for item in target.settings.items() if item[0].lower() not in _TUNING)
+        results = sorted(
+            item for item in target.settings.items() if item[0].lower() not in TUNING_SETTINGS
+        )
+        options = sorted(target.options.get("config_options", {}).items(), key=str)
+        results += [item for item in options if str(item[0]).lower() not in TUNING_SETTINGS]
         run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
         results += [("on-run-start", text) for text in hooks.settings_in(run_hooks)]
         definition = {"the target or duckflow's version": digest(results, __version__)}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from duckflow.core.errors import Problem, suggest
-from duckflow.core.values import LIST, MAPPING, NAME, RENAMING, TEXT, TEXTS, mistyped
+from duckflow.core.values import FLAG, LIST, MAPPING, NAME, RENAMING, TEXT, TEXTS, mistyped
 from duckflow.project import dbt_files, keys
 from duckflow.project.drafts import Draft
 from duckflow.templating.macros import Macros
@@ -48,7 +48,7 @@ _KEYS = {
         *_BUILT, "materialized", "unique_key", "incremental_strategy", "on_schema_change",
         "full_refresh", "merge_update_columns", "merge_exclude_columns", "incremental_predicates",
         "predicates", "contract", "constraints", "location", "format", "delimiter", "options",
-        "dialect", "ansi", "on_error",
+        "dialect", "ansi", "on_error", "pure",
     ),
     "snapshot": (
         *_BUILT, "materialized", "target_schema", "unique_key", "strategy", "updated_at",
@@ -64,7 +64,7 @@ VALUES = {
     "alias": NAME, "schema": NAME, "schema_file": TEXT, "strategy": TEXT, "updated_at": TEXT,
     "unique_key": TEXTS, "check_cols": TEXTS, "merge_update_columns": TEXTS,
     "merge_exclude_columns": TEXTS, "contract": MAPPING, "persist_docs": MAPPING,
-    "meta": MAPPING, "freshness": MAPPING,
+    "meta": MAPPING, "freshness": MAPPING, "pure": FLAG,
     "column_types": RENAMING, "snapshot_meta_column_names": RENAMING, "constraints": LIST,
 }  # fmt: skip
 

@@ -22,7 +22,7 @@ from duckflow.core.graph import (
 )
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Scripts
-from duckflow.core.quoting import literal, without_semicolon
+from duckflow.core.quoting import literal, names_after_from, without_semicolon
 from duckflow.core.templates import Answer, Run, Template
 from duckflow.parsing.statements import split
 from duckflow.project import dbt_files, dialects, manifest
@@ -129,6 +129,7 @@ class Live:
 
     def note(self, linked: Linked) -> Query:
         self.files += linked.query.files
+        self.run.tables.extend(linked.query.foreign_tables)
         self.untracked = self.untracked or linked.query.untracked
         for key in linked.inputs:
             self._note_reading(key)
@@ -141,6 +142,7 @@ class Live:
             except DuckflowError:
                 pass  # Running it will say what is wrong.
         self.untracked = self.untracked or "its template runs statements"
+        self.run.tables.extend(names_after_from(sql))
         return sql
 
     def _note_reading(self, key: str) -> None:
@@ -153,6 +155,8 @@ class Live:
         )
         if not is_history and not is_behind_source:
             self.untracked = self.untracked or f"its template reads {key}, which it does not `ref`"
+            if isinstance(other := nodes.get(key), Relation):
+                self.run.tables.append(other.ref.parts)
 
     def register_external_models(self) -> None:
         """A database in memory starts empty, so an unselected model is read from its file."""

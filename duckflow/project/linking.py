@@ -14,7 +14,7 @@ from duckflow.core.secrets import without_credentials
 from duckflow.core.templates import Template
 from duckflow.core.trace import digest
 from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
-from duckflow.parsing.tree import list_functions
+from duckflow.parsing.tree import list_functions, list_types
 from duckflow.project.inputs import Inputs
 from duckflow.project.scope import Rendering
 
@@ -55,7 +55,7 @@ class Linker:
     def link(self, sql: str, origin: Origin, own: Relation | None = None) -> Linked:
         sql = without_semicolon(sql)
         facts = self._facts(sql, origin)
-        keys, replacements, untracked = [], {}, facts.untracked
+        keys, replacements, untracked, foreign = [], {}, facts.untracked, []
         # To DuckDB, and so in dbt, 'orders' is a table.
         names = [each for each in facts.paths if self.inputs.is_dbt and "." not in each.parts[0]]
         paths = [each for each in facts.paths if each not in names]
@@ -75,6 +75,7 @@ class Linker:
                 paths.append(mention._replace(parts=(name,)))
             else:
                 untracked = f"it reads {'.'.join(mention.parts)}, a foreign table"
+                foreign.append(mention.parts)
                 if listing := _catalog_listing(mention.parts):
                     replacements[mention] = listing
                 if facts.certain and not self._is_elsewhere(mention.parts):
@@ -91,19 +92,21 @@ class Linker:
                 untracked = "it reads a remote file with DuckDB's own function"
             elif not facts.shows_paths:  # A stored view must not depend on its reader's folder.
                 replacements[mention] = literal(self.inputs.root / os.path.expanduser(path))
+        may_hide_tables = bool(foreign or facts.untracked)
+        if facts.types and (
+            made := sorted(facts.types - self.inputs.memo.get("types", list_types))
+        ):
+            untracked = f"it uses the type {made[0]}"
         if facts.functions:
-            stable = self.inputs.memo.get("functions", list_functions).stable
-            if varying := sorted(facts.functions - stable):
+            known = self.inputs.memo.get("functions", list_functions)
+            if varying := sorted(facts.functions - known.stable):
                 untracked = f"it calls {varying[0]}()"
+            may_hide_tables |= bool(facts.functions - known.built_in)
         files = tuple(each.parts[0] for each in read_by_duckdb if "://" not in each.parts[0])
         query = Query(
-            substitute(sql, replacements),
-            files,
-            untracked,
-            facts.order,
-            not facts.groups,
-            facts.viewable,
-        )
+            substitute(sql, replacements), files, untracked, facts.order, not facts.groups,
+            facts.reads_order, tuple(foreign), may_hide_tables, facts.viewable,
+        )  # fmt: skip
         return Linked(query, list(dict.fromkeys(keys)))
 
     def _facts(self, sql: str, origin: Origin) -> Facts:
@@ -164,7 +167,8 @@ class Linker:
                 definition={**self.definition, "settings": digest(value)},
                 config={key: value},
                 fqn=("", name),
-                ref=Ref(OWN_SCHEMA, f"{key}:{name}:{digest(name)[:4]}"),  # Case counts in a path.
+                # The digest is there because case counts in a path.
+                ref=Ref(OWN_SCHEMA, f"{self.target.prefix}{key}:{name}:{digest(name)[:4]}"),
             )
         return self.quoted_paths.get(name)
 

@@ -1,5 +1,7 @@
 """A node's table, named by dbt's rules or by the project's `generate_*_name` macros."""
 
+from collections.abc import Collection
+
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import Target
 from duckflow.project.drafts import Draft
@@ -7,8 +9,10 @@ from duckflow.project.templates import Templates
 
 
 class Naming:
-    def __init__(self, templates: Templates, target: Target) -> None:
-        self._templates, self._target = templates, target
+    def __init__(
+        self, templates: Templates, target: Target, source_origins: Collection[str]
+    ) -> None:
+        self._templates, self._target, self._source_origins = templates, target, source_origins
         self._database = templates.world.target["database"]
         names = (target.database, *(each["alias"] for each in target.attach))
         self._databases = {name.lower() for name in names}
@@ -16,10 +20,12 @@ class Naming:
     def table_of(self, draft: Draft) -> Ref:
         config, default = draft.config, self._target.schema
         if config.get("materialized") == "ephemeral":
-            return Ref(OWN_SCHEMA, f"ephemeral:{draft.name}")
+            return Ref(OWN_SCHEMA, f"{self._target.prefix}ephemeral:{draft.name}")
         if draft.kind == "source":
             schema, name = config.get("schema") or draft.fqn[-2], config.get("identifier")
             database, name = config.get("database"), name or draft.fqn[-1]
+            if not config.keys().isdisjoint(self._source_origins):  # duckflow loads it.
+                schema = f"{self._target.prefix}{schema}"
         else:
             custom = (
                 f"{default}_{str(config['schema']).strip()}" if config.get("schema") else default

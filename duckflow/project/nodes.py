@@ -8,7 +8,16 @@ from typing import Any
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
-from duckflow.core.graph import Check, ExportNode, ModelNode, Query, Relation, SourceNode, TestNode
+from duckflow.core.graph import (
+    QUARANTINE,
+    Check,
+    ExportNode,
+    ModelNode,
+    Query,
+    Relation,
+    SourceNode,
+    TestNode,
+)
 from duckflow.core.project import Target
 from duckflow.core.trace import digest
 from duckflow.project.configs import DESCRIPTIVE
@@ -211,6 +220,11 @@ def clashes(nodes: Collection[Relation | TestNode | ExportNode], kinds: Kinds) -
         is_declared = node.kind == "source" and node.config.keys().isdisjoint(kinds.source_origins)
         if isinstance(node, Relation) and not is_declared:
             claims[node.ref.sql.lower(), "table"] = f"the table {node.ref.label}"
+        if isinstance(node, Relation) and node.config.get("on_bad_rows") == "quarantine":
+            bad_rows = node.ref.suffixed(QUARANTINE)
+            claims[bad_rows.sql.lower(), "table"] = f"the table {bad_rows.label}"
+        if isinstance(node, TestNode) and node.failures:
+            claims[node.failures.sql.lower(), "table"] = f"the table {node.failures.label}"
         if isinstance(node, ExportNode) and "path" in node.config:
             path = PurePosixPath(posixpath.normpath(node.config["path"]))
             claims[path] = f"the path {node.config['path']}"

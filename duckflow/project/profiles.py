@@ -2,11 +2,13 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, ProjectError, suggest
+from duckflow.core.ownership import Owner
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.values import MAPPING, NAME, TEXT, TEXTS
 from duckflow.project import keys
@@ -27,7 +29,7 @@ def read_target(
     if not (file := _file(inputs)):
         if wanted not in (None, "dev"):
             raise ProjectError(f'there is no target "{wanted}": the project has no {PROFILES}')
-        return None, _target("dev", Section.at(Place(PROFILES), {}), inputs.root)
+        return None, _target("dev", Section.at(Place(PROFILES), {}), inputs.root, settings.name)
     document = read_yaml(inputs, file)
     secrets.remember_within(document)  # Those of the other targets too.
     name, profile = _profile(document, settings, templates)
@@ -47,7 +49,26 @@ def read_target(
     _check_connections(output, inputs)
     if inputs.is_dbt:
         output.setdefault("path", IN_MEMORY)
-    return name, _target(wanted, output, inputs.root)
+    target = _target(wanted, output, inputs.root, settings.name or name)
+    others = {str(key): value for key, value in outputs.items() if key != wanted}
+    shares = any(_builds_beside(target, other, templates) for other in others.values())
+    return name, replace(target, other_targets=tuple(others), shares_database=shares)
+
+
+def _builds_beside(target: Target, other: object, templates: Templates) -> bool:
+    """Whether another entry of `outputs` has the target's database file or Spark warehouse."""
+    inputs = templates.world.inputs
+    if not isinstance(other, Section) or other.get("type", "duckdb") != target.type:
+        return False
+    key, default = "path", IN_MEMORY if inputs.is_dbt else DEFAULT_DATABASE
+    if target.is_spark:
+        key = "warehouse"
+    try:
+        place = templates.render_values(other.get(key), other.place(key)) or default
+    except ProjectError:  # It needs a variable that is only set where that target is built.
+        return False
+    location = _location(inputs.root, str(place))
+    return location != IN_MEMORY and location == (target.warehouse or target.path)
 
 
 def _check_target(output: Section, inputs: Inputs) -> None:
@@ -122,13 +143,16 @@ def _profile(document: Section, settings: Settings, templates: Templates) -> tup
     return wanted, document.section(wanted)
 
 
-def _target(name: str, output: Section, root: Path) -> Target:
+def _target(name: str, output: Section, root: Path, project: str | None) -> Target:
     if (kind := output.get("type", "duckdb")) not in ("duckdb", "spark"):
         raise ProjectError(f'`type` cannot be "{kind}": use duckdb or spark', output.place("type"))
     threads = output.get("threads")
     if threads is not None and not (str(threads).isdigit() and int(threads) > 0):
         raise ProjectError("`threads` is a number from 1", output.place("threads"))
     path = IN_MEMORY if kind == "spark" else _absolute(root, output.get("path") or DEFAULT_DATABASE)
+    warehouse = _warehouse(output, root) if kind == "spark" else ""
+    folder = warehouse or os.path.dirname(path)
+    is_local = os.path.isabs(folder) and Path(folder).anchor == root.anchor
     return Target(
         name=name,
         type=kind,
@@ -140,7 +164,10 @@ def _target(name: str, output: Section, root: Path) -> Target:
         settings={str(name): value for name, value in output.section("settings").items()},
         attach=tuple(_attachment(entry, root) for entry in output.items_under("attach")),
         options=dict(output),
-        warehouse=_warehouse(output, root) if kind == "spark" else "",
+        warehouse=warehouse,
+        owner=Owner(
+            str(name), str(project or ""), os.path.relpath(root, folder) if is_local else root.name
+        ),
     )
 
 
@@ -154,7 +181,11 @@ def _warehouse(output: Section, root: Path) -> str:
     for key in (key for key in output.section("settings") if not str(key).startswith("spark.")):
         message = f"the `settings` of a Spark target are Spark's own, and `{key}` is not one"
         raise ProjectError(message, output.place("settings"))
-    given = output["warehouse"].removeprefix("file://")
+    return _location(root, output["warehouse"])
+
+
+def _location(root: Path, given: str) -> str:
+    given = given.removeprefix("file://")
     return given.rstrip("/") if "://" in given else _absolute(root, given)
 
 

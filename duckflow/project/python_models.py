@@ -21,11 +21,12 @@ from duckflow.project.drafts import Draft
 from duckflow.project.linking import Linker, Origin
 from duckflow.usercode.dbt import call_key
 from duckflow.usercode.imports import local_modules
-from duckflow.usercode.influences import GAP, Influences
 from duckflow.usercode.locating import module_folders
 
 # dbt's settings for warehouses that run the code themselves.
 _FOR_WAREHOUSES = ("packages", "imports", "python_version", "submission_method")
+_QUERY = re.compile(r"(?is)^\s*from\b.*|\b(?:with|select)\b.*")
+_PATH = re.compile(r"(?:^|')([^'\n\0]*[./][^'\n\0]*)(?:$|')")
 _NAMED_TABLE = re.compile(r"/\*(\w+)=(.*?)=\1\*/", re.DOTALL)
 
 
@@ -80,13 +81,14 @@ def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
     folders = module_folders(root, linker.target)
     modules = local_modules(root / draft.place.file, folders, inputs.exists)
     trees = [module.tree for module in modules.values()]
-    found = Influences.of(trees)
-    tables = list(_tables_in_sql(found, trees, node, linker))
-    selects = {}
+    strings = [text for tree in trees for text in _strings_in(tree)]
+    tables, selects = list(_tables_in_sql(strings, trees, node, linker)), {}
+    files: list[str] = []
+    untracked = "" if node.config.get("pure") is True else "it runs Python, and is not `pure`"
     for key, table in sorted(_NAMED_TABLE.findall(draft.rendering.sql)):
         query, read = linker.link(f"select * from {table}", Origin(draft.place), node)
-        selects[key], found.untracked = query.sql, found.untracked or query.untracked
-        found.files += query.files  # A source may stand for files, as in dbt-duckdb.
+        selects[key], untracked = query.sql, untracked or query.untracked
+        files += query.files  # A source may stand for files, as in dbt-duckdb.
         tables += (each for each in read if each != node.key)
     text = inputs.read(draft.place.file)
     definition = {
@@ -94,48 +96,55 @@ def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
         "what it reads": digest(selects),
         "meta": digest(node.config.get("meta") if "meta" in text else None),
         **{relpath(path, root): digest(module.text) for path, module in modules.items()},
-        **{
-            f"the environment variable {name}": digest(inputs.variable(name))
-            for name in found.variables
-        },
     }
+    may_sort = any(re.search(b"(?i)sort|order\\b", module.text) for module in modules.values())
+    query = Query(
+        text, tuple(files), untracked, "sorted" * may_sort, reads_order=True, viewable=False
+    )
     return replace(
         node,
         inputs=tuple(dict.fromkeys([*node.inputs, *tables])),
         definition=definition,
-        query=Query(
-            text, tuple(found.files), found.untracked, "sorted" * found.sorts, viewable=False
-        ),
+        query=query,
         materialized="table" if node.is_view else node.materialized,
         python=selects,
+        texts=tuple(path for string in strings for path in _PATH.findall(string)),
     )
 
 
+def _strings_in(tree: ast.Module) -> Iterator[str]:
+    """With `from` before the argument of session.table("..."), and without docstrings."""
+    nodes = list(ast.walk(tree))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    calls = (node for node in nodes if isinstance(node, ast.Call) and node.args)
+    names = {call.args[0] for call in calls if getattr(call.func, "attr", "") in ("table", "view")}
+    for node in nodes:
+        if (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, str)
+            and node not in docstrings
+        ):
+            yield f"from {node.value}" if node in names else node.value
+
+
 def _tables_in_sql(
-    found: Influences, trees: list[ast.Module], node: ModelNode, linker: Linker
+    strings: list[str], trees: list[ast.Module], node: ModelNode, linker: Linker
 ) -> Iterator[str]:
-    """The nodes that its SQL names. The files that it names are added to `found`."""
-    variables, registered = _names_in(trees) if found.queries else (set(), set())
-    for _, sql in found.queries:
+    """The nodes that its SQL is seen to name. A build finds any others when the model runs."""
+    variables, registered = _names_in(trees)
+    for sql in (found[0] for found in map(_QUERY.search, strings) if found):
         with suppress(EngineError):  # Words that only look like SQL.
             facts = linker.inputs.memo.get(("sql", digest(sql)), partial(read_sql, sql))
-            found.untracked = found.untracked or facts.untracked
-            for mention in (*facts.tables, *facts.paths, *facts.files):
+            for mention in facts.tables:
                 name, (other, _) = ".".join(mention.parts), linker.resolve(mention.parts)
-                is_table = mention in facts.tables
-                if GAP in name or "://" in name or (is_table and not other and "." in name):
-                    found.untracked = "its SQL reads what is not tracked"
-                elif not is_table:
-                    found.files.append(name)
-                elif not other or name in registered or other.key in node.inputs:
+                if not other or name in registered or other.key in (node.key, *node.inputs):
                     continue
-                elif name in variables:
+                if name in variables:
                     raise ProjectError(
                         f'its SQL would read the table "{name}", not the variable of that name',
                         hint="Rename the variable.",
                     )
-                elif other.key != node.key:
-                    yield other.key
+                yield other.key
 
 
 def _names_in(trees: list[ast.Module]) -> tuple[set[str], set[object]]:

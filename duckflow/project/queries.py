@@ -58,7 +58,9 @@ def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | N
     if rendering.incremental_sql and keeps_history:
         again, more = linker.link(rendering.incremental_sql, origin, own)
         untracked, files = query.untracked or again.untracked, query.files + again.files
-        query, read = replace(query, untracked=untracked, files=files), read + more
+        foreign = query.foreign_tables + again.foreign_tables
+        query = replace(query, untracked=untracked, files=files, foreign_tables=foreign)
+        read += more
     for used in (query, again or query) if rendering.has_secret else ():
         secrets.remember_uses(used.sql, draft.text or "")
     # A view would keep a secret in the database.
@@ -73,7 +75,7 @@ def _late(
 ) -> Sql:
     """The draft need not be valid SQL. Where it is, it shows the tables that it names directly."""
     files = (text for (kind, *_), text in rendering.answers.items() if kind == "external" and text)
-    read, noted = [], len(linker.unknown)
+    read, noted, reads_order = [], len(linker.unknown), False
     texts, is_spark = [rendering.sql], dialects.is_spark(draft.config)
     if is_spark:
         texts = dialects.table_reads(rendering, Origin(draft.place, draft.text))
@@ -83,6 +85,7 @@ def _late(
         except ProjectError:
             continue
         read += linked.inputs
+        reads_order |= linked.query.reads_order
     needs_types = is_spark and not rendering.is_late
     if not needs_types:
         del linker.unknown[noted:]
@@ -96,7 +99,9 @@ def _late(
         ),
     }
     return Sql(
-        Query(rendering.sql, template=draft.template, needs_types=needs_types),
+        Query(
+            rendering.sql, reads_order=reads_order, template=draft.template, needs_types=needs_types
+        ),
         read,
         None,
         definition,

@@ -3,19 +3,18 @@
 A group is what a trace keeps of files that one query reads: the query with a gap for their paths.
 """
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.quoting import file_list, literal, union_all
 from duckflow.disk.digests import Stamp
+from duckflow.disk.file_guard import files_unchanged
 from duckflow.reading.inputs import InputFile
 
 if TYPE_CHECKING:
     from duckflow.reading.careful import Part
 
 Group = dict[str, Any]
-_CHANGED = "a file of this source has changed since it was checked; run `duckflow build`"
 
 
 def group_of(part: "Part") -> Group:
@@ -48,22 +47,9 @@ def select(
     selects = [file_list(files[label].path for label in g["files"]).join(g["sql"]) for g in groups]
     rows = union_all(selects)
     labels = [label for group in groups for label in group["files"]]
-    by_path = sorted(labels, key=lambda label: files[label].path)
-    # DuckDB 1 gives a file's time in whole seconds.
-    checked = [_digest([stamps[label] for label in by_path], unit) for unit in (1, 1000)]
-    now = "string_agg(size || ' ' || epoch_us(last_modified) // 1000, ',' order by filename)"
+    by_path = {files[label].path: stamps[label] for label in labels}
     # Columns are read by position, so a file that was saved again must not be read at all.
-    unchanged = (
-        f"select case when md5({now}) in {literal(checked)} and {_same_headers(groups, files)} "
-        f"then true else error({literal(_CHANGED)}) end "
-        f"from read_blob({file_list(files[label].path for label in labels)})"
-    )
-    return f"select * from ({rows}) where ({unchanged})"
-
-
-def _digest(stamps: Iterable[Stamp], milliseconds: int) -> str:
-    seen = (f"{size} {time // 10**6 // milliseconds * milliseconds}" for size, time, *_ in stamps)
-    return hashlib.md5(",".join(seen).encode(), usedforsecurity=False).hexdigest()
+    return f"select * from ({rows}) where {files_unchanged(by_path, _same_headers(groups, files))}"
 
 
 def _same_headers(groups: Sequence[Group], files: Mapping[str, InputFile]) -> str:

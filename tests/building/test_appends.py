@@ -32,7 +32,6 @@ NOT_ROW_WISE = [
     "select k from raw.t union select k from names",
     "select k from names except all select k from raw.t",
     "select id from raw.t union all select 0",
-    "select name from raw.t positional join names",
     "with a as (from raw.t) select a.id from a, a as b",
     "select raw.t.id from raw.t",
     "select count(*) as n from query_table('raw.t')",

@@ -153,6 +153,8 @@ def test_files_in_duckdbs_own_functions_are_inputs(project):
         ("interval 30 days", "interval 1 month"), ("1.00", "10.0"), ("'a' collate nocase", "'A' collate nocase"),
         ("{'a': [1, 2], 'b': [3]}", "{'a': [1], 'b': [2, 3]}"), ("null::int", "null::bigint"),
         ("round(-0.001::double, 2)", "0::double"), ("'a'", "'a' collate nocase"), ("'a'", "'a' collate noaccent"),
+        ("'order-03-item-00'", "'order-08-item-05'"), ("'order-03-item-00'::blob", "'order-08-item-05'::blob"),
+        ("'a' collate de", "'a' collate sv"), ("{'k': 'a'}", "{'k': 'a' collate nocase}"),
         ("union_value(a := 1)::union(a int, b int)", "union_value(b := 1)::union(a int, b int)"),
     ],
 )  # fmt: skip

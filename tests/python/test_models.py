@@ -13,9 +13,9 @@ ORDERS = {
 }
 
 
-def model(project, body, head="", **files):
+def model(project, body, head="", pure=True, **files):
     lines = "".join(f"    {line}\n" for line in body.split("\n"))
-    code = f"{head}def model(dbt, session):\n{lines}"
+    code = f"{head}def model(dbt, session):\n{lines}    dbt.config(pure={pure})\n"
     return project.write({**ORDERS, "models/m.py": code, **files})
 
 
@@ -97,37 +97,39 @@ def test_folders_may_each_have_a_module_of_one_name(project):
 
 
 @pytest.mark.parametrize(
-    ("expression", "is_tracked"),
-    [
-        ("open('n.csv').read().split()[1]", True),
-        ("pathlib.Path('n.csv').read_text().split()[1]", True),
-        ("pandas.read_csv('n.csv')['n'][0]", True),
-        ("session.sql(\"from 'n.csv'\").fetchall()[0][0]", True),
-        ("os.environ['N']", True),
-        ("os.getenv('N', '0')", True),
-        ("open(os.path.join('.', 'n.csv')).read().split()[1]", False),
-        ("dict(os.environ)['N']", False),
-        ("next(iter(type('Any', (), {'load': open})().load('n.csv').readlines()[1:]))", True),
-        ("session.execute('from read_csv(?)', ['n.csv']).fetchall()[0][0]", False),
-        ("session.sql('from read_csv({!r})'.format('n.csv')).fetchall()[0][0]", False),
-        ("os.environ['N'] * bool(pandas.Timestamp('now'))", False),
-        ("os.environ['N'] * bool(pandas.to_datetime('today'))", False),
-    ],
+    "expression",
+    ["open('n.csv').read().split()[1]", "os.environ['N']", "os.stat('n.csv').st_size - 3"],
 )
-def test_what_else_it_reads_is_tracked_or_it_always_runs(project, expression, is_tracked):
-    model(project, f"return [{{'n': int({expression})}}]", "import os, pathlib, pandas\n")
+def test_a_model_runs_every_time_unless_it_is_pure(project, expression):
+    model(project, f"return [{{'n': int({expression})}}]", "import os\n", pure=False)
     project.write({"n.csv": "n\n1\n"}).build(env={"N": "1"})
-    assert project.build(env={"N": "1"}).ran == ({} if is_tracked else {"m": "built"})
-    project.write({"n.csv": "n\n2\n"}).build(env={"N": "2"})
+    assert project.build(env={"N": "1"}).ran == {"m": "built"}  # An equal result stops there.
+    project.write({"n.csv": "n\n2\n\n"}).build(env={"N": "2"})
     assert project.rows("from after") == [(2,)]
 
 
-def test_a_table_whose_name_is_in_a_variable_is_an_input(project):
-    model(project, "return session.table(NAME)", "NAME = 'a'\n")
-    project.write({"models/a.sql": "select 1 as n"}).build()
+@pytest.mark.parametrize(
+    "reading", ["session.table(NAME)", "session.sql(f'from {NAME}').df()", "session.execute('from ' + NAME).df()"]
+)  # fmt: skip
+@pytest.mark.parametrize("threads", ["1", "4"])
+def test_a_table_whose_name_is_computed_is_an_input(project, reading, threads):
+    model(project, f"return {reading}", "NAME = 'Z'.lower() * 2\n")
+    for n in (1, 2):
+        files = {"models/z.sql": TABLE + f"select {n} as n", "models/zz.sql": TABLE + "from z"}
+        project.write(files).build("--threads", threads)
+        assert project.rows("from after") == [(n,)]
     assert project.build().ran == {}
-    project.write({"models/a.sql": "select 2 as n"}).build()
-    assert project.rows("from after") == [(2,)]
+
+
+def test_a_model_cannot_read_what_is_built_from_it_or_an_export(project):
+    model(project, "return dbt.ref('orders')").build()
+    run = model(project, "return session.table('AFTER'.lower())").build(code=1)
+    assert "it reads after, which is built from it" in run.err
+    other = {"models/o.sql": "{{ config(exports=[{'path': 'out/o.csv'}]) }} select 1 as n"}
+    run = model(project, "return pandas.read_csv('out/o.csv')", "import pandas\n", **other).build(
+        code=1
+    )
+    assert "one build behind" in run.err
 
 
 def test_a_new_order_is_a_new_result(project):

@@ -27,7 +27,7 @@ class SparkEngine:
         self._held.callback(self._site.connection.close)
         self._local = threading.local()
 
-    def traces(self) -> Mapping[str, Trace]:
+    def stored_traces(self) -> Mapping[str, Trace]:
         return self._site.warehouse.traces
 
     def session(self) -> Session:
@@ -41,6 +41,13 @@ class SparkEngine:
 
     def altered_views(self) -> set[Ref]:
         return self._site.warehouse.altered_views()
+
+    @property
+    def has_working_copy(self) -> bool:
+        return False
+
+    def publish(self) -> None:
+        """Each commit is published as it is made."""
 
     def interrupt(self) -> None:
         self._site.connection.interrupt()

@@ -45,7 +45,7 @@ class SparkSession(Recording):
 
     def __init__(self, site: Site, root: Path) -> None:
         self.site, self._root = site, root
-        self.writes = 0
+        self.writes, self._owner = 0, site.target.owner
         self._shadow = Shadow(root)
         self._temporary: dict[Name, Entry] = {}
         # What the open transaction has changed; None outside one.
@@ -116,7 +116,11 @@ class SparkSession(Recording):
         return list(self.answer(sql).rows)
 
     def rows_apart(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.rows(sql)
+        changes, self._changes = self._changes, None
+        try:
+            return self.rows(sql)
+        finally:
+            self._changes = changes
 
     def execute(self, sql: str) -> int:
         rows = self.rows(sql)
@@ -257,6 +261,19 @@ class SparkSession(Recording):
         job, rows = self.translated(select)
         columns = storable(Ref("", ""), self.columns(select), is_shared=True).columns
         job.send(rows, [column.name for column in columns], destination)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        yield
+
+    def restore_settings(self) -> None:
+        """SET is refused here."""
+
+    def environment(self) -> str:
+        return ""
+
+    def scanned_tables(self, select: str) -> list[Ref]:
+        return self.shadow.scanned_tables(select)
 
     def execute_side_by_side(self, statements: Sequence[str]) -> None:
         for statement in statements:

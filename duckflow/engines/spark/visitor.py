@@ -33,7 +33,7 @@ class SparkVisitor(SparkSession, Visitor):
         self.site.warehouse.refresh()
         yield
 
-    def traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
+    def stored_traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
         return dict(self.site.warehouse.traces)
 
     def relations(self) -> list[tuple[str, str, str, str]]:
@@ -83,7 +83,13 @@ class SparkOnlooker(SparkVisitor):
         return self
 
     def record(self, traces: Iterable[Trace]) -> None:
-        """The next build finds the same damage again."""
+        """The next build finds the same again."""
+
+    def forget(self, key: str) -> None:
+        """As with `record`."""
+
+    def forget_stored(self, stored_key: str) -> None:
+        """As with `record`."""
 
     def altered_views(self) -> set[Ref]:
         return self.site.warehouse.altered_views()

@@ -21,7 +21,7 @@ from duckflow.core.trace import Trace, digest
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
 from duckflow.engines.spark.storage import open_storage
 
-WAREHOUSE_VERSION = 1
+WAREHOUSE_VERSION = 2
 _STATES, _TABLES = "_duckflow/state", "tables"
 
 
@@ -44,7 +44,7 @@ class Warehouse:
             raise ProjectError(message, hint="Upgrade duckflow.")
         entries = map(Entry.from_json, state.get("entries", ()))
         self.entries = {name_of(entry.ref): entry for entry in entries}
-        self.traces = {t.key: t for t in map(Trace.from_json, state.get("traces", ()))}
+        self.traces = {t.stored_key: t for t in map(Trace.from_json, state.get("traces", ()))}
         self._texts = dict(zip(self.traces, state.get("traces", ()), strict=True))
         # The user's own statements have run since a build last held the tables to their traces.
         self.is_unchecked: bool = state.get("unchecked", False)
