@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 from duckflow.connectors.base import Connector, Delivery, Mark, Wanted
 from duckflow.connectors.fields import encoded
 from duckflow.connectors.registry import open_connector
+from duckflow.core.cluster import Cluster
 from duckflow.core.errors import DataError
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
@@ -131,7 +132,11 @@ class MarkedAppend(_Append):
     def _fetch(self, folder: Path) -> str:
         from duckflow.connectors.reading import fetch_rows
 
-        return fetch_rows(self._connector, Wanted(self._table), self._session, folder / "rows")
+        fetch = partial(fetch_rows, self._connector, Wanted(self._table), path=folder / "rows")
+        if not self._project.target.is_spark:
+            return fetch(self._session)
+        cluster = cast(Cluster, self._session)
+        return cluster.upload(fetch(cluster.local), folder)
 
     def _reconciled(self, contents: TableContents, restart: str) -> tuple[Ledger, list[str], bool]:
         """The ledger, notes for the report, and whether the mark needs no change."""

@@ -67,6 +67,14 @@ def test_append_sends_each_row_once_even_from_a_new_warehouse(db):
     assert db.rows() == [(1, "a"), (1, "a"), (2, "b"), (3, "c")]
 
 
+@pytest.mark.parametrize("db", ["mysql", "sqlalchemy", "redshift", "bigquery"], indirect=True)
+def test_append_goes_on_under_another_name(db):
+    db.export(pairs((1, "a")), mode="append")
+    assert export_of(db.export(pairs((1, "a")), mode="append", name="e")) == ("unchanged", 0)
+    db.export(pairs((1, "a"), (2, "b")), mode="append", name="e")
+    assert db.rows() == [(1, "a"), (2, "b")]
+
+
 @every
 def test_merge_replaces_by_key_and_keeps_the_rest(db):
     def merge(rows, code=0):

@@ -15,6 +15,7 @@ def dynamo(project, dynamodb_port):
     entry = {"type": "dynamodb", "path": "eu-west-1", "options": options}
     dynamo = Attached(project, entry, port=dynamodb_port)
     client = driver("botocore.session").Session().create_client("dynamodb", "eu-west-1", **options)
+    dynamo.client = client
     dynamo.items = lambda: client.scan(TableName=dynamo.name)["Items"]
     dynamo.pairs = lambda: sorted((int(i["id"]["N"]), i["v"]["S"]) for i in dynamo.items())
     return dynamo
@@ -31,6 +32,22 @@ def test_modes(dynamo):
     dynamo.export(pairs((4, "f")), mode="append")
     assert export_of(dynamo.export(pairs((4, "f"), (5, "g")), mode="append")) == ("appended", 1)
     assert "ok     db (dynamodb)" in dynamo.project.run("debug").out
+
+
+def test_append_goes_on_under_another_name_and_starts_again_with_another_table(dynamo):
+    def append(*rows, name):
+        return export_of(dynamo.export(pairs(*rows), mode="append", key=["id"], name=name))
+
+    append((1, "a"), name="first")
+    (dynamo.project / "warehouse.duckdb").unlink()
+    assert append((1, "changed"), (2, "b"), name="second") == ("appended", 1)
+    assert dynamo.pairs() == [(1, "a"), (2, "b")]
+    table = dynamo.client.describe_table(TableName=dynamo.name)["Table"]
+    dynamo.client.delete_table(TableName=dynamo.name)
+    same = {key: table[key] for key in ("TableName", "KeySchema", "AttributeDefinitions")}
+    dynamo.client.create_table(**same, BillingMode="PAY_PER_REQUEST")
+    dynamo.project.build()
+    assert dynamo.pairs() == [(1, "changed"), (2, "b")]
 
 
 def test_types(dynamo):

@@ -126,6 +126,9 @@ def test_connect_with_the_catalog_other_databases_and_every_query(project, postg
                 (1, Decimal(first[1]), 8, "1500-01-01", ["a", "b"], "Käse €"),
                 (2, None, None, None, None, "Bob"),
             ]
+            postgres.sql("delete from log where id = 2; drop table _duckflow_exports")  # A restore.
+            project.build(*SPARK)
+            assert postgres.sql("select id from log order by id") == [(1,), (2,)]
             assert mysql.sql(
                 "select id, unix_timestamp(since), ok, name from latest order by id"
             ) == [(1, 1767254400, 1, "Käse €"), (2, None, None, "Bob")]

@@ -1,6 +1,7 @@
 """What every engine does, through the commands."""
 
 import gzip
+import shutil
 
 import duckdb
 import pyarrow as pa
@@ -386,3 +387,19 @@ def test_what_no_model_makes_is_pruned_when_asked(shop):
     assert shop.rows("from b") == [(2,)]
     shop.build("--prune")
     shop.run("query", "from b", code=1)
+
+
+@pytest.mark.parametrize("mode", ["overwrite", "append"])
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_partitions_keep_the_order_and_outlive_their_marker(shop, kind, mode):
+    export = {"path": "p", "partition_by": ["k"], "format": "csv" if mode == "overwrite" else "parquet", "mode": mode}  # fmt: skip
+    config = f"{{{{ config(materialized='{kind}', exports=[{export}]) }}}}"
+    shop.write({"models/m.sql": f"{config} select n, k from 'in.csv' order by score"})
+    shop.write({"in.csv": "n,k,score\n1,é,1\n2,é,2\n3,é,3\n"}).build()
+    shop.write({"in.csv": "n,k,score\n1,é,3\n2,é,2\n3,é,1\n"}).build()
+    for _ in range(2):
+        [file] = (shop / "out/p/k=é").iterdir()
+        found = duckdb.execute(f"select n from '{file}'").fetchall()
+        assert found == sorted([(1,), (2,), (3,)], reverse=mode == "overwrite")
+        shutil.rmtree(shop / "out/.p.duckflow")
+        shop.build()
