@@ -82,7 +82,7 @@ class _Append:
     def _open(self, name: str) -> Ledger:
         columns = self._session.columns(self._delivery.select)
         key = [] if self._connector.is_stream else named_columns(self._node.config, "key", columns)
-        own = senders(self._node, self._siblings)
+        own = senders(self._project, self._node, self._siblings)
         return Ledger(self._session, Ref(OWN_SCHEMA, name), own, key or columns)
 
     def _ledger_name(self, restart: str) -> str:
@@ -104,7 +104,7 @@ class MarkedAppend(_Append):
         # Spark's executors send rows in no order.
         count = ledger.hold_unsent(delivery.select, in_order=not self._project.target.is_spark)
         state: dict[str, Any] = {} if held is None else {"count": held + count}
-        if is_in_step and not count:
+        if is_in_step and ledger.knows_sender and not count:
             state["delivery"] = last_delivery(before, self._node)
             return Receipt(0, "unchanged", state=state)
         ledger.record(_OUTGOING, name)
@@ -171,7 +171,7 @@ class MarkedAppend(_Append):
                 reconciler.without_mark()
             reconciler.follow_columns("key" in self._node.config)
         is_marked = serial is not None and bool(last_delivery(mark, self._node))
-        is_in_step = is_marked and ledger.knows_sender and not mark.get("merged")
+        is_in_step = is_marked and not mark.get("merged")
         return ledger, reconciler.notes, is_in_step and not reconciler.notes
 
 

@@ -8,7 +8,7 @@ longer in the project, its entries pass to whichever export has those rows now.
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from duckflow.core.columns import Column
@@ -24,7 +24,7 @@ _DEFINITION = re.compile(r'"((?:[^"]|"")*)" (.*)', re.DOTALL)
 
 class Senders(NamedTuple):
     own: str
-    current: Collection[str]  # All that the project has for the destination.
+    current: Mapping[str, str]  # All that the destination has now, each with its model's SQL.
 
 
 def sender_of(node: ExportNode) -> str:
@@ -37,8 +37,9 @@ def exports_in(project: LoadedProject, kind: str) -> list[ExportNode]:
     return [node for node in nodes if isinstance(node, ExportNode) and kind in node.config]
 
 
-def senders(own: ExportNode, nodes: Iterable[ExportNode]) -> Senders:
-    return Senders(sender_of(own), {sender_of(node) for node in (own, *nodes)})
+def senders(project: LoadedProject, own: ExportNode, nodes: Iterable[ExportNode]) -> Senders:
+    models = {sender_of(node): project.graph.nodes[node.inputs[0]] for node in (own, *nodes)}
+    return Senders(sender_of(own), {s: m.definition.get("SQL", "") for s, m in models.items()})
 
 
 def restart_of(nodes: Iterable[ExportNode]) -> str:
@@ -63,13 +64,20 @@ def columns_of(basis: str) -> list[Column]:
 
 
 def entries(
-    ids: str, sender: str, basis: str, delivery: str, serial: int | str, replaces: bool = False
+    ids: str,
+    sender: str,
+    basis: str,
+    delivery: str,
+    serial: int | str,
+    replaces: bool = False,
+    model: str = "",
 ) -> str:
     """A query in a ledger's columns. `ids` has an `id`, and any column that `serial` names."""
     return (
         f"select id, {literal(sender)} as sender, {literal(basis)} as basis, "
         f"{literal(delivery)} as delivery, ({serial})::bigint as serial, "
-        f"{replaces} as replaces, NULL::bigint as table_rows from {subquery(ids)}"
+        f"{replaces} as replaces, NULL::bigint as table_rows, {literal(model)} as model "
+        f"from {subquery(ids)}"
     )
 
 
@@ -134,7 +142,8 @@ class Ledger:
             rows.refuse_other_columns(json.loads(former), self.by, remedy)
 
     def next_entries(self, ids: str, delivery: str, replaces: bool = False) -> str:
-        return entries(ids, self.senders.own, self.basis, delivery, self._next_serial(), replaces)
+        own, serial = self.senders.own, self._next_serial()
+        return entries(ids, own, self.basis, delivery, serial, replaces, self.senders.current[own])
 
     def _next_serial(self) -> int:
         return (self._number("max(serial)") or 0) + 1
@@ -205,10 +214,26 @@ class Ledger:
 
     def hold_unsent(self, select: str, in_order: bool = True) -> int:
         """Keep the rows that this export has not sent as `rows.OUTGOING`; their number."""
+        self._release_exchanged_names()
         self._adopt(select)
         sent = f"select id from {self._table} where {self._comparable} and sender = {self._own}"
+        if not self.session.rows(f"{sent} limit 1"):
+            return rows.hold(self.session, select)
         unsent = rows.unsent_in_order if in_order else rows.unsent
         return rows.hold(self.session, unsent(select, self.by, sent))
+
+    def _release_exchanged_names(self) -> None:
+        """A name whose SQL another export now has was handed on, and says nothing of its rows."""
+        current = self.senders.current
+        if len(current) == 1:
+            return
+        headers = f"select sender, model from {self._table} where id is null order by serial"
+        for sender, model in dict(self.session.rows(headers)).items():
+            if model and current.get(sender, model) != model and model in current.values():
+                self.session.execute(
+                    f"update {self._table} set sender = {literal(NO_SENDER)}, replaces = false "
+                    f"where sender = {literal(sender)}"
+                )
 
     def _adopt(self, select: str) -> None:
         """Take over the entries of exports that were renamed or removed."""
@@ -229,6 +254,6 @@ class Ledger:
         owner = f"case when {unowned} and {place} <= wanted then {self._own} else sender end"
         self.session.create_table(
             self.ref,
-            f"select id, {owner} as sender, basis, delivery, serial, replaces, table_rows "
+            f"select id, {owner} as sender, basis, delivery, serial, replaces, table_rows, model "
             f"from {table} left join ({wanted}) on id = wanted_id",
         )

@@ -108,7 +108,7 @@ class PythonExport:
         appending = [n for n in exports_in(project, "python") if n.config.get("mode") == "append"]
         siblings = [other for other in appending if self._address(other) == address]
         by = named_columns(node.config, "key", columns) or columns
-        ledger = Ledger(session, self._ledger_ref(address), senders(node, siblings), by)
+        ledger = Ledger(session, self._ledger_ref(address), senders(project, node, siblings), by)
         journal = Journal(ledger, project)
         journal.catch_up()
         if "ledger" in node.config:

@@ -33,7 +33,9 @@ from duckflow.exports.ledger import (
 from duckflow.exports.owner import Owner
 from duckflow.exports.reconciling import Reconciler, TableContents
 
-_ONE_AT_A_TIME = threading.Lock()  # Two transactions that make the table of owners would conflict.
+# Two transactions that make the table of owners would conflict, and a database is detached for a
+# moment when it is opened for writing.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def destination(settings: Mapping[str, Any], target: Target) -> tuple[Ref, Mapping[str, Any]]:
@@ -77,9 +79,12 @@ class TableExport:
     def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
         if connect is None:
             return ""
-        if not self.exists(connect()):
+        with _ONE_AT_A_TIME:
+            return self._drift(connect(), previous.state)
+
+    def _drift(self, session: Session, state: Mapping[str, Any]) -> str:
+        if not self.exists(session):
             return "its table was removed"
-        session, state = connect(), previous.state
         if "checksum" in state:
             return "" if state["checksum"] == self._checksum(session) else "its table was altered"
         if self._mode == "append":
@@ -100,7 +105,8 @@ class TableExport:
         return session.kind_of(self._ref) is not None
 
     def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        session.attach_for_writing(self._alias)
+        with _ONE_AT_A_TIME:
+            session.attach_for_writing(self._alias)
         for ref in (self._ref, self._owners):
             session.create_schema(ref)
         if self._mode == "merge":
@@ -176,11 +182,13 @@ class TableExport:
         fitted, before = self._fitted(session, shipment), self._count(session)
         columns = session.columns(fitted)
         by = named_columns(self._settings, "key", columns) or columns
-        ledger = Ledger(session, self._ledger, senders(self._node, self._siblings), by)
+        ledger = Ledger(
+            session, self._ledger, senders(self._project, self._node, self._siblings), by
+        )
         contents = TableContents(self._settings["table"], before, lambda: f"from {table}")
         reconciler = Reconciler(ledger, contents, fitted)
         self._reconcile(ledger, reconciler)
-        count, delivery = ledger.hold_unsent(fitted), new_delivery()
+        count, delivery = ledger.hold_unsent(fitted, bool(shipment.order)), new_delivery()
         ledger.record(f"from {rows.OUTGOING}", delivery)
         ledger.confirm(delivery, before + count)
         session.execute(f"insert into {table} by name from {rows.OUTGOING}")

@@ -143,6 +143,17 @@ def test_two_models_each_send_their_rows_through_renames_and_a_lost_warehouse(si
 
 
 @every
+def test_two_models_that_exchange_their_names(sink):
+    sink.write(1, 2, model="a")
+    sink.append(2, 3, model="b")
+    sink.write(2, 3, model="a")
+    sink.append(1, 2, model="b")
+    assert sink.ids() == [1, 2, 2, 3]
+    sink.append(1, 2, 3, model="b")
+    assert sink.ids() == [1, 2, 2, 3, 3]
+
+
+@every
 def test_a_restored_warehouse(sink):
     sink.append(1)
     backup = (sink.project / "warehouse.duckdb").read_bytes()
