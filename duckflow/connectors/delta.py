@@ -121,7 +121,12 @@ class Delta(Connector):
         return {"delivery": f"{number:014x}"} if number else {}
 
     def count(self, table: Table) -> int:
-        query = deltalake.QueryBuilder().register("delta", self._open(table))
+        found = self._open(table)
+        if "deletionVectors" not in (found.protocol().reader_features or ()):
+            counts = pa.table(found.get_add_actions())["num_records"].to_pylist()
+            if None not in counts:  # The log has them all, which spares a query's slow start.
+                return sum(counts)
+        query = deltalake.QueryBuilder().register("delta", found)
         return int(pa.table(query.execute("select count(*) from delta").read_all())[0][0].as_py())
 
     def holds(self, table: Table, rows: int) -> bool:
