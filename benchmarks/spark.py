@@ -48,8 +48,8 @@ def by_hand(root: Path) -> dict[str, dict]:
     from duckflow.core.project import Target
     from duckflow.engines.spark.connection import SETTINGS
     from duckflow.engines.spark.datasets import Datasets
+    from duckflow.engines.spark.translation.terms import spark_type
     from duckflow.engines.spark.warehouse import Warehouse
-    from duckflow.to_spark.terms import spark_type
 
     entries = Warehouse(Target(warehouse=str(root / "lake"))).entries.values()
     same, plain = ({"settings": SETTINGS, "views": [], "queries": {}} for _ in range(2))
@@ -98,7 +98,7 @@ def load(root: Path, remote: str, scale: float) -> None:
     import duckdb
 
     from duckflow.core.columns import Column
-    from duckflow.to_spark.terms import spark_type
+    from duckflow.engines.spark.translation.terms import spark_type
 
     orders = duckdb.read_parquet(str(root / "data/orders.parquet"))
     schema = ", ".join(

@@ -4,11 +4,8 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # As `typing` has it, without the import.
 if TYPE_CHECKING:
-    from duckflow.api.library import Project as Project
+    from duckflow.api.project import Project as Project
     from duckflow.api.results import QueryResult as QueryResult
-    from duckflow.api.typed.caster import DataCaster as DataCaster
-    from duckflow.api.typed.exporter import ParquetExporter as ParquetExporter
-    from duckflow.api.typed.loader import SchemaLoader as SchemaLoader
     from duckflow.core.errors import DataError as DataError
     from duckflow.core.errors import DuckflowError as DuckflowError
     from duckflow.core.errors import LockError as LockError
@@ -17,14 +14,17 @@ if TYPE_CHECKING:
     from duckflow.core.outcome import Report as Report
     from duckflow.core.schema import ColumnSchema as ColumnSchema
     from duckflow.core.schema import TableSchema as TableSchema
+    from duckflow.tools.casting_library.caster import DataCaster as DataCaster
+    from duckflow.tools.casting_library.exporter import ParquetExporter as ParquetExporter
+    from duckflow.tools.casting_library.loader import SchemaLoader as SchemaLoader
 
 # Each name is imported when it is first used, so that the command starts at once.
 _MODULES = {
-    "Project": "api.library",
+    "Project": "api.project",
     "QueryResult": "api.results",
-    "SchemaLoader": "api.typed.loader",
-    "DataCaster": "api.typed.caster",
-    "ParquetExporter": "api.typed.exporter",
+    "SchemaLoader": "tools.casting_library.loader",
+    "DataCaster": "tools.casting_library.caster",
+    "ParquetExporter": "tools.casting_library.exporter",
     "TableSchema": "core.schema",
     "ColumnSchema": "core.schema",
     "DataError": "core.errors",

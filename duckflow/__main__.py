@@ -1,3 +1,3 @@
-from duckflow.cli import main
+from duckflow.app.cli import main
 
 main()

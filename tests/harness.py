@@ -12,7 +12,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from duckflow.cli.app import cli
+from duckflow.app.cli.app import cli
 
 TABLE = "{{ config(materialized='table') }}\n"
 

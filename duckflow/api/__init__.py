@@ -1,1 +1,1 @@
-"""What the command line and the Python interface can do. This is where the packages are wired."""
+"""The Python interface: `duckflow.Project` and the file tools."""

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.outcome import Listener
-from duckflow.filetools.hints import speaking_of_flags
-from duckflow.reading.options import ReadOptions
+from duckflow.ingest.options import ReadOptions
+from duckflow.tools.big_csv.hints import speaking_of_flags
 
 if TYPE_CHECKING:
-    from duckflow.filetools.loading import Loaded
-    from duckflow.filetools.manifests import Manifest
-    from duckflow.filetools.plain_text import Text
-    from duckflow.filetools.schemas import Schema
-    from duckflow.reading.csv_files import CsvFile
+    from duckflow.ingest.csv_files import CsvFile
+    from duckflow.tools.big_csv.loading import Loaded
+    from duckflow.tools.big_csv.manifests import Manifest
+    from duckflow.tools.big_csv.plain_text import Text
+    from duckflow.tools.big_csv.schemas import Schema
 
 PARTITION_DIR, OUTPUT_DIR = Path("partitions"), Path("output")
 PARTITION_SIZE = SEGMENT_SIZE = 100_000
@@ -49,7 +49,7 @@ class Input:
     def schema(self) -> "Schema | None":
         if self.schema_path is None:
             return None
-        from duckflow.filetools.schemas import Schema, from_yaml
+        from duckflow.tools.big_csv.schemas import Schema, from_yaml
 
         file = str(self.schema_path)
         try:
@@ -77,7 +77,7 @@ class Rows:
 
     def csv(self) -> Iterator[bytes]:
         """The header comes with the first rows, so that a fault among those comes before it."""
-        from duckflow.filetools.plain_text import header_line
+        from duckflow.tools.big_csv.plain_text import header_line
 
         header = header_line(self.names) if self.has_header else b""
         for batch in self._batches:
@@ -87,7 +87,7 @@ class Rows:
         yield header
 
     def cells(self) -> Iterator[list[str]]:
-        from duckflow.filetools.viewing import cells_of
+        from duckflow.tools.big_csv.viewing import cells_of
 
         for batch in self._batches:
             self.count += len(batch)
@@ -98,9 +98,9 @@ def partition(
     source: Input, size: int = PARTITION_SIZE, partition_dir: Path = PARTITION_DIR
 ) -> tuple[Path, "Manifest"]:
     """Write the file's manifest."""
-    from duckflow.filetools.manifests import make_manifest, manifest_path
-    from duckflow.filetools.opening import one_file
-    from duckflow.reading.unpacking import is_packed
+    from duckflow.ingest.unpacking import is_packed
+    from duckflow.tools.big_csv.manifests import make_manifest, manifest_path
+    from duckflow.tools.big_csv.opening import one_file
 
     with speaking_of_flags():
         if is_packed(one_file(source.path), source.options()):
@@ -122,7 +122,7 @@ def search(
     regex: bool = False,
 ) -> Iterator[Rows]:
     """The rows in which a value holds the pattern, each once and in order."""
-    from duckflow.filetools.searching import matches
+    from duckflow.tools.big_csv.searching import matches
 
     with _opened(source) as csv:
         yield _rows(csv, matches(csv, pattern, columns, ignore_case, regex, source.workers))
@@ -136,8 +136,8 @@ def view(
     partition_dir: Path = PARTITION_DIR,
 ) -> Iterator[Rows]:
     """A range such as "5-9" of rows or of partitions, counted from 1; by default, 20 rows."""
-    from duckflow.filetools.manifests import Manifest, manifest_path
-    from duckflow.filetools.viewing import Span, rows_in
+    from duckflow.tools.big_csv.manifests import Manifest, manifest_path
+    from duckflow.tools.big_csv.viewing import Span, rows_in
 
     if rows is not None and partitions is not None:
         raise ProjectError("give --rows or --partitions, not both")
@@ -167,8 +167,8 @@ def load(
     listener: Listener | None = None,
 ) -> "Loaded":
     """Run the script on each of the file's segments. Its failures are in the result."""
-    from duckflow.filetools import loading
-    from duckflow.filetools.folders import SegmentFolder
+    from duckflow.tools.big_csv import loading
+    from duckflow.tools.big_csv.folders import SegmentFolder
 
     script, folder = loading.find_script(script_path), SegmentFolder(output_dir, path)
     if not folder.path.is_dir():
@@ -179,7 +179,7 @@ def load(
 
 def clean(path: str, partition_dir: Path = PARTITION_DIR) -> Path | None:
     """Remove the file's manifest, if it has one. The file itself may be gone."""
-    from duckflow.filetools.manifests import manifest_path
+    from duckflow.tools.big_csv.manifests import manifest_path
 
     if not (manifest := manifest_path(partition_dir, path)).is_file():
         return None
@@ -189,7 +189,7 @@ def clean(path: str, partition_dir: Path = PARTITION_DIR) -> Path | None:
 
 @contextmanager
 def _opened(source: Input) -> Iterator["CsvFile"]:
-    from duckflow.filetools.opening import one_file, opened
+    from duckflow.tools.big_csv.opening import one_file, opened
 
     with speaking_of_flags():
         names = schema.names if (schema := source.schema()) else []
@@ -198,6 +198,6 @@ def _opened(source: Input) -> Iterator["CsvFile"]:
 
 
 def _rows(csv: "CsvFile", batches: Iterable["Text"]) -> Rows:
-    from duckflow.filetools.opening import names_of
+    from duckflow.tools.big_csv.opening import names_of
 
     return Rows(names_of(csv), csv.layout.has_header or any(csv.layout.names), batches)

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, counted, needing
-from duckflow.core.tables import text_table
-from duckflow.engines.connection import Cursor
-from duckflow.frames.limits import require_real_times
-from duckflow.frames.records import as_durations, records_of, to_pandas, values_of
+from duckflow.core.text_tables import text_table
+from duckflow.engines.duckdb.connection import Cursor
+from duckflow.ingest.frames.limits import require_real_times
+from duckflow.ingest.frames.records import as_durations, records_of, to_pandas, values_of
 
 if TYPE_CHECKING:
     import pandas

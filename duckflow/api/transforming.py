@@ -12,20 +12,20 @@ from duckflow.api.filetools import FORMATS, OUTPUT_DIR, SEGMENT_SIZE, Input
 from duckflow.connectors.dynamodb_items import BATCH_ITEMS
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.project import Target
-from duckflow.filetools import dynamodb, encoding, rows
-from duckflow.filetools.folders import SegmentFolder
-from duckflow.filetools.hints import speaking_of_flags
-from duckflow.filetools.naming import stem_of
-from duckflow.filetools.opening import delimited, one_file, unchanged
-from duckflow.filetools.reshaping import Reshaping
-from duckflow.filetools.segments import Stream, write_segments
-from duckflow.reading.csv_files import CsvFile
-from duckflow.reading.inputs import InputFile, find_files
-from duckflow.reading.reader import Reading
-from duckflow.reading.unpacking import unpack
+from duckflow.ingest.csv_files import CsvFile
+from duckflow.ingest.inputs import InputFile, find_files
+from duckflow.ingest.reader import Reading
+from duckflow.ingest.unpacking import unpack
+from duckflow.tools.big_csv import dynamodb, encoding, rows
+from duckflow.tools.big_csv.folders import SegmentFolder
+from duckflow.tools.big_csv.hints import speaking_of_flags
+from duckflow.tools.big_csv.naming import stem_of
+from duckflow.tools.big_csv.opening import delimited, one_file, unchanged
+from duckflow.tools.big_csv.reshaping import Reshaping
+from duckflow.tools.big_csv.segments import Stream, write_segments
 
 if TYPE_CHECKING:
-    from duckflow.engines.visitor import Visitor
+    from duckflow.engines.duckdb.read_only import Visitor
 
 __all__ = ["Reshaping", "Transformed", "transform"]
 _BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 100_000
@@ -100,7 +100,7 @@ def _local_files(source: Input, output_dir: Path) -> list[InputFile]:
 
 
 def _fetched(source: Input, scratch: Path) -> list[InputFile]:
-    from duckflow.api.starting import files_at
+    from duckflow.tools.init import files_at
 
     return files_at(source.path, source.settings, source.listener, scratch)
 
@@ -113,7 +113,7 @@ def _memory_for(files: Sequence[InputFile], csv: CsvFile | None, threads: int) -
 
 
 def _connect(source: Input, scratch: Path, memory_limit: int | None) -> "Visitor":
-    from duckflow.engines.visitor import Visitor
+    from duckflow.engines.duckdb.read_only import Visitor
 
     settings = {"threads": source.workers, "temp_directory": str(scratch / "spill")}
     if memory_limit:
@@ -150,7 +150,7 @@ def _fetch(visitor: "Visitor", batch_rows: int, sql: str) -> tuple[Any, Iterator
     import duckdb
     import pyarrow
 
-    from duckflow.engines.waiting import each_interruptibly, interruptibly
+    from duckflow.engines.duckdb.waiting import each_interruptibly, interruptibly
 
     def batches() -> Iterator[Any]:
         try:

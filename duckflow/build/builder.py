@@ -6,20 +6,21 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from duckflow.build import drift, exporting, hooks
+from duckflow.build import drift, hooks
 from duckflow.build.context import Context, Request, Wiring
+from duckflow.build.data_tests.verdicts import standing_outcome
 from duckflow.build.plan import Group, Plan, make_plan
 from duckflow.build.pruning import prune
-from duckflow.build.publishing import GroupBuild, Progress
+from duckflow.build.publishing import exporting
+from duckflow.build.publishing.group import GroupBuild, Progress
 from duckflow.build.reads import MissingInputs, add_known_inputs, with_inputs
 from duckflow.build.reasons import unchanged
 from duckflow.build.scheduler import Crowded, run_jobs
-from duckflow.build.testing import standing_outcome
 from duckflow.core.errors import OUT_OF_MEMORY
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import ExportNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome, Report
 from duckflow.core.project import LoadedProject
-from duckflow.core.trace import Trace
 
 
 def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
@@ -160,7 +161,7 @@ class _Run:
         return outcome.seconds
 
     def _interrupt(self) -> None:
-        from duckflow.usercode.interrupting import interrupt_user_code
+        from duckflow.core.interrupts import interrupt_user_code
 
         self._context.wiring.engine.interrupt()
         interrupt_user_code()

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from duckflow.build.files import FileListing
-from duckflow.build.ownership import Ownership, read_own_traces
 from duckflow.core.errors import DuckflowError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import (
     LATE,
     ExportNode,
@@ -35,8 +35,8 @@ from duckflow.core.protocols import (
     Source,
     Version,
 )
-from duckflow.core.trace import Trace, digest
-from duckflow.disk.digests import Digests
+from duckflow.state.file_digests import Digests
+from duckflow.state.ownership import Ownership, read_own_traces
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from duckflow.build.contents import measure
 from duckflow.build.context import Context
-from duckflow.build.ownership import place_of
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import ExportNode
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import name_parts
-from duckflow.core.trace import Trace
+from duckflow.state.checksums import measure
+from duckflow.state.ownership import place_of
 
 _ENVIRONMENT = "environment:"  # The key under which `Session.environment` is stored.
 

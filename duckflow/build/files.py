@@ -9,7 +9,7 @@ from pathlib import Path
 
 from duckflow.core.errors import DataError, Place
 from duckflow.core.protocols import Version
-from duckflow.disk.digests import Digests, Stamp, stamp
+from duckflow.state.file_digests import Digests, Stamp, stamp
 
 # The patterns that Python and DuckDB expand alike.
 _PLAIN_PATTERN = re.compile(r"(?:[^\\\[\]{}]|\[\w[\w-]*\])+")

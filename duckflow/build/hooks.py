@@ -4,18 +4,19 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from duckflow.build import contents, drift
+from duckflow.build import drift
 from duckflow.build.context import Context, Staged
-from duckflow.build.late import renderer_of, run_of
 from duckflow.build.reads import check_reads
+from duckflow.build.rendering import renderer_of, run_of
 from duckflow.core.errors import DataError, DuckflowError
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Relation
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import names_after_from
 from duckflow.core.templates import Hook, Run
-from duckflow.core.trace import digest
-from duckflow.parsing.statements import split
+from duckflow.sql.statements import split
+from duckflow.state import checksums
 
 
 def start_run(context: Context) -> None:
@@ -53,7 +54,7 @@ def _run(context: Context, session: Session, hook: Hook, node: Relation | None, 
     before = session.writes
     try:
         if hook.is_python:
-            from duckflow.usercode.hooks import run_hook
+            from duckflow.project.python.hooks import run_hook
 
             with context.scratch() as scratch:
                 run_hook(context.project, hook.template.text, run.outcomes.values(), scratch)
@@ -111,7 +112,7 @@ class NodeHooks:
         trace = replace(trace, state={**trace.state, "reruns": "a hook of its changes data"})
         if self._session.kind_of(ref) != "table":
             return replace(staged, trace=replace(trace, result=os.urandom(12).hex()), growth=None)
-        now = contents.measure(self._session, ref, trace.is_ordered)
+        now = checksums.measure(self._session, ref, trace.is_ordered)
         result, tables = digest(now, trace.order), [(ref, now.total)]
         trace = replace(trace, result=result, rows=now.rows, tables=tables)
         return replace(staged, trace=trace, rows=now.rows, growth=None)

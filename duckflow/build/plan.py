@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from duckflow.build.context import Context
+from duckflow.build.published_views import PublishedViews
 from duckflow.build.reasons import reason_to_run, standing_result
-from duckflow.build.views import PublishedViews
+from duckflow.core.fingerprint import rejection_key
 from duckflow.core.graph import ExportNode, Node, Relation, SourceNode, TestNode, reach
-from duckflow.core.trace import rejection_key
 
 _FETCHES_AT_ONCE = 8
 

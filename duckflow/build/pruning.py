@@ -1,10 +1,10 @@
 """Report, or on request remove, what belongs to no node any more."""
 
 from duckflow.build.context import Context
-from duckflow.build.ownership import place_of
+from duckflow.core.fingerprint import Trace, rejection_key
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import Target
-from duckflow.core.trace import Trace, rejection_key
+from duckflow.state.ownership import place_of
 
 _PRUNED = "removed, as no model makes them: {}"
 _LEFT = "no model makes these any more: {}; `build --prune` removes them"

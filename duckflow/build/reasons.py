@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from duckflow.build.context import Context, view_result
 from duckflow.core.errors import DuckflowError
+from duckflow.core.fingerprint import Trace, rejection_key
 from duckflow.core.graph import ExportNode, ModelNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome
-from duckflow.core.trace import Trace, rejection_key
 
 _NAMED = 3
 UNCHANGED = "nothing changed"

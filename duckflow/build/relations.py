@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from duckflow.build import late
+from duckflow.build import rendering
 from duckflow.build.context import Context, Staged
-from duckflow.build.contracts import persist_docs
 from duckflow.build.hooks import NodeHooks
-from duckflow.build.models import stage_model
+from duckflow.build.materializations.contracts import persist_docs
+from duckflow.build.materializations.models import stage_model
+from duckflow.build.materializations.sources import stage_source
 from duckflow.build.reads import check_reads, names_read_by
-from duckflow.build.sources import stage_source
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import ModelNode, Relation, SourceNode
 from duckflow.core.protocols import Session
-from duckflow.core.trace import Trace
 
 
 def prepare(context: Context, session: Session, node: Relation) -> Relation:
@@ -31,7 +31,7 @@ def prepare(context: Context, session: Session, node: Relation) -> Relation:
     context.version(node)
     if not context.request.full_refresh and is_stored(context, node):
         context.ownership.protect(session, node, context.project.is_dbt)
-    node = late.rendered(context, session, node)
+    node = rendering.rendered(context, session, node)
     check_reads(context, node, names_read_by(node))
     return node
 
@@ -46,12 +46,12 @@ def stage(context: Context, session: Session, node: Relation, hooks: NodeHooks) 
         context.ownership.claim(session, node.ref)
     hooks.run(is_after=False, in_transaction=True)
     if isinstance(node, ModelNode):
-        late.check_hidden_reads(context, session, node)
+        rendering.check_hidden_reads(context, session, node)
         staged = stage_model(context, session, node)
     else:
         assert isinstance(node, SourceNode)
         staged = stage_source(context, session, node)
-    staged = hooks.finish(replace(staged, trace=late.with_what_it_read(staged.trace, node)))
+    staged = hooks.finish(replace(staged, trace=rendering.with_what_it_read(staged.trace, node)))
     persist_docs(session, node)
     if not staged.trace.is_view:
         context.confirm_files(node)

@@ -13,10 +13,10 @@ from duckflow.connectors.faults import Fault, retried
 from duckflow.connectors.fields import Field
 from duckflow.core.columns import Column
 from duckflow.core.errors import DuckflowError, ProjectError
+from duckflow.core.fingerprint import digest
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal, subquery
-from duckflow.core.trace import digest
 
 T = TypeVar("T")
 Mark = Mapping[str, Any]  # What the last export left with a table: whose it is, and which it was.

@@ -30,7 +30,7 @@ from duckflow.connectors.fields import ANY_TYPE, Field
 from duckflow.connectors.stores import side_by_side
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
-from duckflow.core.trace import digest
+from duckflow.core.fingerprint import digest
 
 _STALLS = 10  # Answers in a row in which no item was taken.
 _UPDATES = 1000  # Items in memory at once.

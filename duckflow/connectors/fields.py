@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from duckflow.casting.casts import cast
-from duckflow.casting.sql import outside_strings
-from duckflow.casting.style import Style
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.ingest.casting.casts import cast
+from duckflow.ingest.casting.sql import outside_strings
+from duckflow.ingest.casting.style import Style
 
 ANY_NUMBER = "NUMBER"  # A decimal with no fixed scale. It travels as text.
 ANY_TYPE = "ANY"  # Whatever the values turn out to be.

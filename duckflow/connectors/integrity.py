@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from duckflow.connectors.base import Delivery, Table
 from duckflow.core.errors import DataError
-
-if TYPE_CHECKING:
-    from duckflow.connectors.sql import SqlDatabase
 
 CLEARING = ("SET NULL", "SET DEFAULT")
 CASCADING = ("CASCADE", *CLEARING)
@@ -23,10 +20,18 @@ class Reference(NamedTuple):
     on_update: str
 
 
+class Database(Protocol):
+    def run(self, sql: str) -> None: ...
+
+    def name_of(self, table: Table) -> str: ...
+
+    def merge_changes(self, delivery: Delivery, column: str) -> bool: ...
+
+
 class Integrity:
     """As it is, for a database that enforces no foreign keys and has no triggers."""
 
-    def __init__(self, database: "SqlDatabase") -> None:
+    def __init__(self, database: Database) -> None:
         self.database = database
 
     def references(self, table: Table) -> Sequence[Reference]:

@@ -14,15 +14,15 @@ from typing import Any
 import confluent_kafka as kafka
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from duckflow.casting.writing import json_object
 from duckflow.connectors import avro, fields
 from duckflow.connectors.base import Connector, Delivery, Found, Table
 from duckflow.connectors.faults import CONNECT_SECONDS, Fault, PassingFault
 from duckflow.connectors.fields import ANY_TYPE, Field
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import identifier, subquery
-from duckflow.core.trace import digest
+from duckflow.ingest.casting.writing import json_object
 
 Partition = tuple[str, int]
 _STALL_SECONDS = 30

@@ -8,7 +8,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from duckflow.casting.sql import outside_strings
 from duckflow.connectors import fields
 from duckflow.connectors.alchemy import KEY_LENGTH, Alchemy, changed
 from duckflow.connectors.base import Delivery, Keep, Table, Wanted
@@ -18,8 +17,9 @@ from duckflow.connectors.mysql_integrity import ROW_ID, MySqlIntegrity
 from duckflow.connectors.sql import STAGE
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import identifier, subquery
-from duckflow.core.trace import digest
+from duckflow.ingest.casting.sql import outside_strings
 
 # Too many connections, a shutdown, a lock timeout, a deadlock; network faults; no server, or a lost
 # one. SQLAlchemy knows the other ways to lose it.

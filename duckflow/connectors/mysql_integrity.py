@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from duckflow.connectors.base import Delivery, Table
 from duckflow.connectors.integrity import Integrity, Reference, would_change
-from duckflow.connectors.sql import MARKS
+from duckflow.connectors.sql import MARKS, SqlDatabase
 from duckflow.core.errors import DataError
 
 ROW_ID = "_duckflow_row"  # An invisible primary key, for the servers that demand one.
@@ -22,6 +22,8 @@ where replace(grantee, '''', '') = current_user() and privilege_type in ('REFERE
 
 
 class MySqlIntegrity(Integrity):
+    database: SqlDatabase
+
     def _is(self, table: Table, schema: str = "table_schema", name: str = "table_name") -> str:
         text = self.database.text
         within = text(table.schema) if table.schema else "database()"

@@ -54,6 +54,8 @@ and has_column_privilege(attrelid, attnum, 'select')"""
 
 
 class PostgresIntegrity(Integrity):
+    database: SqlDatabase
+
     def _oid(self, table: Table) -> str:
         return f"to_regclass({self.database.text(self.database.name_of(table))})"
 

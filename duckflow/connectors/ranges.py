@@ -14,9 +14,9 @@ import fsspec
 
 from duckflow.connectors.stores import Store, Stored
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import digest
 from duckflow.core.project import Target
-from duckflow.core.trace import digest
-from duckflow.reading.inputs import InputFile
+from duckflow.ingest.inputs import InputFile
 
 PROTOCOL = "duckflow-object"
 

@@ -9,7 +9,7 @@ from duckflow.connectors.base import Connector, Wanted
 from duckflow.connectors.fields import decoded
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier
-from duckflow.reading.spool import spool
+from duckflow.ingest.spool import spool
 
 
 def fetch_rows(connector: Connector, wanted: Wanted, queries: Queries, path: Path) -> str:

@@ -9,10 +9,13 @@ from typing import Any
 
 from duckflow.connectors.base import Delivery, Table
 from duckflow.connectors.integrity import Integrity, Reference, would_change
+from duckflow.connectors.sql import SqlDatabase
 from duckflow.core.errors import DataError
 
 
 class SqliteIntegrity(Integrity):
+    database: SqlDatabase
+
     def _is(self, column: str, table: Table) -> str:
         return f"{column} = {self.database.text(table.name)} collate nocase"
 

@@ -15,6 +15,7 @@ from duckflow.connectors.base import Delivery, Table
 from duckflow.connectors.faults import CONNECT_SECONDS
 from duckflow.connectors.fields import NOT_FINITE, Field
 from duckflow.connectors.integrity import Integrity, Reference, would_change
+from duckflow.connectors.sql import SqlDatabase
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 
@@ -89,6 +90,8 @@ class SqlServer(Alchemy):
 
 
 class _SqlServerIntegrity(Integrity):
+    database: SqlDatabase
+
     def _id(self, table: Table) -> str:
         return f"object_id({self.database.text(self.database.name_of(table))})"
 

@@ -261,11 +261,3 @@ def marker_of(url: str) -> str:
     """The object beside an export that says whose it is, and which of its files are published."""
     folder, _, name = url.rstrip("/").rpartition("/")
     return f"{folder}/.{name}.duckflow/marker"
-
-
-def lend_to(connection: Any, target: Target) -> None:
-    """Let DuckDB read the target's stores. Without an extra, the sources say what is missing."""
-    with suppress(ImportError):
-        from duckflow.connectors.ranges import RangedObjects
-
-        connection.register_filesystem(RangedObjects(target))

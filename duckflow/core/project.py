@@ -7,7 +7,7 @@ from typing import Any
 
 from duckflow.core.errors import Problem
 from duckflow.core.graph import Graph
-from duckflow.core.ownership import Owner
+from duckflow.core.owner import Owner
 from duckflow.core.templates import Hook, Question
 
 IN_MEMORY = ":memory:"

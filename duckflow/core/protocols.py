@@ -8,9 +8,9 @@ from typing import Any, Literal, Protocol
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DuckflowError
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import Check, ModelNode, Node, Query, Ref, TestNode
 from duckflow.core.templates import Answer, Run, Template
-from duckflow.core.trace import Trace
 
 
 class Queries(Protocol):

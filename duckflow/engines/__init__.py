@@ -1,1 +1,1 @@
-"""Where SQL runs and tables live."""
+"""Where SQL runs: DuckDB, or a Spark cluster."""

@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from duckflow.core.disk.atomic import flush_to_disk, write_atomically
+from duckflow.core.disk.locking import try_lock
+from duckflow.core.disk.permissions import PRIVATE, copy_permissions
 from duckflow.core.errors import DuckflowError, LockError
-from duckflow.core.trace import digest
-from duckflow.disk.atomic import flush_to_disk, write_atomically
-from duckflow.disk.digests import content_digest
-from duckflow.disk.locking import try_lock
-from duckflow.disk.permissions import PRIVATE, copy_permissions
+from duckflow.core.fingerprint import digest
+from duckflow.state.file_digests import content_digest
 
 SHORT_WAIT_SECONDS = 5.0
 _HOLDER = re.compile(r"(?:held in|open in)\s+(.+?)\s+\(PID (\d+)\)", re.DOTALL)

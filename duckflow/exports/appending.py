@@ -13,12 +13,12 @@ from duckflow.connectors.fields import encoded
 from duckflow.connectors.registry import open_connector
 from duckflow.core.cluster import Cluster
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Receipt
 from duckflow.core.quoting import file_list, name_parts
-from duckflow.core.trace import Trace, digest
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
 from duckflow.exports.ledger import Ledger, exports_in, restart_of, sender_of, senders

@@ -13,12 +13,12 @@ from duckflow.connectors.registry import attachment, connector_class, open_conne
 from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import identifier, name_parts
-from duckflow.core.trace import Trace
 from duckflow.exports import rows
 from duckflow.exports.appending import MarkedAppend, UnmarkedAppend, last_delivery, mark_key
 from duckflow.exports.ledger import new_delivery

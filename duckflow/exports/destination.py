@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from duckflow.core.disk.atomic import flush_to_disk, swap_in, undo_half_swap, write_atomically
+from duckflow.core.disk.locking import try_lock
+from duckflow.core.disk.permissions import PRIVATE, copy_permissions
 from duckflow.core.errors import DataError, Place
-from duckflow.disk.atomic import flush_to_disk, swap_in, undo_half_swap, write_atomically
-from duckflow.disk.digests import stamp
-from duckflow.disk.locking import try_lock
-from duckflow.disk.permissions import PRIVATE, copy_permissions
 from duckflow.exports.owner import Owner
+from duckflow.state.file_digests import stamp
 
 MARKER_VERSION = 2
 THE_FILE = ""  # The name of the one file, where the export is no folder.

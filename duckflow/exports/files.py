@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.core.columns import Column, has_rowid
+from duckflow.core.disk.atomic import flush_to_disk
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import ExportNode, ModelNode, Node
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
-from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
-from duckflow.disk.atomic import flush_to_disk
 from duckflow.exports import partitions, rows
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.formats import FileFormat
 from duckflow.exports.owner import Owner
-from duckflow.reading.inputs import would_find
-from duckflow.reading.options import ReadOptions
+from duckflow.ingest.inputs import would_find
+from duckflow.ingest.options import ReadOptions
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
 _OTHER_LAYOUT = "other"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from duckflow.casting.sql import outside_strings
 from duckflow.core.columns import TIMESTAMPTZ, Column, cast_to
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import file_list, identifier, literal, subquery
+from duckflow.ingest.casting.sql import outside_strings
 
 _FORMATS = {
     "parquet": "parquet",

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from duckflow.core.disk.atomic import replacing
+from duckflow.core.fingerprint import digest
 from duckflow.core.project import LoadedProject
 from duckflow.core.quoting import file_list, literal
-from duckflow.core.trace import digest
-from duckflow.disk.atomic import replacing
 from duckflow.exports import rows
 from duckflow.exports.ledger import HEADER, Ledger, new_delivery
 

@@ -20,12 +20,12 @@ from typing import Any
 
 from duckflow.connectors.conditional_writes import ConditionalStore
 from duckflow.connectors.stores import Store, marker_of, side_by_side
+from duckflow.core.disk.permissions import PRIVATE
 from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Session
-from duckflow.core.trace import Trace, digest
-from duckflow.disk.permissions import PRIVATE
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.files import FileExport
 from duckflow.exports.owner import Owner

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal
-from duckflow.core.trace import Trace, digest
 from duckflow.exports.ledger import HEADER, Ledger, basis_of, entries
 
 

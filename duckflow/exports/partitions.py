@@ -12,7 +12,7 @@ from duckflow.core.errors import DataError
 from duckflow.core.graph import Ref
 from duckflow.core.protocols import Queries, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
-from duckflow.reading.inputs import NULL_PARTITION
+from duckflow.ingest.inputs import NULL_PARTITION
 
 # By partition (its key values as a JSON list of texts): its rows and the sum of their hashes.
 Sums = dict[str, tuple[int, int]]

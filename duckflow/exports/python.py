@@ -11,17 +11,17 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import literal
-from duckflow.core.trace import Trace, digest
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
 from duckflow.exports.ledger import Ledger, exports_in, sender_of, senders
 from duckflow.exports.registry import COMMON_KEYS
-from duckflow.usercode.locating import Step, module_folders
+from duckflow.project.python.locating import Step, module_folders
 
 BATCH_SIZE = 1000
 _FETCHED_ROWS = 8192
@@ -70,7 +70,7 @@ class PythonExport:
         self._shipment, self._previous = shipment, previous
 
     def publish(self, session: Session) -> Receipt:
-        from duckflow.usercode.imports import local_modules
+        from duckflow.project.python.imports import local_modules
 
         assert self._shipment
         root, select = self._project.root, self._shipment.select
@@ -151,8 +151,8 @@ class PythonExport:
     ) -> None:
         from tempfile import TemporaryDirectory
 
-        from duckflow.frames.records import records_of
-        from duckflow.usercode.calling import Context, refuse_generator, running
+        from duckflow.ingest.frames.records import records_of
+        from duckflow.project.python.calling import Context, refuse_generator, running
 
         config = self._node.config
         columns, batches = session.arrow_batches(select, _FETCHED_ROWS)

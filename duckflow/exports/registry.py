@@ -5,9 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from duckflow.core.errors import ProjectError, suggest
-from duckflow.core.graph import ExportNode
-from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Export
+from duckflow.core.project import Target
 from duckflow.core.quoting import name_parts
 from duckflow.core.values import COLUMNS, FLAG, NAME, TEXT, mistyped
 
@@ -29,15 +27,7 @@ VALUES = {
 MODES = ("overwrite", "append", "merge", "error", "ignore")
 
 
-# The classes in their place on a Spark target.
-_ON_SPARK = {
-    "FileExport": "duckflow.exports.on_spark.files:ClusterExport",
-    "ObjectExport": "duckflow.exports.on_spark.objects:ClusterObjectExport",
-    "DatabaseExport": "duckflow.exports.on_spark.jdbc:JdbcExport",
-}
-
-
-def _kind(settings: Mapping[str, Any], target: Target) -> Any:
+def kind_of(settings: Mapping[str, Any], target: Target) -> Any:
     given = [key for key in KINDS if key in settings]
     if len(given) != 1:
         raise ProjectError(f"an export needs exactly one of {', '.join(f'`{k}`' for k in KINDS)}")
@@ -47,8 +37,6 @@ def _kind(settings: Mapping[str, Any], target: Target) -> Any:
         place = "duckflow.exports.databases:DatabaseExport"
     elif "path" in given and ("://" in where or ("://" in target.external_root and is_relative)):
         place = "duckflow.exports.objects:ObjectExport"
-    if target.is_spark:
-        place = _ON_SPARK.get(place.partition(":")[2], place)
     return resolve_name(place)
 
 
@@ -63,9 +51,4 @@ def check_settings(settings: Mapping[str, Any], target: Target) -> None:
         raise ProjectError("`mode: merge` needs a `key`: the columns that identify a row")
     if "ledger" in settings and ("path" in settings or settings.get("mode") == "overwrite"):
         raise ProjectError("`ledger` is for exports that append to a table, a topic or a function")
-    _kind(settings, target).check_settings(settings, target)
-
-
-def open_export(node: ExportNode, project: LoadedProject) -> Export:
-    export: Export = _kind(node.config, project.target)(node, project)
-    return export
+    kind_of(settings, target).check_settings(settings, target)

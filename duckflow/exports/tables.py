@@ -12,12 +12,12 @@ from typing import Any
 
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.fingerprint import Trace, digest, row_hash
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Receipt, Session, Shipment
 from duckflow.core.quoting import literal, name_parts, subquery
-from duckflow.core.trace import Trace, digest, row_hash
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.ledger import (
     HEADER,
@@ -213,7 +213,7 @@ class TableExport:
 
     def _fitted(self, session: Session, shipment: Shipment) -> str:
         """The rows in the table's own types. A bare INSERT would round."""
-        from duckflow.casting.guarded import fitted
+        from duckflow.ingest.casting.guarded import fitted
 
         theirs = {each.name.lower(): each for each in session.columns(f"from {self._ref.sql}")}
         for name in (column.name for column in shipment.columns):

@@ -7,6 +7,7 @@ from typing import Any
 from duckflow import __version__
 from duckflow.core import secrets
 from duckflow.core.errors import Place
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import (
     ExportNode,
     Graph,
@@ -20,25 +21,26 @@ from duckflow.core.graph import (
 )
 from duckflow.core.positions import place_of_word
 from duckflow.core.project import TUNING_SETTINGS, LoadedProject, Target
-from duckflow.core.trace import digest
-from duckflow.project import dbt_files, hooks, nodes, promises
+from duckflow.project import constraints, hooks, nodes
 from duckflow.project.configs import config_problems, is_enabled, refusal_of
-from duckflow.project.declared_tests import DeclaredTests
-from duckflow.project.drafts import Draft, file_drafts
+from duckflow.project.data_tests.declared import DeclaredTests
+from duckflow.project.data_tests.unit_tests import UnitTests
+from duckflow.project.dbt import external_files
+from duckflow.project.drafts import Draft
 from duckflow.project.exposures import exposures_in
 from duckflow.project.inputs import TARGET_DIR, Inputs
+from duckflow.project.jinja.scope import World
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linker
 from duckflow.project.named_selectors import read_selectors
 from duckflow.project.naming import Naming
+from duckflow.project.node_files import file_drafts
 from duckflow.project.nodes import Kinds
 from duckflow.project.ordering import ordered
 from duckflow.project.packages import Packages
 from duckflow.project.profiles import read_target
 from duckflow.project.properties import describe, give_layers, source_drafts, yaml_documents
 from duckflow.project.schemas import read_schemas
-from duckflow.project.scope import World
-from duckflow.project.templates import Templates
-from duckflow.project.unit_tests import UnitTests
 from duckflow.project.yaml_files import Section
 
 
@@ -156,7 +158,9 @@ class Assembly:
             world.refs.setdefault(draft.question, Ref("main", draft.name))
             with self._inputs.reporting(draft.place):
                 ref = world.refs[draft.question] = self._naming.table_of(draft)
-                if draft.kind == "source" and (location := dbt_files.external_location(draft, ref)):
+                if draft.kind == "source" and (
+                    location := external_files.external_location(draft, ref)
+                ):
                     world.texts["external", *draft.fqn[-2:]] = location
 
     def _render(self, draft: Draft, names_known: bool) -> None:
@@ -172,12 +176,14 @@ class Assembly:
         description, columns, properties = "", {}, {}
         ref = templates.world.refs[draft.question]
         with self._inputs.reporting(draft.place):
-            description = promises.description_of(draft.properties, templates, package)
+            description = constraints.description_of(draft.properties, templates, package)
             for each in draft.properties.named_sections("columns"):
-                columns[str(each["name"])] = promises.description_of(each, templates, package)
-                properties[str(each["name"])] = promises.column_properties(each, templates, package)
+                columns[str(each["name"])] = constraints.description_of(each, templates, package)
+                properties[str(each["name"])] = constraints.column_properties(
+                    each, templates, package
+                )
             if draft.config.get("materialized") == "external" and draft.kind == "model":
-                export = dbt_files.external_export(draft, ref, templates)
+                export = external_files.external_export(draft, ref, templates)
                 draft.config["exports"] = [*draft.config.get("exports", ()), export]
         if draft.kind == "source" and (
             location := templates.world.texts.get(("external", *draft.fqn[-2:]))
@@ -220,7 +226,7 @@ class Assembly:
                 elif draft.rendering:
                     node = nodes.model_node(draft, relation, linker, templates)
                     models[draft.name] = draft, node
-                made[-1] = promises.completed(node, draft, templates, linker)
+                made[-1] = constraints.completed(node, draft, templates, linker)
             if relation:
                 with self._inputs.reporting(draft.place):
                     made += declared.on(relation, draft.properties)

@@ -5,9 +5,10 @@ from typing import Any
 
 from duckflow.core.errors import Problem, suggest
 from duckflow.core.values import FLAG, LIST, MAPPING, NAME, RENAMING, TEXT, TEXTS, mistyped
-from duckflow.project import dbt_files, keys
+from duckflow.project import keys
+from duckflow.project.dbt import external_files
 from duckflow.project.drafts import Draft
-from duckflow.templating.macros import Macros
+from duckflow.project.jinja.macros import Macros
 
 # These change no data, so changing them rebuilds nothing.
 DESCRIPTIVE = (
@@ -114,7 +115,7 @@ def is_enabled(config: Mapping[str, Any]) -> bool:
 
 def refusal_of(draft: Draft, macros: Macros) -> str:
     """What the node needs that duckflow does not have, as the rest of a sentence about it."""
-    config = dbt_files.source_settings(draft) if draft.kind == "source" else draft.config
+    config = external_files.source_settings(draft) if draft.kind == "source" else draft.config
     kind = config.get("materialized") or "view" if draft.kind == "model" else draft.kind
     strategy = config.get("incremental_strategy") or "default"
     needs = ""
@@ -130,7 +131,7 @@ def refusal_of(draft: Draft, macros: Macros) -> str:
         needs = f'the incremental strategy "{strategy}"'
     elif kind == "incremental" and (key := next(filter(config.get, _OWN_MERGE), None)):
         needs = f"the setting `{key}`"
-    elif kind == "external" and (key := dbt_files.unsupported_option(config)):
+    elif kind == "external" and (key := external_files.unsupported_option(config)):
         needs = f"the write option `{key}`"
     return needs and f"needs {needs}, which duckflow does not support"
 

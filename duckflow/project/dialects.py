@@ -6,8 +6,8 @@ from typing import Any
 from duckflow.core.columns import Column
 from duckflow.core.errors import EngineError, ProjectError
 from duckflow.core.quoting import identifier
+from duckflow.project.jinja.scope import Rendering
 from duckflow.project.linking import Origin
-from duckflow.project.scope import Rendering
 
 
 def is_spark(config: Mapping[str, Any]) -> bool:
@@ -16,7 +16,7 @@ def is_spark(config: Mapping[str, Any]) -> bool:
 
 def table_reads(rendering: Rendering, origin: Origin) -> list[str]:
     """A query in DuckDB's dialect for each table that the model names."""
-    from duckflow.spark.syntax import tables_in
+    from duckflow.sql.spark_dialect.syntax import tables_in
 
     names = []
     for sql in filter(None, (rendering.sql, rendering.incremental_sql)):
@@ -31,6 +31,6 @@ def table_reads(rendering: Rendering, origin: Origin) -> list[str]:
 def in_duckdb(sql: str, config: Mapping[str, Any], columns: Callable[[str], list[Column]]) -> str:
     if not is_spark(config):
         return sql
-    from duckflow.spark.queries import translate
+    from duckflow.sql.spark_dialect.queries import translate
 
     return translate(sql, columns, ansi=str(config.get("ansi")).lower() != "false")

@@ -6,9 +6,9 @@ from duckflow.core.graph import Node
 from duckflow.core.templates import Template
 from duckflow.core.values import as_list
 from duckflow.project.configs import is_enabled
+from duckflow.project.constraints import description_of
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linker, require_known_refs
-from duckflow.project.promises import description_of
-from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
 
 

@@ -10,11 +10,11 @@ from duckflow.core.errors import Place, ProjectError
 from duckflow.core.templates import Hook, Template
 from duckflow.core.values import as_list
 from duckflow.project.drafts import Draft
+from duckflow.project.jinja.scope import Rendering
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.packages import Packages
-from duckflow.project.python_steps import check_step
-from duckflow.project.scope import Rendering
-from duckflow.project.templates import Templates
-from duckflow.usercode.locating import Step
+from duckflow.project.python.locating import Step
+from duckflow.project.python.step_checks import check_step
 
 NODE_KEYS = {"sql_header": False, "pre_hook": False, "post_hook": True}
 RUN_KEYS = {"on-run-start": False, "on-run-end": True}

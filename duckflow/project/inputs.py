@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
 from duckflow.core.project import Choices
-from duckflow.disk.cache import Memo
-from duckflow.disk.digests import Stamp, has_settled, stamp
 from duckflow.project.roots import PROJECT_FILES as PROJECT_FILES
+from duckflow.state.cache import Memo
+from duckflow.state.file_digests import Stamp, has_settled, stamp
 
 TARGET_DIR = "target"
 

@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from duckflow.core.errors import EngineError, Place, Problem, ProjectError, suggest
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import OWN_SCHEMA, QUARANTINE, Query, Ref, Relation, SourceNode
 from duckflow.core.positions import place_in, place_of_word
 from duckflow.core.project import Target, UnknownTable
 from duckflow.core.quoting import dotted, literal, without_semicolon
 from duckflow.core.secrets import without_credentials
 from duckflow.core.templates import Template
-from duckflow.core.trace import digest
-from duckflow.parsing.facts import Facts, Mention, read_sql, substitute
-from duckflow.parsing.tree import list_functions, list_types
 from duckflow.project.inputs import Inputs
-from duckflow.project.scope import Rendering
+from duckflow.project.jinja.scope import Rendering
+from duckflow.sql.facts import Facts, Mention
+from duckflow.sql.references import read_sql, substitute
+from duckflow.sql.tree import list_functions, list_types
 
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "temp")
 _SYSTEM_PREFIXES = ("duckdb_", "sqlite_", "pg_", "pragma_")

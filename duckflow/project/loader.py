@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import ProjectError
+from duckflow.core.fingerprint import digest
 from duckflow.core.project import Choices, LoadedProject
-from duckflow.core.trace import digest
-from duckflow.disk import cache
 from duckflow.project.inputs import TARGET_DIR, Inputs, Seen
+from duckflow.state import cache
 
 if TYPE_CHECKING:
     from duckflow.project.assembly import Assembly
-    from duckflow.project.late import LateRenderer
+    from duckflow.project.jinja.templates import Templates
     from duckflow.project.nodes import Kinds
-    from duckflow.project.templates import Templates
+    from duckflow.project.runtime_templates import LateRenderer
 
 
 def load(
@@ -41,9 +41,9 @@ def load(
 def renderer(
     project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds"
 ) -> "LateRenderer":
-    from duckflow.project.late import LateRenderer
+    from duckflow.project.data_tests.unit_queries import ProjectRenderer
 
-    return LateRenderer(project, _templates(project, variables, kinds))
+    return ProjectRenderer(project, _templates(project, variables, kinds))
 
 
 def _templates(project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds") -> "Templates":

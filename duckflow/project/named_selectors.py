@@ -5,7 +5,7 @@ from typing import Any
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.values import LIST, mistyped
-from duckflow.project.templates import Templates
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.yaml_files import read_yaml
 
 FILE = "selectors.yml"

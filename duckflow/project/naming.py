@@ -5,7 +5,7 @@ from collections.abc import Collection
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import Target
 from duckflow.project.drafts import Draft
-from duckflow.project.templates import Templates
+from duckflow.project.jinja.templates import Templates
 
 
 class Naming:

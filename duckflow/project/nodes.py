@@ -8,6 +8,7 @@ from typing import Any
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import (
     QUARANTINE,
     Check,
@@ -19,14 +20,13 @@ from duckflow.core.graph import (
     TestNode,
 )
 from duckflow.core.project import Target
-from duckflow.core.trace import digest
 from duckflow.project.configs import DESCRIPTIVE
 from duckflow.project.drafts import Draft
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linked, Linker, Origin
 from duckflow.project.naming import Naming
-from duckflow.project.python_steps import check_step
+from duckflow.project.python.step_checks import check_step
 from duckflow.project.queries import read_draft
-from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section
 
 

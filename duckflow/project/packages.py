@@ -8,9 +8,9 @@ from typing import Any
 
 from duckflow.core.errors import Place, ProjectError
 from duckflow.project.inputs import PROJECT_FILES, Inputs
+from duckflow.project.jinja.macros import Macros, macros_in
 from duckflow.project.settings import Settings
 from duckflow.project.yaml_files import Section, read_yaml
-from duckflow.templating.macros import Macros, macros_in
 
 PACKAGE_FILES = ("packages.yml", "dependencies.yml")
 _DOCS = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%\}", re.DOTALL)

@@ -8,13 +8,13 @@ from typing import Any
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, ProjectError, suggest
-from duckflow.core.ownership import Owner
+from duckflow.core.owner import Owner
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.values import MAPPING, NAME, TEXT, TEXTS
 from duckflow.project import keys
 from duckflow.project.inputs import Inputs
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.settings import Settings
-from duckflow.project.templates import Templates
 from duckflow.project.yaml_files import Section, read_yaml
 
 PROFILES = "profiles.yml"

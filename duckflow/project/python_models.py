@@ -14,14 +14,14 @@ from os.path import relpath
 from typing import Any
 
 from duckflow.core.errors import EngineError, Place, ProjectError
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import ModelNode, Query
-from duckflow.core.trace import digest
-from duckflow.parsing.facts import read_sql
 from duckflow.project.drafts import Draft
 from duckflow.project.linking import Linker, Origin
-from duckflow.usercode.dbt import call_key
-from duckflow.usercode.imports import local_modules
-from duckflow.usercode.locating import module_folders
+from duckflow.project.python.dbt_object import call_key
+from duckflow.project.python.imports import local_modules
+from duckflow.project.python.locating import module_folders
+from duckflow.sql.references import read_sql
 
 # dbt's settings for warehouses that run the code themselves.
 _FOR_WAREHOUSES = ("packages", "imports", "python_version", "submission_method")

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from duckflow.core import secrets
 from duckflow.core.errors import ProjectError
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import LATE, Query, Relation
 from duckflow.core.quoting import without_semicolon
-from duckflow.core.trace import digest
-from duckflow.project import dbt_files, dialects
+from duckflow.project import dialects
+from duckflow.project.dbt import external_files
 from duckflow.project.drafts import Draft
+from duckflow.project.jinja.scope import Rendering
+from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linked, Linker, Origin, require_known_refs
-from duckflow.project.scope import Rendering
-from duckflow.project.templates import Templates
 
 
 class Sql(NamedTuple):
@@ -50,7 +51,7 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
 
 def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None) -> Sql:
     origin, again = Origin(draft.place, draft.text), None
-    text = dbt_files.as_read_back(without_semicolon(rendering.sql), draft.config)
+    text = external_files.as_read_back(without_semicolon(rendering.sql), draft.config)
     query, read = linker.link(text, origin, own)
     keeps_history = draft.config.get("materialized") == "incremental"
     if own and own.key in read and not keeps_history:

@@ -11,14 +11,14 @@ from duckflow.connectors.reading import fetch_rows
 from duckflow.connectors.registry import open_connector
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import identifier, literal, subquery, union_all
-from duckflow.core.trace import Trace, digest
 from duckflow.sources import typed_rows
+from duckflow.sources.context import Surroundings
 from duckflow.sources.history import History
-from duckflow.sources.registry import Surroundings
 
 
 class DatabaseSource:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import Trace
 from duckflow.core.protocols import Queries, Selection, Session
 from duckflow.core.quoting import file_list, identifier
-from duckflow.core.trace import Trace
-from duckflow.reading.inputs import InputFile, format_of
+from duckflow.ingest.inputs import InputFile, format_of
 from duckflow.sources.files import FileSource
 
 if TYPE_CHECKING:
-    from duckflow.reading.reader import Reading
+    from duckflow.ingest.reader import Reading
 
 
 class DbtPath(FileSource):
@@ -30,7 +30,7 @@ class DbtPath(FileSource):
         self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
     ) -> "Reading":
         """DuckDB's type is taken only where the reader too finds more than text, and all fits."""
-        from duckflow.reading.reader import read
+        from duckflow.ingest.reader import read
 
         guess = _guess(queries, files)
         has_header = not guess or not all(re.fullmatch(r"column\d+", each.name) for each in guess)

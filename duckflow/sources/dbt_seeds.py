@@ -9,11 +9,11 @@ from pathlib import Path
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, EngineError, Place, counted
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import file_list, identifier, literal
-from duckflow.core.trace import Trace
-from duckflow.sources.registry import Surroundings
+from duckflow.sources.context import Surroundings
 from duckflow.sources.seed_shapes import refuse_odd_shape
 
 _NULLS = ("", "null", "NULL", "Null")

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import DataError, Place, counted
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
-from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
-from duckflow.disk.digests import Stamp, content_digest, stamp
-from duckflow.reading.inputs import MOST_IN_PLACE, InputFile, find_files
-from duckflow.reading.options import ReadOptions
+from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile, find_files
+from duckflow.ingest.options import ReadOptions
 from duckflow.sources import in_place
-from duckflow.sources.registry import Surroundings
+from duckflow.sources.context import Surroundings
+from duckflow.state.file_digests import Stamp, content_digest, stamp
 
 if TYPE_CHECKING:
-    from duckflow.reading.reader import Reading
+    from duckflow.ingest.reader import Reading
 
 # Smaller sources are copied: that costs nothing, and the copy outlives changes to the files.
 IN_PLACE_BYTES = 32 << 20
@@ -110,7 +110,7 @@ class FileSource:
     def _read(
         self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
     ) -> "Reading":
-        from duckflow.reading.reader import Findings
+        from duckflow.ingest.reader import Findings
 
         scratch.mkdir()
         schema = self._node.schema.to_columns() if self._node.schema else None
@@ -122,7 +122,7 @@ class FileSource:
             raise
 
     def _reader(self, scratch: Path) -> Callable[..., "Reading"]:
-        from duckflow.reading.reader import read
+        from duckflow.ingest.reader import read
 
         return read
 

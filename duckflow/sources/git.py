@@ -13,9 +13,9 @@ from typing import Any
 
 from duckflow.core import secrets
 from duckflow.core.errors import DataError, Place, ProjectError
-from duckflow.core.trace import digest
+from duckflow.core.fingerprint import digest
 from duckflow.core.values import as_list
-from duckflow.reading.inputs import InputFile, find_files
+from duckflow.ingest.inputs import InputFile, find_files
 from duckflow.sources.files import FileSource
 
 _WANTED = "refs/duckflow/wanted"

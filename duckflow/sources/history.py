@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from duckflow.casting.earlier_types import EarlierTypes
-from duckflow.casting.guarded import fitted, in_own_columns
-from duckflow.casting.widening import widen, with_all_fields
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, counted
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Selection, Session
 from duckflow.core.quoting import identifier, subquery, union_all
-from duckflow.core.trace import Trace
+from duckflow.ingest.casting.earlier_types import EarlierTypes
+from duckflow.ingest.casting.guarded import fitted, in_own_columns
+from duckflow.ingest.casting.widening import widen, with_all_fields
 
 START_AGAIN = "To drop the rows that it holds and start again: build --full-refresh --select {}"
 

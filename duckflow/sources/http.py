@@ -19,13 +19,13 @@ import httpx
 from duckflow import __version__
 from duckflow.connectors.encodings import decode, packed_as
 from duckflow.connectors.faults import PASSING_STATUSES, Fault, PassingFault, retried
+from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.errors import DataError, Place
+from duckflow.core.fingerprint import digest
 from duckflow.core.secrets import without_credentials
-from duckflow.core.trace import digest
-from duckflow.disk.atomic import write_atomically
-from duckflow.disk.digests import stamp
-from duckflow.reading.inputs import InputFile, extension, format_of
-from duckflow.sources.registry import Surroundings
+from duckflow.ingest.inputs import InputFile, extension, format_of
+from duckflow.sources.context import Surroundings
+from duckflow.state.file_digests import stamp
 
 TIMEOUT_SECONDS = 30
 MOST_PAGES = 10_000

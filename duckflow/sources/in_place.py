@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.quoting import file_list, literal, union_all
-from duckflow.disk.digests import Stamp
-from duckflow.disk.file_guard import files_unchanged
-from duckflow.reading.inputs import InputFile
+from duckflow.ingest.inputs import InputFile
+from duckflow.state.file_digests import Stamp
+from duckflow.state.file_guard import files_unchanged
 
 if TYPE_CHECKING:
-    from duckflow.reading.careful import Part
+    from duckflow.ingest.careful import Part
 
 Group = dict[str, Any]
 

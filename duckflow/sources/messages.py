@@ -18,11 +18,11 @@ from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
-from duckflow.reading.bad_rows import BadRows
-from duckflow.reading.inputs import InputFile
-from duckflow.reading.options import ReadOptions
-from duckflow.reading.reader import Findings, read
-from duckflow.reading.spool import spool
+from duckflow.ingest.bad_rows import BadRows
+from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.reader import Findings, read
+from duckflow.ingest.spool import spool
 
 # Each message's facts pass through the reader as one text, in which it will find no other type.
 _FACTS = "_duckflow_message"

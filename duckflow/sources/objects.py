@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 from duckflow.connectors.encodings import packed_as
 from duckflow.connectors.faults import PassingFault, retried
 from duckflow.connectors.stores import Store, Stored, marker_of, options_for, side_by_side
+from duckflow.core.disk.atomic import replacing
 from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.trace import Trace, digest
 from duckflow.core.values import as_list
-from duckflow.disk.atomic import replacing
-from duckflow.reading.inputs import (
+from duckflow.ingest.inputs import (
     COMPRESSIONS,
     InputFile,
     data_files,
@@ -29,13 +29,13 @@ from duckflow.reading.inputs import (
     is_hidden,
     partition_folders,
 )
-from duckflow.reading.options import ReadOptions
-from duckflow.reading.table_formats import LOGS, is_table_data, refuse_table
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.table_formats import LOGS, is_table_data, refuse_table
+from duckflow.sources.context import Surroundings
 from duckflow.sources.history import bad_rows_warning
-from duckflow.sources.registry import Surroundings
 
 if TYPE_CHECKING:
-    from duckflow.reading.reader import Reading
+    from duckflow.ingest.reader import Reading
 
 # Sources with one pattern share a folder of copies.
 _locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
@@ -188,7 +188,7 @@ class UncachedSource:
 
     def _read(self, queries: Queries, scratch: Path) -> "Reading":
         from duckflow.connectors.ranges import ranged_file
-        from duckflow.reading.reader import read
+        from duckflow.ingest.reader import read
 
         files = [ranged_file(file, stored, self._target) for file, stored in self._found.items()]
         schema = self._node.schema.to_columns() if self._node.schema else None

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from duckflow.core import secrets
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.trace import Trace, digest
-from duckflow.disk.digests import stamp
-from duckflow.reading.inputs import InputFile, find_files
+from duckflow.ingest.inputs import InputFile, find_files
+from duckflow.project.python.calling import Context, running
+from duckflow.project.python.locating import Step
+from duckflow.sources.context import Surroundings
 from duckflow.sources.files import FileSource
-from duckflow.sources.registry import KINDS, Surroundings
-from duckflow.usercode.calling import Context, running
-from duckflow.usercode.locating import Step
+from duckflow.sources.registry import KINDS
+from duckflow.state.file_digests import stamp
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -90,8 +91,8 @@ class _Run(FileSource):
         self._unfinished: list[_Page] = []
 
     def find(self) -> list[InputFile]:
-        from duckflow.frames.tables import tables_in
-        from duckflow.reading.spool import spool
+        from duckflow.ingest.frames.tables import tables_in
+        from duckflow.ingest.spool import spool
 
         project, node = self._surroundings.project, self._node
         schema = node.schema.to_columns() if node.schema else ()
@@ -133,7 +134,7 @@ class _Run(FileSource):
         """Ready to be joined to batches that have texts where this one has numbers."""
         import pyarrow as pa
 
-        from duckflow.frames.values import as_text, with_comma
+        from duckflow.ingest.frames.values import as_text, with_comma
 
         by_comma = {column.name.casefold() for column in schema if column.format == ","}
         for index, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):

@@ -1,20 +1,16 @@
 """Which kind of source a node's settings ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
-from duckflow.core.outcome import Listener
-from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
 from duckflow.core.values import SECONDS, mistyped
-from duckflow.disk.digests import Digests
-from duckflow.reading import options
-from duckflow.reading.inputs import InputFile
+from duckflow.ingest import options
+from duckflow.sources.context import Surroundings
 
 # The key that says where the rows are, and the class that reads them.
 KINDS = {
@@ -26,21 +22,6 @@ KINDS = {
 }
 _CONNECTED = ("connection", "cursor", "key", "on_lost_offsets", "cache")
 KEYS = (*KINDS, *options.KEYS, "headers", "timeout", "schema_file", "ref", "params", *_CONNECTED)
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    project: LoadedProject
-    digests: Digests
-    listener: Listener
-    full_refresh: bool = False
-    downloads: dict[str, list[InputFile]] = field(default_factory=dict)  # Those of this command.
-
-    @classmethod
-    def of(cls, project: LoadedProject, listener: Listener, full_refresh: bool = False) -> Self:
-        """With the digests that earlier commands have left."""
-        digests = Digests(project.target_dir / "cache" / "digests")
-        return cls(project, digests, listener, full_refresh)
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
@@ -63,16 +44,6 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
     """None for a source that only declares a table which is in the database already."""
-    if not surroundings.project.target.is_spark:
-        return _open_here(node, surroundings)
-    from duckflow.sources.on_spark.kinds import open_on_spark
-    from duckflow.sources.on_spark.seeds import UploadedSeed
-
-    seed = _open_here(node, surroundings) if node.kind == "seed" else None
-    return UploadedSeed(seed) if seed else open_on_spark(node, surroundings)
-
-
-def _open_here(node: SourceNode, surroundings: Surroundings) -> Source | None:
     if node.kind == "seed" and "column_types" in node.config:
         from duckflow.sources.dbt_seeds import DbtSeed
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import ProjectError
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Source, Version
 from duckflow.core.quoting import name_parts, qualified
-from duckflow.core.trace import Trace
 from duckflow.sources import typed_rows
-from duckflow.sources.registry import Surroundings
+from duckflow.sources.context import Surroundings
 
 # Each setting, and those of which it needs one beside it.
 _NEEDS = {

@@ -10,12 +10,12 @@ from typing import Any, cast
 from duckflow.connectors.kafka import Kafka, Partition
 from duckflow.connectors.registry import open_connector
 from duckflow.core.errors import DataError, counted
+from duckflow.core.fingerprint import Trace
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.trace import Trace
+from duckflow.sources.context import Surroundings
 from duckflow.sources.history import START_AGAIN, History
 from duckflow.sources.messages import Messages
-from duckflow.sources.registry import Surroundings
 
 
 class TopicSource:

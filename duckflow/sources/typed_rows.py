@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from duckflow.casting.guarded import guarded
 from duckflow.core.columns import Column
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection
 from duckflow.core.quoting import identifier, literal, subquery
-from duckflow.reading.inputs import InputFile
-from duckflow.reading.options import ReadOptions
+from duckflow.ingest.casting.guarded import guarded
+from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.options import ReadOptions
 from duckflow.sources.history import bad_rows_warning
 
 _CHANGED_BY_PARQUET = ("INTERVAL", "HUGEINT", "BIGNUM", "TIME WITH")
@@ -35,7 +35,7 @@ def as_a_file(
     """The rows in the schema's types, and those that do not fit it."""
     if not node.schema:
         return under_guards(queries, select, node), None
-    from duckflow.reading.reader import read
+    from duckflow.ingest.reader import read
 
     path, items = scratch / "rows.parquet", ", ".join(map(_storable, queries.columns(select)))
     rows = f"select {items} from {subquery(select)}"

@@ -167,7 +167,7 @@ def test_a_link_to_data_that_is_gone(shop):
 @pytest.mark.parametrize("command", [["build"], ["query", "from 'data'"]])
 def test_a_file_that_changes_while_it_is_read(shop, monkeypatch, in_place, command):
     """It keeps its size and time, and changes after its values have been checked."""
-    from duckflow.reading import reader
+    from duckflow.ingest import reader
 
     path, read = shop.change() / "data/002.csv", reader.read
     content, before = path.read_text(), path.stat()

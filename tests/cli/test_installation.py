@@ -66,7 +66,7 @@ AS_A_BUILD = "from duckflow.api.isolation import isolated; isolated(exec, '{}')"
 USES = {
     "pandas": ONE_ROW.format("pandas"),
     "polars": ONE_ROW.format("polars"),
-    "serve": "import duckflow.server.app, uvicorn",
+    "serve": "import duckflow.app.server.app, uvicorn",
     "excel": "import duckflow; assert list(duckflow.Project('shop').query(\"from 'a.xlsx'\")) == [(7,)]",
     "mysql": CONNECTOR.format("mysql") + "; import pymysql, cryptography",
     "sqlserver": CONNECTOR.format("sqlserver") + "; import pymssql",

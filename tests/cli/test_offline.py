@@ -10,10 +10,10 @@ from one_source import parquet
 from servers import HOST, driver, fresh_name
 
 import duckflow
-from duckflow.cli.app import cli
+from duckflow.app.cli.app import cli
 from duckflow.connectors.base import Connector
 from duckflow.connectors.stores import Store
-from duckflow.engines import extensions
+from duckflow.engines.duckdb import extensions
 
 NOWHERE = f"{HOST}:1"
 AZURE = f"AccountName=a;AccountKey=ZHVtbXk=;BlobEndpoint=http://{NOWHERE}/a;"

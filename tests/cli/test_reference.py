@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from duckflow.cli.app import cli
+from duckflow.app.cli.app import cli
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from harness import TABLE, Folder
 
-from duckflow.disk import atomic
+from duckflow.core.disk import atomic
 from duckflow.exports import destination, partitions
 
 

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 from connecting import exported
 
-from duckflow.disk import atomic
+from duckflow.core.disk import atomic
 from duckflow.engines import locks
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has no such modes")

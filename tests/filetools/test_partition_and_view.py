@@ -60,7 +60,7 @@ def test_ranges_of_rows(project, partitioned):
 
 
 def test_view_goes_straight_to_the_partition(project, monkeypatch):
-    from duckflow.filetools import scanner
+    from duckflow.tools.big_csv import scanner
 
     project.write({"in.csv": NUMBERS})
     manifest = manifest_of(project, "in.csv", "--partition-size", "7")

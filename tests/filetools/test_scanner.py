@@ -19,11 +19,11 @@ from duckflow.api.filetools import Input
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
-from duckflow.engines.visitor import Visitor
-from duckflow.filetools import scanner
-from duckflow.reading import records
-from duckflow.reading.inputs import InputFile
-from duckflow.reading.reader import read
+from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.ingest import records
+from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.reader import read
+from duckflow.tools.big_csv import scanner
 
 WORDS = ["a", "b", "ab", "Ab", "é", "É", "7", " ", "\\.", "\ufeff", "x" * 70]
 SIGNS = [",", ";", "\t", '"', "\n", "\r\n", "\r"]

@@ -275,7 +275,7 @@ def test_a_kill_leaves_the_last_segments_and_the_next_run_clears_up(project):
 
 
 def test_a_file_that_changes_meanwhile_is_not_published(project, monkeypatch):
-    from duckflow.filetools.segments import TextSegment
+    from duckflow.tools.big_csv.segments import TextSegment
 
     project.write({"in.csv": PRODUCTS})
     close = TextSegment.close

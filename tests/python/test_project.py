@@ -20,7 +20,7 @@ import structlog
 from harness import TABLE
 
 import duckflow
-from duckflow.usercode.interrupting import interrupt_user_code, interruptible
+from duckflow.core.interrupts import interrupt_user_code, interruptible
 
 SHOP = {
     "data/orders.csv": "id,amount\n1,10\n2,20\n",

@@ -8,8 +8,8 @@ import pyarrow.parquet
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from duckflow.frames.tables import from_records
-from duckflow.reading.spool import spool
+from duckflow.ingest.frames.tables import from_records
+from duckflow.ingest.spool import spool
 
 SCALARS = [
     st.integers(-(2**130), 2**130), st.integers(-5, 5), st.floats(allow_nan=False), st.booleans(),

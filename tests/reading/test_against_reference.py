@@ -16,15 +16,15 @@ from one_source import parquet, workbook
 from reference_reader import BAD
 
 import duckflow
-from duckflow.casting.guarded import guarded
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.core.quoting import literal
-from duckflow.engines.visitor import Visitor
-from duckflow.reading import plain_json, plans
-from duckflow.reading.inputs import find_files
-from duckflow.reading.options import ReadOptions
-from duckflow.reading.reader import read
+from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.ingest import plain_json, plans
+from duckflow.ingest.casting.guarded import guarded
+from duckflow.ingest.inputs import find_files
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.reader import read
 
 SEEDS = range(int(os.environ.get("DUCKFLOW_TEST_SEEDS", "1")))
 # For each type: a usual value, and values at the edge of what it holds.

@@ -19,11 +19,11 @@ from hypothesis import strategies as st
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
-from duckflow.engines.visitor import Visitor
-from duckflow.reading import careful, layout, plain_json, plans, proving
-from duckflow.reading.inputs import find_files
-from duckflow.reading.options import ReadOptions
-from duckflow.reading.reader import read
+from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.ingest import careful, layout, plain_json, plans, proving
+from duckflow.ingest.inputs import find_files
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.reader import read
 from duckflow.sources import files
 
 

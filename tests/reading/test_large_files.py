@@ -11,7 +11,7 @@ import duckdb
 import pytest
 from one_source import lay_out
 
-from duckflow.reading import reader
+from duckflow.ingest import reader
 from duckflow.sources import files
 
 ROWS = 100_000

@@ -5,7 +5,7 @@ import json
 import pytest
 from one_source import lay_out, parquet, read, refusal, workbook
 
-from duckflow.reading import plain_json
+from duckflow.ingest import plain_json
 
 SPELLINGS = ["-999", "-999.0", "-9.99e2", "(999)", "999-", "−999", " -0999.00 ", "-99900E-2"]
 

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
-from duckflow.engines.visitor import Visitor
-from duckflow.reading import csv_files, proving, quoted_breaks, records
-from duckflow.reading.inputs import find_files
-from duckflow.reading.options import ReadOptions
-from duckflow.reading.reader import read
+from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.ingest import csv_files, proving, quoted_breaks, records
+from duckflow.ingest.inputs import find_files
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.reader import read
 
 TEXT = st.text("ab ,;|\t\"'\n\r#é\\", min_size=1, max_size=6).filter(str.strip)
 VALUES = {

@@ -18,7 +18,7 @@ from servers import HOST, driver
 from spark_servers import profiles
 
 from duckflow.engines.spark.warehouse import WAREHOUSE_VERSION
-from duckflow.engines.state import STATE_VERSION
+from duckflow.state.tables import STATE_VERSION
 
 HERE = Path(__file__).parent
 EXPORTS = [

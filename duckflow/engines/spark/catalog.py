@@ -3,12 +3,12 @@
 from typing import Any
 
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import OWN_SCHEMA
-from duckflow.core.trace import digest
+from duckflow.engines.spark.cluster import Site
 from duckflow.engines.spark.entries import Entry
-from duckflow.engines.spark.site import Site
-from duckflow.to_spark.printing import printed
-from duckflow.to_spark.terms import as_type, name, text
+from duckflow.engines.spark.translation.printing import printed
+from duckflow.engines.spark.translation.terms import as_type, name, text
 
 
 def publish(site: Site) -> None:

@@ -6,13 +6,13 @@ from functools import reduce
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from duckflow.core.cluster import Dataset
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import EngineError
-from duckflow.core.trace import digest
+from duckflow.core.fingerprint import digest
 from duckflow.engines.spark.connection import Connection
-from duckflow.reading.inputs import NULL_PARTITION
-from duckflow.to_spark.terms import name, spark_type, text
+from duckflow.engines.spark.transfers import Dataset
+from duckflow.engines.spark.translation.terms import name, spark_type, text
+from duckflow.ingest.inputs import NULL_PARTITION
 
 _TYPES = {
     "boolean": "BOOLEAN", "tinyint": "TINYINT", "smallint": "SMALLINT", "int": "INTEGER",

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
-from duckflow.core.trace import Trace, digest
 from duckflow.engines import locks
 from duckflow.engines.spark import catalog
-from duckflow.engines.spark.site import Site
+from duckflow.engines.spark.cluster import Site
 
 
 class SparkEngine:

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from duckflow.core.cluster import Dataset
 from duckflow.core.columns import Column
 from duckflow.core.graph import Ref
+from duckflow.engines.spark.transfers import Dataset
 
 Name = tuple[str, str]  # A schema and a name in lower case. Temporary ones are in "temp".
 

@@ -4,18 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from duckflow.core.cluster import Dataset, Destination
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Ref
-from duckflow.core.trace import digest
+from duckflow.engines.spark.cluster import Site
 from duckflow.engines.spark.datasets import Datasets
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
-from duckflow.engines.spark.site import Site
-from duckflow.to_spark.expressions import row_hash
-from duckflow.to_spark.plans import Planner
-from duckflow.to_spark.selects import Key, Rows, order_by
-from duckflow.to_spark.terms import Term, as_type, name, refusal, spark_type, text, typed
+from duckflow.engines.spark.transfers import Dataset, Destination
+from duckflow.engines.spark.translation.expressions import row_hash
+from duckflow.engines.spark.translation.plans import Planner
+from duckflow.engines.spark.translation.selects import Key, Rows, order_by
+from duckflow.engines.spark.translation.terms import (
+    Term,
+    as_type,
+    name,
+    refusal,
+    spark_type,
+    text,
+    typed,
+)
 
 FOLDER = "duckflow_folder"  # The partition key by which Spark names a destination's folders.
 

@@ -1,34 +1,31 @@
 """One thread's statements on Spark."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from duckflow.core.cluster import Dataset, Destination
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, EngineError
+from duckflow.core.errors import DataError
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 from duckflow.core.templates import Answer
-from duckflow.engines.connection import Cursor, connect
-from duckflow.engines.recording import Recording
+from duckflow.engines.duckdb.connection import Cursor, connect
 from duckflow.engines.spark.datasets import exposed
-from duckflow.engines.spark.entries import Entry, Name, name_of
+from duckflow.engines.spark.entries import Entry, name_of
 from duckflow.engines.spark.jobs import Job, storable
-from duckflow.engines.spark.shadow import Shadow
-from duckflow.engines.spark.site import Site
+from duckflow.engines.spark.statements import run
+from duckflow.engines.spark.tables import SparkTables
+from duckflow.engines.spark.transfers import Dataset, Destination
+from duckflow.engines.spark.translation.binding import blaming
+from duckflow.engines.spark.translation.expressions import OWN_HASH
+from duckflow.engines.spark.translation.terms import refusal
 from duckflow.engines.spark.warehouse import link_name
-from duckflow.parsing.statements import split
-from duckflow.to_spark.binding import blaming, plan_of, reads_tables
-from duckflow.to_spark.expressions import OWN_HASH
-from duckflow.to_spark.selects import Rows, unordered
-from duckflow.to_spark.terms import RefusalError, refusal
+from duckflow.sql.statements import split
 
-_MOST_SEGMENTS = 64  # Past this, a table that is added to is written again as one.
 _UPLOADED = {"UUID": "{}::varchar", "HUGEINT": "{}::decimal(38,0)", "TIME": "epoch_us({})"}
 # How a value that Spark holds as something else becomes DuckDB's again.
 _RESTORED = {
@@ -38,42 +35,11 @@ _RESTORED = {
 }
 
 
-class SparkSession(Recording):
-    """A transaction's tables are written at once, but only its commit names them."""
-
-    is_dry = False
-
-    def __init__(self, site: Site, root: Path) -> None:
-        self.site, self._root = site, root
-        self.writes, self._owner = 0, site.target.owner
-        self._shadow = Shadow(root)
-        self._temporary: dict[Name, Entry] = {}
-        # What the open transaction has changed; None outside one.
-        self._changes: dict[Name, Entry | None] | None = None
-
-    @property
-    def entries(self) -> dict[Name, Entry]:
-        warehouse = self.site.warehouse
-        seen = {**warehouse.entries, **warehouse.links, **self._temporary, **(self._changes or {})}
-        return {name: entry for name, entry in seen.items() if entry}
-
-    @property
-    def shadow(self) -> Shadow:
-        self._shadow.show(self.entries)
-        return self._shadow
-
+class SparkSession(SparkTables):
     @cached_property
     def local(self) -> Cursor:
         stores = Target(options={"filesystems": self.site.target.options.get("filesystems")})
         return Cursor(connect(IN_MEMORY, stores, self._root))
-
-    def translated(self, select: str) -> tuple[Job, Rows]:
-        job = Job(self.site, self.entries)
-        with blaming(select):
-            return job, job.planner.rows(plan_of(self.shadow, select))
-
-    def columns(self, select: str) -> list[Column]:
-        return self.shadow.columns(select)
 
     def at_hand(self, select: str, limit: int | None = None) -> str:
         """A query for the same rows that reads no table of the warehouse, until the next call."""
@@ -85,18 +51,7 @@ class SparkSession(Recording):
         self._shadow.connection.register("_duckflow_fetched", job.fetch(rows))
         return f"select {', '.join(items)} from _duckflow_fetched"
 
-    def reads_tables(self, select: str) -> bool:
-        try:
-            with blaming(select):
-                return reads_tables(plan_of(self.shadow, select))
-        except RefusalError:
-            with suppress(EngineError):
-                return "SEQ_SCAN" in str(self._shadow.rows(f"explain (format json) {select}"))
-            return True
-
     def answer(self, sql: str) -> Answer:
-        from duckflow.engines.spark.statements import run
-
         found = Answer((), ())
         for statement in split(sql):
             if statement.only_reads:
@@ -133,39 +88,6 @@ class SparkSession(Recording):
             raise refusal("a query with parameters")
         return self._shadow.arrow_batches(self.at_hand(select), rows)
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        if self._changes is not None:
-            yield
-            return
-        self._changes, self._traces = {}, {}
-        try:
-            with self.shadow.one_moment():
-                yield
-            if self._changes or self._traces:
-                self._commit(self._changes)
-        finally:
-            self._changes = None
-
-    def _commit(self, changes: dict[Name, Entry | None]) -> None:
-        self.site.warehouse.commit(changes, self._traces)
-
-    def put(self, ref: Ref, entry: Entry | None) -> None:
-        if ref.database not in (None, "temp", self.site.target.database):
-            raise refusal(f'a table in the attached database "{ref.database}"')
-        if ref.database != "temp":
-            with self.transaction():
-                assert self._changes is not None
-                self._changes[name_of(ref)] = entry
-        elif entry:
-            self._temporary[name_of(ref)] = entry
-        else:
-            self._temporary.pop(name_of(ref), None)
-
-    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None:
-        entry = self.entries.get(name_of(ref))
-        return entry.kind if entry and entry.kind in ("table", "view") else None
-
     def create_schema(self, ref: Ref) -> None:
         """A schema is there for as long as something is in it."""
 
@@ -182,10 +104,6 @@ class SparkSession(Recording):
         self.translated(select)
         self.put(ref, Entry(ref, "view", f"create view {ref.sql} as {subquery(select)}"))
 
-    def drop(self, ref: Ref) -> None:
-        if self.kind_of(ref):
-            self.put(ref, None)
-
     def checksum(self, ref: Ref, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
         """The keys of its order are among the values that are summed."""
         job, entry = Job(self.site, {}), self.entries[name_of(ref)]
@@ -198,17 +116,6 @@ class SparkSession(Recording):
             job.measured(each, entry) if each.rows is None else each for each in entry.segments
         ]
         return sum(each.rows or 0 for each in known), sum(each.total for each in known)
-
-    def add(self, ref: Ref, job: Job, rows: Rows) -> Entry:
-        """Add rows to a table; a table of those alone. It is in no order afterwards."""
-        table = replace(self.entries[name_of(ref)], order=())
-        added = replace(table, segments=job.store(unordered(rows), table))
-        table = replace(table, segments=table.segments + added.segments)
-        if len(table.segments) > _MOST_SEGMENTS:
-            job = Job(self.site, {})
-            table = replace(table, segments=job.store(job.scan(table), table))
-        self.put(ref, table)
-        return added
 
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         added = self.add(ref, *self.translated(select))

@@ -1,26 +1,23 @@
 """The statements that are not queries, each done on the warehouse's segments."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from duckflow.core.errors import EngineError
 from duckflow.core.graph import Ref
 from duckflow.core.templates import Answer
 from duckflow.engines.spark.entries import Entry, name_of
 from duckflow.engines.spark.jobs import Job, storable
-from duckflow.parsing.statements import Statement
-from duckflow.to_spark.binding import plan_of
-from duckflow.to_spark.changes import changed
-from duckflow.to_spark.terms import Tree, refusal, type_of
-
-if TYPE_CHECKING:
-    from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.tables import SparkTables
+from duckflow.engines.spark.translation.binding import plan_of
+from duckflow.engines.spark.translation.changes import changed
+from duckflow.engines.spark.translation.terms import Tree, refusal, type_of
+from duckflow.sql.statements import Statement
 
 _NOTHING = Answer((), ())
 _WITHOUT_EFFECT = ("create index", "drop index", "comment on", "analyze", "vacuum", "checkpoint")
 
 
-def run(session: "SparkSession", statement: Statement) -> Answer:
+def run(session: SparkTables, statement: Statement) -> Answer:
     sql, words = statement.text, statement.opening.replace("or replace ", "").split()
     with session.shadow.explaining(sql):
         session.shadow.connection.extract_statements(sql)  # A syntax error is no refusal.
@@ -61,7 +58,7 @@ def run(session: "SparkSession", statement: Statement) -> Answer:
     return _NOTHING
 
 
-def _create(session: "SparkSession", job: Job, plan: Tree, sql: str) -> Answer:
+def _create(session: SparkTables, job: Job, plan: Tree, sql: str) -> Answer:
     info, ref = plan["info"], _ref(plan["info"])
     is_generated = any(each["category"] != "STANDARD" for each in info["columns"]["columns"])
     if info.get("constraints") or is_generated:
@@ -81,7 +78,7 @@ def _create(session: "SparkSession", job: Job, plan: Tree, sql: str) -> Answer:
     return _counted(entry)
 
 
-def _define(session: "SparkSession", sql: str, is_view: bool) -> Answer:
+def _define(session: SparkTables, sql: str, is_view: bool) -> Answer:
     """DuckDB works out the name. The statement is kept, for the shadows to run."""
     info = plan_of(session.shadow, sql)["info"]
     ref = _ref(info).suffixed("" if is_view else "()")  # A macro may share a table's name.

@@ -4,9 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
+from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.project import Target
-from duckflow.disk.atomic import write_atomically
-from duckflow.disk.digests import stamp
+from duckflow.state.file_digests import stamp
 
 
 class Folder:

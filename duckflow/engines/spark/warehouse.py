@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.core.errors import DataError, LockError, ProjectError
+from duckflow.core.fingerprint import Trace, digest
 from duckflow.core.graph import Ref
 from duckflow.core.project import Target
-from duckflow.core.trace import Trace, digest
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
 from duckflow.engines.spark.storage import open_storage
 

@@ -1,0 +1,1 @@
+"""The command line and the server: thin clients of the rest."""

@@ -1,0 +1,115 @@
+"""The `duckflow` command: its subcommands, loaded when they are called, and its exit codes."""
+
+import errno
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from duckflow import __version__
+from duckflow.app.cli.console import Talk, show_problems
+from duckflow.app.cli.options import dbt_flags, log_options
+from duckflow.core.errors import DuckflowError, Place, Problem, suggest
+
+# By their headings in --help. Each command is the function of that name in its module.
+_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
+    "Start": {"starting": ("init", "schema"), "debug": ("debug",)},
+    "Build": {"building": ("build", "run", "test", "seed", "snapshot")},
+    "Explore": {"querying": ("query",), "shell": ("shell",), "site": ("docs", "serve")},
+    "Look ahead": {"insight": ("check", "plan", "diff", "lineage", "profile")},
+    "As in dbt": {
+        "listing": ("ls", "compile"),
+        "operations": ("parse", "show", "deps", "run-operation", "source"),
+    },
+    "Big CSV files, with no project": {
+        "filetools": ("partition", "transform", "search", "view", "load", "clean")
+    },
+}
+_MODULES = {
+    name: module
+    for section in _SECTIONS.values()
+    for module, names in section.items()
+    for name in names
+}
+_ALIASES = {"list": "ls"}
+_INSTEAD = {"retry": "; run the last command again: it does only what is left"}
+_INTERRUPTED = 130
+
+
+def _command(name: str) -> click.Command:
+    module = import_module(f"duckflow.app.cli.{_MODULES[name]}")
+    command: click.Command = getattr(module, name.replace("-", "_"))
+    return command
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name in _MODULES:
+            return _command(name)
+        if not ctx.resilient_parsing and not name.startswith("-"):
+            advice = _INSTEAD.get(name) or suggest(name, _MODULES)
+            ctx.fail(f'there is no command "{name}"{advice}')
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for heading, section in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    (name.ljust(width), _command(name).get_short_help_str(limit=sys.maxsize))
+                    for names in section.values()
+                    for name in names
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        talk = ctx.ensure_object(Talk)
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                talk.quiet()
+        except DuckflowError as error:
+            show_problems(error.problems, talk.root)
+            ctx.exit(error.exit_code)
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # As after `| head`; click ends quietly.
+                raise
+            place = Place(str(error.filename)) if error.filename else None
+            show_problems([Problem(error.strerror or str(error), place)])
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="duckflow")
+@log_options
+@dbt_flags
+def cli() -> None:
+    """Build tested tables and Parquet from files, with SQL on DuckDB."""
+
+
+def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":
+        # DuckDB takes every path for UTF-8, and only at its start can Python be told to.
+        words = (word.encode(errors="surrogateescape") for word in sys.orig_argv[1:])
+        os.execv(sys.executable, [os.fsencode(sys.executable), b"-Xutf8", *words])
+    # Start-up makes many objects and hardly any garbage.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        cli(prog_name="duckflow")
+    finally:
+        gc.freeze()  # Or leaving would collect them all, one by one.

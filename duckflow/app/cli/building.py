@@ -1,0 +1,146 @@
+"""build, run, test, seed and snapshot."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duckflow.app.cli.console import Talk, as_json, safe, say, show_problems, show_summary
+from duckflow.app.cli.options import Selecting, in_project, selection, together
+from duckflow.build import command
+from duckflow.build.loading import Call
+from duckflow.core.errors import DuckflowError
+
+_TYPES = click.Choice(("source", "seed", "model", "snapshot", "test", "unit_test", "export"))
+_common = together(
+    selection,
+    click.option("--threads", type=click.IntRange(1), help="How many nodes run at once."),
+    click.option("--fail-fast", "-x", is_flag=True, help="Start nothing more after a failure."),
+    click.option("--warn-error", "warnings_fail", is_flag=True, help="A test that warns fails."),
+    click.option("--store-failures", is_flag=True, help="Keep each test's bad rows in a table."),
+    click.option("--indirect-selection", "indirect", default="eager", show_default=True,
+                 type=click.Choice(("eager", "buildable", "cautious", "empty")),
+                 help="Which tests come with a selected model."),
+    click.option("--resource-type", "resource_types", multiple=True, type=_TYPES, metavar="TYPE...",
+                 help="Take only these: model, seed, snapshot, test, unit_test."),
+    click.option("--exclude-resource-type", "excluded_types", multiple=True, type=_TYPES,
+                 metavar="TYPE...", help="Leave these out."),
+    click.option("--json", "wants_json", is_flag=True, help="Print the report as one JSON object."),
+    click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE",
+                 help="Write the report as JUnit XML."),
+    in_project,
+)  # fmt: skip
+_full_refresh = click.option(
+    "--full-refresh", "-f", is_flag=True,
+    help="Rebuild everything, incremental models from nothing. Snapshots keep their history.",
+)  # fmt: skip
+
+
+@contextmanager
+def _only_talk() -> Iterator[None]:
+    """What a Python step prints is talk, not data; so is what a program that it starts prints."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
+def _run(
+    call: Call,
+    wants_json: bool,
+    junit: Path | None,
+    preview: int | None = None,
+    explain: bool = False,
+    **options: Any,
+) -> bool:
+    context = click.get_current_context()
+    try:
+        with _only_talk():
+            report = command.build(call, command.BuildOptions(str(context.command.name), **options))
+    except DuckflowError as error:
+        if wants_json:
+            click.echo(
+                as_json({"ok": False, "problems": list(map(str, error.problems)), "nodes": []})
+            )
+        raise
+    finally:
+        context.ensure_object(Talk).quiet()
+    if preview or explain:
+        from duckflow.tools.query.previews import previews
+
+        for text in previews(call, report, preview, explain):
+            click.echo(safe(text), nl=False, err=wants_json)
+    show_summary(report)
+    if wants_json:
+        click.echo(as_json(report.to_dict()))
+    if junit:
+        from duckflow.app.cli.junit import write_junit
+
+        write_junit(report, junit)
+    return report.ok
+
+
+def _once(call: Call, **options: Any) -> None:
+    click.get_current_context().exit(0 if _run(call, **options) else 1)
+
+
+@click.command(cls=Selecting)
+@_full_refresh
+@click.option("--prune", is_flag=True, help="Remove the tables of deleted models.")
+@click.option("--preview", type=click.IntRange(1), metavar="N", help="Show each node's first rows.")
+@click.option("--explain", is_flag=True, help="Show each model's query plan.")
+@click.option("--watch", is_flag=True, help="Build again whenever a model or a file changes.")
+@_common
+def build(call: Call, watch: bool, **options: Any) -> None:
+    """Bring sources, seeds, models, snapshots, tests and exports up to date."""
+    if not watch:
+        return _once(call, **options)
+    from duckflow.tools.watch import changes
+
+    for _ in changes(call):
+        try:
+            _run(call, **options)
+        except DuckflowError as error:
+            show_problems(error.problems)
+        options["full_refresh"] = False
+        say("Watching for changes; Ctrl-C stops.")
+    return None
+
+
+@click.command(cls=Selecting)
+@_full_refresh
+@_common
+def run(call: Call, **options: Any) -> None:
+    """Build sources and models, without tests and so without exports."""
+    _once(call, **options)
+
+
+@click.command(cls=Selecting)
+@_common
+def test(call: Call, **options: Any) -> None:
+    """Run the data tests on the tables as they are."""
+    _once(call, **options)
+
+
+@click.command(cls=Selecting)
+@_full_refresh
+@_common
+def seed(call: Call, **options: Any) -> None:
+    """Load the files under seeds/."""
+    _once(call, **options)
+
+
+@click.command(cls=Selecting)
+@_common
+def snapshot(call: Call, **options: Any) -> None:
+    """Record what has changed in the rows of each snapshot."""
+    _once(call, **options)

@@ -1,0 +1,161 @@
+"""What duckflow says on stderr: plain lines, which a terminal also gets in colour."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from duckflow.core.errors import Problem, counted
+from duckflow.core.outcome import Listener, Outcome, Report
+from duckflow.core.secrets import redact, redacted
+from duckflow.core.text_tables import printable
+
+if TYPE_CHECKING:
+    from duckflow.api.logs import Logs
+
+_COLOURS = {
+    "built": "green", "appended": "green", "passed": "green", "warned": "yellow",
+    "skipped": "yellow", "failed": "red",
+}  # fmt: skip
+
+
+def safe(text: str) -> str:
+    text = printable(redact(text))
+    if os.environ.get("GITHUB_ACTIONS") == "true":  # Its runner would obey such a line.
+        return re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)", r"\1\2 ", text)
+    return text
+
+
+def write_data(pieces: Iterable[str]) -> None:
+    """As they are for a file or a pipe; a terminal is shown their control characters."""
+    sys.stdout.writelines(map(printable, pieces) if sys.stdout.isatty() else pieces)
+    sys.stdout.flush()
+
+
+def _logs() -> "Logs | None":
+    context = click.get_current_context(silent=True)
+    return getattr(context and context.obj, "logs", None)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(redacted(value))
+
+
+def say(text: str) -> None:
+    if logs := _logs():
+        return logs.said(click.unstyle(text))
+    return click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def show_problems(problems: Iterable[Problem], root: Path | None = None) -> None:
+    if logs := _logs():
+        logs.refused(problems)
+        return
+    for problem in problems:
+        say(safe(str(problem)))
+        annotate(problem, "error", root)
+
+
+def show_summary(report: Report) -> None:
+    return logs.ended(report) if (logs := _logs()) else say(summary(report))
+
+
+def annotate(problem: Problem, level: str, root: Path | None) -> None:
+    """GitHub Actions shows such a line at its place in a pull request."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    say(_annotation(problem, level, root))
+
+
+def _annotation(problem: Problem, level: str, root: Path | None) -> str:
+    def data(text: str) -> str:
+        return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+    fields = {}
+    if place := problem.place:
+        path = os.path.join(root or ".", place.file)
+        file = os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE", ".")).replace(os.sep, "/")
+        fields = {"file": safe(file), "line": place.line, "col": place.column}
+    properties = ",".join(
+        f"{name}={data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in fields.items()
+        if value
+    )
+    message = data(safe(str(Problem(problem.message, None, problem.hint))))
+    return f"::{level}{' ' * bool(properties)}{properties}::{message}"
+
+
+def describe(outcome: Outcome) -> str:
+    """A node's lines, or "" if there is nothing to say of it."""
+    if outcome.status == "unchanged" and not outcome.notes:
+        return ""
+    details = [outcome.reason]
+    if outcome.rows is not None and outcome.kind != "test":
+        details.insert(0, "+" * (outcome.status == "appended") + counted(outcome.rows, "row"))
+    if outcome.seconds >= 0.1:
+        details.append(f"{outcome.seconds:.1f} s")
+    status = click.style(f"{outcome.status:<9}", fg=_COLOURS.get(outcome.status))
+    lines = [f"{outcome.kind:<8} {outcome.name}  ({', '.join(details)})"]
+    lines += (f"note: {note}" for note in outcome.notes)
+    lines += map(str, outcome.problems)
+    return f"{status} " + safe("\n".join(lines)).replace("\n", "\n    ")
+
+
+def summary(report: Report) -> str:
+    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.most_common())
+    verdict = click.style("Done", fg="green") if report.ok else click.style("Failed", fg="red")
+    notes = "".join(f"note: {safe(note)}\n" for note in report.notes)
+    return f"{notes}{verdict} in {report.seconds:.2f} s: {counts or 'nothing to do'}"
+
+
+class Talk(Listener):
+    """Lines as things happen and, on a terminal, a live view of what is under way."""
+
+    def __init__(self) -> None:
+        self.root: Path | None = None  # Of the project whose files are spoken of.
+        self.log_options: dict[str, str] = {}
+        self.logs: Logs | None = None  # Where records are asked for, they take its place.
+        self._live = None
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from duckflow.app.cli.live import LiveView
+
+            self._live = LiveView()
+
+    def planned(self, nodes: int) -> None:
+        if self._live:
+            self._live.expect(nodes)
+
+    def started(self, name: str) -> None:
+        if self._live:
+            self._live.begin(safe(name))
+
+    def finished(self, outcome: Outcome) -> None:
+        if self._live:
+            self._live.end(safe(outcome.name))
+        if text := describe(outcome):
+            self._say(text)
+        for problem in outcome.problems:
+            annotate(problem, "warning" if outcome.status == "warned" else "error", self.root)
+
+    def transferred(self, name: str, done: int, total: int | None) -> None:
+        if self._live:
+            self._live.transfer(safe(name), done, total)
+
+    def said(self, message: str) -> None:
+        self._say(safe(message))
+
+    def quiet(self) -> None:
+        """Take the live view away, before anything else is printed."""
+        if self._live:
+            self._live.close()
+
+    def _say(self, text: str) -> None:
+        if self._live:
+            self._live.above(lambda: say(text))
+        else:
+            say(text)

@@ -1,0 +1,65 @@
+"""init and schema."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duckflow.app.cli.console import Talk, safe, say
+from duckflow.app.cli.options import file_layout, file_values, together
+from duckflow.tools import init as starting
+
+_reading = together(file_layout, file_values)
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+@click.command()
+@click.argument(
+    "folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path)
+)
+@click.option(
+    "--from",
+    "data",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="Start around this file, folder, pattern, URL or dataflow job.",
+)
+@_reading
+@click.pass_obj
+def init(talk: Talk, /, folder: Path, data: str | None, **settings: Any) -> None:
+    """Start a project that builds at once."""
+    for name in starting.init(folder, data, _given(settings), talk):
+        say(safe(f"created {folder / name}"))
+    say(safe(f"Next: {'' if folder == Path() else f'cd {folder} && '}duckflow build"))
+
+
+@click.group()
+def schema() -> None:
+    """Draft the schema of a data file, or write those that editors check YAML with."""
+
+
+@schema.command()
+@click.argument("file", type=click.Path(readable=False))
+@_reading
+@click.pass_obj
+def infer(talk: Talk, /, file: str, **settings: Any) -> None:
+    """Print the schema of a file, a folder or a pattern, found from all of its rows."""
+    click.echo(starting.schema_text(starting.infer_schema(file, _given(settings), talk)), nl=False)
+
+
+@schema.command()
+@click.argument(
+    "folder", metavar="[DIR]", default=".vscode", type=click.Path(file_okay=False, path_type=Path)
+)
+def editor(folder: Path) -> None:
+    """Write JSON Schemas of the YAML files into DIR, and print the setting that names them.
+
+    The setting is that of yaml-language-server. DIR is .vscode by default.
+    """
+    from duckflow.tools.editor_schemas import write_schemas
+
+    click.echo(json.dumps({"yaml.schemas": write_schemas(folder)}, indent=2))

@@ -1,0 +1,195 @@
+"""build, run, test, seed and snapshot."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, chdir, suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from time import perf_counter, time
+
+from duckflow.build import builder
+from duckflow.build.context import PythonRun, Request, Wiring
+from duckflow.build.data_tests.queries import run_checks
+from duckflow.build.listing import write_compiled
+from duckflow.build.loading import Call, load, renderer
+from duckflow.core.disk.atomic import write_atomically
+from duckflow.core.errors import Problem, ProjectError
+from duckflow.core.fingerprint import digest
+from duckflow.core.graph import Graph, Node, TestNode
+from duckflow.core.outcome import Report
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Engine
+from duckflow.core.secrets import redact
+from duckflow.engines.registry import open_engine, open_export, open_source
+from duckflow.project import selectors
+from duckflow.sources.context import Surroundings
+
+_KINDS = {
+    "build": ("source", "seed", "model", "snapshot", "test", "export"),
+    "run": ("source", "model"),
+    "test": ("test",),
+    "seed": ("seed",),
+    "snapshot": ("snapshot",),
+}
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    command: str = "build"
+    select: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    full_refresh: bool = False
+    threads: int | None = None
+    prune: bool = False
+    fail_fast: bool = False
+    warnings_fail: bool = False
+    indirect: str = "eager"
+    resource_types: Sequence[str] = ()
+    excluded_types: Sequence[str] = ()
+
+
+def build(call: Call, options: BuildOptions) -> Report:
+    start, project = perf_counter(), load(call)
+    call.listener.loaded(project.graph)
+    request = request_for(project, options)
+    if problems := unsupported(project, request.selected):
+        raise ProjectError(problems)
+    wiring = wiring_for(
+        project, call, open_engine(project, call.listener.said), options.full_refresh
+    )
+    with chdir(project.root):  # For relative paths in the user's own SQL.
+        report = builder.build(project, request, wiring)
+    wiring.digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
+    ran = (
+        node
+        for node in report.nodes
+        if node.kind != "test" and node.status not in ("unchanged", "skipped")
+    )
+    report = replace(report, seconds=perf_counter() - start)
+    with suppress(OSError):  # The build itself has gone well.
+        _remember(project, report)
+        nodes = filter(None, (project.graph.nodes.get(node.name) for node in ran))
+        write_compiled(project, nodes, lambda node: wiring.renderer().rendered.get(node.key))
+    return report
+
+
+def last_build_file(project: LoadedProject) -> Path:
+    return project.target_dir / f"last-build-{digest(project.target.name)[:8]}.json"
+
+
+def _remember(project: LoadedProject, report: Report) -> None:
+    """For the documentation site, so without the problems: they quote data."""
+    shown = ("name", "kind", "status", "reason", "rows", "started", "seconds")
+    nodes = [{key: getattr(node, key) for key in shown} for node in report.nodes]
+    text = json.dumps({"finished": time(), "seconds": report.seconds, "nodes": nodes})
+    write_atomically(last_build_file(project), redact(text).encode())
+
+
+def request_for(project: LoadedProject, options: BuildOptions) -> Request:
+    return Request(
+        frozenset(_selected(project.graph, options, project.is_dbt)),
+        options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),
+        guards=_guards(project, options),
+        full_refresh=options.full_refresh,
+        rerun_tests=options.command == "test",
+        prune=options.prune,
+        fail_fast=options.fail_fast,
+        command=options.command,
+        warnings_fail=options.warnings_fail,
+    )
+
+
+def _guards(project: LoadedProject, options: BuildOptions) -> frozenset[str]:
+    """Every data test, but for those that the command or its options leave out by name or kind."""
+    graph = project.graph
+    is_wanted = (
+        "test" in (options.resource_types or ["test"]) and "test" not in options.excluded_types
+    )
+    if "test" not in _KINDS[options.command] or not is_wanted or options.indirect == "empty":
+        return frozenset()
+    excluded = selectors.union(graph, options.exclude, required=False, follow=False)
+    tests = (node for node in graph.nodes.values() if isinstance(node, TestNode) and not node.unit)
+    return frozenset(test.key for test in tests if not test.refusal) - excluded
+
+
+def wiring_for(
+    project: LoadedProject, call: Call, engine: Engine, full_refresh: bool = False
+) -> Wiring:
+    surroundings = Surroundings.of(project, call.listener, full_refresh)
+    return Wiring(
+        engine,
+        partial(open_source, surroundings=surroundings),
+        partial(open_export, project=project),
+        partial(run_checks, in_memory=not project.target.is_spark),
+        surroundings.digests,
+        call.listener,
+        cache(partial(renderer, project, call)),
+        partial(_run_python, project),
+    )
+
+
+def unsupported(project: LoadedProject, selected: frozenset[str]) -> list[Problem]:
+    """A source that no selected node reads changes no result, and is passed over."""
+    graph = project.graph
+    return [
+        Problem(f"{node.name} {refusal}", node.place, f"To build the rest: {_without(node)}")
+        for key, node in graph.nodes.items()
+        if key in selected and (refusal := refusal_of(project, node))
+        if node.kind != "source" or not selected.isdisjoint(graph.dependents[key])
+    ]
+
+
+def _without(node: Node) -> str:
+    """A selector has no spaces, and an export's name may have."""
+    return (
+        f"--exclude '{node.name.replace(' ', '?')}'"
+        if " " in node.name
+        else f"--exclude {node.name}+"
+    )
+
+
+def refusal_of(project: LoadedProject, node: Node) -> str:
+    if node.refusal or not project.target.is_spark:
+        return node.refusal
+    from duckflow.build.spark_refusals import refusal_on_spark
+
+    return refusal_on_spark(project, node)
+
+
+def _run_python(project: LoadedProject, run: PythonRun) -> AbstractContextManager[str]:
+    from duckflow.build.materializations.python_models import run_model
+
+    return run_model(project, run)
+
+
+def _selected(graph: Graph, options: BuildOptions, is_dbt: bool = False) -> set[str]:
+    kinds = _KINDS[options.command]
+    chosen = selectors.select(graph, options.select, options.exclude, options.indirect)
+    if options.resource_types or options.excluded_types:
+        types = {key: selectors.resource_type(graph.nodes[key]) for key in chosen}
+        wanted = set(options.resource_types or types.values()) - set(options.excluded_types)
+        chosen = {key for key in chosen if types[key] in wanted}
+    chosen = {
+        key
+        for key in chosen
+        if (node := graph.nodes[key]).kind in kinds
+        or ("model" in kinds and node.kind == "export" and node.config.get("external"))
+    }
+    if is_dbt:  # There an ephemeral model that nothing reads is never run.
+        ephemeral = {k for k in chosen if graph.nodes[k].config.get("materialized") == "ephemeral"}
+        chosen -= {key for key in ephemeral if graph.downstream([key]) <= ephemeral}
+    if len(chosen) == len(graph.nodes):
+        return chosen
+    # Sources and ephemeral models are part of whatever reads them.
+    implied = {
+        key
+        for key in graph.read_by(chosen) - chosen
+        if (node := graph.nodes[key]).kind == "source"
+        or node.config.get("materialized") == "ephemeral"
+    }
+    tests = {k for k in selectors.with_followers(graph, implied) if graph.nodes[k].kind == "test"}
+    own_tests = {key for key in tests if implied.issuperset(graph.nodes[key].inputs)}
+    implied |= own_tests if options.command == "build" else set()
+    return chosen | (implied - selectors.union(graph, options.exclude, required=False))

@@ -1,0 +1,1 @@
+"""Run data tests, and say how each went."""

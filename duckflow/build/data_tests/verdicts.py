@@ -1,0 +1,145 @@
+"""Run the tests that are part of a relation's build, and say how each went."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duckflow.build import rendering
+from duckflow.build.context import Context
+from duckflow.build.error_places import problems_of
+from duckflow.build.reads import check_reads, names_read_by
+from duckflow.build.reasons import UNCHANGED, reason_to_run
+from duckflow.core.errors import DuckflowError, Problem, counted
+from duckflow.core.fingerprint import Trace, digest, rejection_key
+from duckflow.core.graph import TestNode
+from duckflow.core.outcome import Outcome, Status
+from duckflow.core.protocols import Finding, Probe
+from duckflow.core.quoting import may_have_subquery
+from duckflow.core.secrets import redact
+
+
+class Verdict(NamedTuple):
+    test: TestNode
+    outcome: Outcome
+    trace: Trace | None = None  # To record, if the test ran and did not fail.
+    failures: str | None = None  # The query for its bad rows, where they are to be stored.
+
+
+def run_tests(context: Context, tests: Sequence[TestNode], skips_unbuilt: bool) -> list[Verdict]:
+    """They see what is staged in the session's transaction, which nobody else does yet."""
+    verdicts, due = [], []
+    for test in tests:
+        unbuilt = [key for key in test.inputs if not context.results.get(key)]
+        if unbuilt and skips_unbuilt:
+            verdicts.append(
+                Verdict(test, _outcome(test, "skipped", f"{unbuilt[0]} has not been built"))
+            )
+        elif reason := reason_to_run(context, test):
+            try:
+                session = context.wiring.engine.session()
+                rendered = rendering.rendered(context, session, test)
+                check_reads(context, rendered, names_read_by(rendered))
+                rendering.check_hidden_reads(context, session, rendered)
+                due.append((rendered, reason))
+            except DuckflowError as error:
+                verdicts.append(_verdict(context, test, reason, Finding(error=error), 0))
+        else:
+            verdicts.append(Verdict(test, standing_outcome(context, test)))
+    if not due:
+        return verdicts
+    start = time.perf_counter()
+    probes = [_probe(context, test) for test, _ in due]
+    findings = context.wiring.run_checks(context.wiring.engine.session(), probes)
+    seconds = (time.perf_counter() - start) / len(due)
+    return verdicts + [
+        _with_failures(context, _verdict(context, test, reason, finding, seconds))
+        for (test, reason), finding in zip(due, findings, strict=True)
+    ]
+
+
+def _with_failures(context: Context, verdict: Verdict) -> Verdict:
+    test = verdict.test
+    if not test.failures or verdict.outcome.rows is None:
+        return verdict
+    session, path = context.wiring.engine.session(), context.scratch_root / digest(test.key)
+    return verdict._replace(failures=session.set_aside(test.check.limited, path))
+
+
+def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
+    """Call it once the transaction that the tests ran in has ended, well or not."""
+    for verdict in verdicts:
+        if verdict.failures and (ref := verdict.test.failures):
+            session = context.wiring.engine.session()
+            session.create_schema(ref)
+            with session.transaction():
+                context.ownership.claim(session, ref)
+                session.create_table(ref, verdict.failures)
+
+
+def standing_outcome(context: Context, test: TestNode) -> Outcome:
+    """Of a test whose trace is still true. A warning is repeated."""
+    trace = context.traces[test.key]
+    if not trace.notes:
+        return Outcome(test.name, "test", "unchanged", UNCHANGED, 0, place=test.place)
+    problems = tuple(Problem(note, test.place) for note in trace.notes)
+    return Outcome(test.name, "test", "warned", UNCHANGED, trace.rows, 0, test.place, problems)
+
+
+def _outcome(test: TestNode, status: Status, reason: str) -> Outcome:
+    return Outcome(test.name, "test", status, reason, place=test.place)
+
+
+def _probe(context: Context, test: TestNode) -> Probe:
+    previous, check = context.traces.get(test.key), test.check
+    subject = context.traces.get(test.owner or "")
+    rows = subject.rows if subject else None
+    # Old rows that have passed still pass, unless a subquery makes them depend on the new ones.
+    if (
+        previous
+        and not previous.rows
+        and rejection_key(test.key) not in context.traces
+        and check.subject
+        and not may_have_subquery(check.where, test.column)
+    ):
+        gains = context.gains(test, previous) or {}
+        if list(gains) == [test.owner]:
+            return Probe(check, rows, gains[test.owner or ""])
+    return Probe(check, rows)
+
+
+def _verdict(
+    context: Context,
+    test: TestNode,
+    reason: str,
+    finding: Finding,
+    seconds: float,
+) -> Verdict:
+    def outcome(status: Status, why: str, problems: Sequence[Problem] = ()) -> Outcome:
+        rows = None if finding.error else finding.bad_rows
+        return Outcome(test.name, "test", status, why, rows, seconds, test.place, tuple(problems))
+
+    try:
+        if finding.error:
+            raise finding.error
+        context.confirm_files(test)
+        inputs = context.inputs(test)
+    except (DuckflowError, OSError) as error:
+        return Verdict(
+            test,
+            outcome("failed", "it could not be run", problems_of(context.project, test, error)),
+        )
+    found = counted(finding.bad_rows, "bad row")
+    message = redact(f"{test.name} found {found}\n  " + finding.sample.replace("\n", "\n  "))
+    is_error, is_warning = finding.reaches or (bool(finding.bad_rows),) * 2
+    is_error &= str(test.config.get("severity", "error")).lower() == "error"
+    problems = [Problem(message.rstrip(), test.place)] if is_error or is_warning else []
+    if is_error or (is_warning and context.request.warnings_fail):
+        return Verdict(test, outcome("failed", found, problems))
+    trace = Trace(
+        test.key, "test", test.definition, inputs, rows=finding.bad_rows,
+        origins=test.query.origins, notes=[message] if problems else [],
+    )  # fmt: skip
+    trace = rendering.with_what_it_read(trace, test)
+    return Verdict(
+        test, outcome("warned", found, problems) if problems else outcome("passed", reason), trace
+    )

@@ -1,0 +1,134 @@
+"""Find and load the project that a call is about."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.errors import Problem, ProjectError
+from duckflow.core.graph import Graph
+from duckflow.core.outcome import Listener
+from duckflow.core.project import Choices, LoadedProject, Target
+from duckflow.engines.registry import open_visitor
+from duckflow.project import loader
+from duckflow.project.roots import find_root, is_project
+
+if TYPE_CHECKING:
+    from duckflow.engines.duckdb.read_only import Visitor
+    from duckflow.project.nodes import Kinds
+    from duckflow.project.runtime_templates import LateRenderer
+
+
+@dataclass(frozen=True)
+class Call:
+    """Which project, for which target, and who listens."""
+
+    project_dir: Path | None = None  # None: the one that the working directory is in.
+    target: str | None = None
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    listener: Listener = field(default_factory=Listener)
+    choices: Choices = field(default_factory=Choices)
+
+    def root(self) -> Path | None:
+        if self.project_dir is None:
+            return find_root(Path.cwd())
+        return self.project_dir.resolve() if is_project(self.project_dir) else self._no_project()
+
+    def required_root(self) -> Path:
+        return self.root() or self._no_project()
+
+    def _no_project(self) -> Path:
+        where = self.project_dir or "this folder, or above it"
+        hint = "A project is a folder with models/*.sql. Start one with `duckflow init`."
+        raise ProjectError(f"there is no project in {where}", hint=hint)
+
+
+def kinds() -> "Kinds":
+    from duckflow.exports import registry as exports
+    from duckflow.project.data_tests.built_in import KINDS
+    from duckflow.project.nodes import Kinds
+    from duckflow.sources import registry as sources
+
+    return Kinds(
+        sources.KEYS,
+        sources.KINDS,
+        sources.check_settings,
+        exports.KEYS,
+        exports.KINDS,
+        exports.check_settings,
+        KINDS,
+    )
+
+
+def load(call: Call) -> LoadedProject:
+    """The project, or a ProjectError with all of its problems."""
+    project, problems = load_with_problems(call)
+    if problems:
+        raise ProjectError(problems)
+    return project
+
+
+def load_with_problems(call: Call) -> tuple[LoadedProject, list[Problem]]:
+    project = loader.load(call.required_root(), call.target, call.variables, kinds, call.choices)
+    problems = [*project.problems, *_unknown_tables(project, call.listener)]
+    problems.sort(
+        key=lambda each: (each.place.file, each.place.line or 0) if each.place else ("", 0)
+    )
+    return project, problems
+
+
+def offline(project: LoadedProject) -> LoadedProject:
+    """For the commands that need no rows, and so must reach no other system."""
+    return replace(project, target=replace(project.target, is_offline=True))
+
+
+def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
+    return loader.renderer(project, call.variables, kinds())
+
+
+@contextmanager
+def inspecting(project: LoadedProject, call: Call) -> Iterator["Visitor"]:
+    """The database as it is, read-only."""
+    visitor = open_visitor(project, call.listener.said)
+    with closing(visitor), visitor.visit():
+        yield visitor
+
+
+def load_for_reading(call: Call) -> LoadedProject:
+    """A broken model must not keep anyone from the tables, and no project is needed for files."""
+    if root := call.root():
+        return loader.load(root, call.target, call.variables, kinds, call.choices)
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return LoadedProject(Path.cwd(), None, Target(), Graph({}), Path(home) / "duckflow")
+
+
+def _unknown_tables(project: LoadedProject, listener: Listener) -> list[Problem]:
+    """Those that are not in the database either. What a deleted model left there does not count."""
+    if not project.unknown_tables or not os.path.exists(project.target.path):
+        return [each.problem for each in project.unknown_tables]
+    from duckflow.engines.duckdb.read_only import Visitor
+
+    with (
+        closing(Visitor(offline(project).target, project.root, listener.said)) as visitor,
+        visitor.visit(),
+    ):
+        ours = {t.ref.label.lower() for t in visitor.traces().values() if t.ref}
+        foreign = set()
+        for database, schema, name, _ in visitor.relations():
+            label = (name if schema == "main" else f"{schema}.{name}").lower()
+            if database == project.target.database and label not in ours:
+                foreign |= {label, f"{schema}.{name}".lower(), f"{database}.{label}".lower()}
+                foreign.add(f"{database}.{schema}.{name}".lower())
+    return [
+        each.problem
+        for each in project.unknown_tables
+        if ".".join(each.parts).lower() not in foreign
+    ]
+
+
+def parse_variables(text: str, option: str = "--vars") -> dict[str, Any]:
+    from duckflow.project.yaml_files import parse_yaml
+
+    return dict(parse_yaml(text, option))

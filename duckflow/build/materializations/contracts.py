@@ -1,0 +1,147 @@
+"""What YAML promises of a relation: an enforced `contract`, its constraints, and `persist_docs`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from duckflow.core.columns import cast_to
+from duckflow.core.errors import DataError
+from duckflow.core.graph import ModelNode, Relation
+from duckflow.core.protocols import Queries, Session
+from duckflow.core.quoting import identifier, identifiers, literal, subquery
+from duckflow.ingest.casting.comparing import in_exact_types
+
+_CLAUSES = {"unique": "unique", "primary_key": "primary key"}
+
+
+def conforming(session: Queries, node: ModelNode, select: str) -> str:
+    """The query with the contract's order of columns, or a DataError that lists each breach."""
+    declared = node.column_properties
+    if not declared or not all(each.get("data_type") for each in declared.values()):
+        raise DataError("an enforced contract needs `columns`, each with a `data_type`")
+    nulls = (f"null::{each['data_type']} as {identifier(name)}" for name, each in declared.items())
+    wanted = {c.name.lower(): c for c in session.columns(f"select {', '.join(nulls)}")}
+    found = {column.name.lower(): column for column in session.columns(select)}
+    breaches = [f"{name} is not in the contract" for name in found if name not in wanted]
+    for name, column in wanted.items():
+        if name not in found:
+            breaches.append(f"{name} is missing")
+        elif found[name].sql_type not in (column.sql_type, '"NULL"'):
+            breaches.append(f"{name} is {found[name].sql_type}, not {column.sql_type}")
+    if breaches:
+        hint = "Cast the columns in the model, or change its `columns`."
+        raise DataError(f"it breaks its contract: {'; '.join(breaches)}", hint=hint)
+    return cast_to(wanted.values(), subquery(select))
+
+
+def create_table(session: Session, node: ModelNode, select: str) -> None:
+    """The table with its constraints, which DuckDB then holds other writers to as well."""
+    if not node.enforces_contract:
+        session.create_table(node.ref, select)
+        return
+    parts = []
+    for column in session.columns(select):
+        own = [each for name, each in _constraints(node) if name == column.name]
+        custom = [each["expression"] for each in own if each["type"] == "custom"]
+        required = any(
+            each["type"] == "not_null" and column.name.lower() in map(str.lower, _names(name, each))
+            for name, each in _constraints(node)
+        )
+        parts.append(" ".join([column.definition, "not null" * required, *custom]))
+    for name, each in _constraints(node):
+        if each["type"] in _CLAUSES:
+            parts.append(f"{_CLAUSES[each['type']]} ({_columns(name, each)})")
+        elif each["type"] == "check" and each.get("expression"):
+            parts.append(f"check ({each['expression']})")
+        elif each["type"] == "custom" and not name:
+            parts.append(each["expression"])
+    session.create_table(node.ref, f"{subquery(select)} limit 0")  # The session learns of it.
+    session.execute(f"create or replace table {node.ref.sql} ({', '.join(parts)})")
+    session.execute(f"insert into {node.ref.sql} {subquery(select)}")
+
+
+def check_foreign_keys(session: Session, node: ModelNode) -> None:
+    """By a query: DuckDB would not let a table that a key refers to be replaced."""
+    for name, each in _constraints(node):
+        if each["type"] == "foreign_key" and each.get("to"):
+            own, theirs = _columns(name, each), ", ".join(each["to_columns"])
+            children, parents = in_exact_types(
+                session, f"select {own} from {node.ref.sql}", f"select {theirs} from {each['to']}"
+            )
+            for (value,) in session.rows(
+                f"select row(*columns(*))::varchar from ({children} except {parents}) "
+                "where columns(*) is not null limit 1"
+            ):
+                raise DataError(
+                    f"its foreign key ({own}) holds {value}, which {each['to']} does not"
+                )
+
+
+def check_constraints(session: Session, node: ModelNode) -> None:
+    """By queries, for a relation that does not hold them itself: a view, or a table that is kept
+    from build to build."""
+    for name, constraint in _constraints(node):
+        kind, columns = constraint["type"], _columns(name, constraint)
+        rows = f"select {columns or '*'} from {node.ref.sql}"
+        nulls = [f"{identifier(column)} is null" for column in _names(name, constraint)]
+        breaches = []
+        if kind in ("not_null", "primary_key") and nulls:
+            breaches.append(f"{rows} where {' or '.join(nulls)}")
+        if kind in _CLAUSES:
+            breaches.append(
+                f"{rows} where not ({' or '.join(nulls)}) group by {columns} having count(*) > 1"
+            )
+        if kind == "check" and (expression := constraint.get("expression")):
+            breaches.append(f"{rows} where not ({expression}\n)")
+        if kind == "custom" and node.is_view:
+            hint = "Write it as a `check` constraint, or make the model a table."
+            raise DataError("a `custom` constraint cannot be checked on a view", hint=hint)
+        for breach in breaches:
+            for row in session.rows(f"select columns(*)::varchar from ({breach}) limit 1"):
+                values = ", ".join("NULL" if value is None else value for value in row)
+                subject = constraint.get("expression") or columns
+                raise DataError(f"a row with ({values}) breaks its {kind} constraint ({subject})")
+
+
+def check_view(session: Session, node: ModelNode, is_dbt: bool) -> list[str]:
+    """Notes on what is not checked."""
+    if not (node.enforces_contract and any(_constraints(node))):
+        return []
+    if is_dbt:
+        return ["as in dbt, the constraints of a view are not checked; tests are"]
+    check_constraints(session, node)
+    check_foreign_keys(session, node)
+    return []
+
+
+def has_constraints(node: Relation) -> bool:
+    """Those that the table itself is to hold. A foreign key is checked by a query."""
+    return node.enforces_contract and any(
+        each["type"] != "foreign_key" for _, each in _constraints(node)
+    )
+
+
+def _constraints(node: Relation) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
+    """Each with its column, where it is declared on one."""
+    for name, column in node.column_properties.items():
+        yield from ((name, each) for each in column.get("constraints") or ())
+    yield from ((None, each) for each in node.config.get("constraints") or ())
+
+
+def _columns(name: str | None, constraint: Mapping[str, Any]) -> str:
+    return identifiers(_names(name, constraint))
+
+
+def _names(name: str | None, constraint: Mapping[str, Any]) -> list[str]:
+    return [name] if name else [column.strip('"') for column in constraint.get("columns", ())]
+
+
+def persist_docs(session: Session, node: Relation) -> None:
+    wanted, kind = node.config.get("persist_docs") or {}, session.kind_of(node.ref)
+    if wanted.get("relation") and node.description and kind:
+        session.execute(f"comment on {kind} {node.ref.sql} is {literal(node.description)}")
+    if wanted.get("columns") and kind:
+        there = {column.name.lower() for column in session.columns(f"from {node.ref.sql}")}
+        for name, text in node.columns.items():
+            if text and name.lower() in there:
+                column = f"{node.ref.sql}.{identifier(name)}"
+                session.execute(f"comment on column {column} is {literal(text)}")

@@ -1,0 +1,1 @@
+"""Stage, test and commit relations; then deliver the exports."""

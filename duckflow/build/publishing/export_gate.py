@@ -1,0 +1,79 @@
+"""Which tests hold an export back."""
+
+from collections.abc import Iterable, Mapping
+
+from duckflow.build.context import Context
+from duckflow.build.publishing.rejected import failing_tests
+from duckflow.core.errors import DuckflowError
+from duckflow.core.graph import ExportNode, TestNode
+
+
+def own_tests(context: Context, export: ExportNode) -> list[TestNode]:
+    """Those on its model, and on all that the model is made from."""
+    graph = context.project.graph
+    keys = {key for parent in graph.upstream(export.inputs) for key in graph.dependents[parent]}
+    if export.config.get("external"):  # It is a model's own file, which `run` writes too.
+        keys &= context.request.selected
+    return [test for key in sorted(keys) if isinstance(test := graph.nodes[key], TestNode)]
+
+
+def upstream_results(context: Context, export: ExportNode) -> dict[str, str]:
+    """What went into its rows. It is "" for a relation that a reader has not caught up with."""
+    graph, behind = context.project.graph, set()
+    keys = graph.upstream(export.inputs)
+    for key in keys:
+        if (trace := context.traces.get(key)) and not graph.is_view(key):
+            behind |= {
+                p for p in graph.nodes[key].inputs if trace.inputs.get(p) != context.results.get(p)
+            }
+    behind = graph.upstream(behind)
+    return {key: "" if key in behind else context.results.get(key, "") for key in sorted(keys)}
+
+
+def objection(context: Context, export: ExportNode, upstream: Mapping[str, str]) -> str:
+    """Why the export has to wait, or ""."""
+    graph, failing = context.project.graph, failing_tests(context)
+    for test in own_tests(context, export):
+        if test.key in failing or not _has_passed(context, test):
+            return f"{test.name} has not passed on this data"
+    previous = context.traces.get(export.key)
+    if export.config.get("external"):
+        failing &= context.request.selected
+    if not previous or not failing:
+        return ""
+    changed = [
+        key
+        for key, result in upstream.items()
+        if not result or result != previous.upstream.get(key)
+    ]
+    for key in graph.in_order(failing):
+        tested = graph.upstream([key])
+        files = _files_of(context, tested)
+        for suspect in graph.in_order(changed):
+            if suspect in tested or files & _files_of(context, [suspect]):
+                return f"{graph.nodes[key].name} fails on the same change to {suspect}"
+    return ""
+
+
+def _has_passed(context: Context, test: TestNode) -> bool:
+    trace = context.traces.get(test.key)
+    if trace is None or trace.definition != test.definition:
+        return False
+    try:
+        return trace.inputs == context.inputs(test)
+    except (DuckflowError, OSError):
+        return False
+
+
+def _files_of(context: Context, keys: Iterable[str]) -> set[str]:
+    """Two sources, or two calls of read_csv, may read one file."""
+    found: set[str] = set()
+    for key in keys:
+        node, trace = context.project.graph.nodes[key], context.traces.get(key)
+        found.update(trace.inputs if trace else ())
+        if key in context.request.selected:
+            try:
+                found.update(context.version(node).inputs)
+            except (DuckflowError, OSError):
+                continue
+    return {name for name in found if name.startswith("file:")}

@@ -1,0 +1,98 @@
+"""Run an export, once the database has committed and no test stands against what it sends."""
+
+import time
+from dataclasses import replace
+
+from duckflow.build.context import Context
+from duckflow.build.error_places import problems_of
+from duckflow.build.publishing.export_gate import objection, upstream_results
+from duckflow.build.reasons import reason_to_run, unchanged
+from duckflow.core.errors import DataError, DuckflowError
+from duckflow.core.fingerprint import Trace
+from duckflow.core.graph import ExportNode, Relation
+from duckflow.core.outcome import Outcome
+from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.quoting import identifier, may_have_subquery, subquery
+
+
+def follow_renames(context: Context) -> None:
+    """An export's name has its model's in it, but a new name makes no first delivery."""
+    nodes = context.project.graph.nodes
+    left = [t for key, t in context.traces.items() if t.kind == "export" and key not in nodes]
+    for node in nodes.values() if left else ():
+        for trace in left:
+            if node.key not in context.traces and node.definition == trace.definition:
+                context.record([replace(trace, key=node.key)])
+
+
+def run_export(context: Context, node: ExportNode, unrecorded: list[Trace]) -> Outcome:
+    """A delivery to a working copy is not safe from a kill yet; its trace goes to `unrecorded`."""
+    reason, upstream = reason_to_run(context, node), upstream_results(context, node)
+    if not reason:
+        if (trace := context.traces[node.key]).upstream != upstream:
+            context.record([replace(trace, upstream=upstream)])  # They have changed nothing here.
+        return unchanged(context, node)
+    outcome = Outcome(node.name, "export", "failed", reason, place=node.place)
+    if objected := objection(context, node, upstream):
+        return replace(outcome, status="skipped", reason=objected)
+    context.wiring.listener.started(node.name)
+    start, engine = time.perf_counter(), context.wiring.engine
+    try:
+        receipt = _deliver(context, engine.session(), node)
+        inputs = context.inputs(node)
+        trace = Trace(
+            node.key, "export", node.definition, inputs, state=receipt.state, upstream=upstream
+        )
+        if engine.has_working_copy:
+            unrecorded.append(trace)
+        else:
+            context.record([trace])
+        outcome = replace(
+            outcome, status=receipt.status, rows=receipt.rows, notes=tuple(receipt.notes)
+        )
+    except (DuckflowError, OSError) as error:
+        outcome = replace(outcome, problems=problems_of(context.project, node, error))
+    return replace(outcome, seconds=time.perf_counter() - start)
+
+
+def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
+    export, previous = context.wiring.open_export(node), context.traces.get(node.key)
+    mode = node.config.get("mode")
+    if mode in ("error", "ignore") and export.exists(session):
+        if mode == "error":
+            raise DataError(f"{node.name}: the destination exists, and its `mode` is error")
+        return Receipt(0, "unchanged", ["left as it is, because its `mode` is ignore"])
+    shipment = _shipment(context, session, node, previous)
+    if node.config.get("protect_from_empty") and not session.rows(
+        f"from {subquery(shipment.select)} limit 1"
+    ):
+        raise DataError(f"{node.name}: there are no rows, and `protect_from_empty` is set")
+    try:
+        export.stage(session, shipment, previous)
+        context.confirm_files(node)
+        receipt = export.publish(session)
+        context.confirm_files(node)  # Some destinations read the rows only now.
+        return receipt
+    finally:
+        export.discard(session)
+
+
+def _shipment(
+    context: Context, session: Session, node: ExportNode, previous: Trace | None
+) -> Shipment:
+    model = context.project.graph.nodes[node.inputs[0]]
+    assert isinstance(model, Relation)
+    where = f" where {subquery(node.config['where'])}" if node.config.get("where") else ""
+    select = node.query.sql
+    gains = context.gains(node, previous) if previous and not may_have_subquery(where) else None
+    added = gains and gains.get(model.key)
+    trace = context.traces.get(model.key)
+    return Shipment(
+        select,
+        session.columns(select),
+        trace.order if trace else "",
+        model.ref if trace and model.ref in dict(trace.tables) and not where else None,
+        f"select * from {subquery(added)} as {identifier(model.ref.name)}{where}"
+        if added
+        else None,
+    )

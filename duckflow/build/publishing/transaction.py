@@ -1,0 +1,106 @@
+"""New versions of relations, which only their own session sees until they commit together."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from duckflow.build import relations
+from duckflow.build.context import Context, Staged
+from duckflow.build.hooks import NodeHooks
+from duckflow.core.errors import EngineError
+from duckflow.core.fingerprint import Trace
+from duckflow.core.graph import Relation
+from duckflow.core.outcome import Outcome
+from duckflow.state.ownership import place_of
+
+
+@dataclass(frozen=True)
+class NewVersion:
+    node: Relation  # With the SQL that its template has given.
+    staged: Staged
+    previous: Trace | None
+    hooks: NodeHooks
+    outcome: Outcome  # If it commits.
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether readers would see anything else than before, with the same inputs."""
+        before, now = self.previous, self.staged.trace
+        if before and before.is_view and now.is_view and now.kind == "model":
+            return (before.sql, before.state.get("select")) != (now.sql, now.state.get("select"))
+        return bool(now.ref) and (not before or before.result != now.result)
+
+
+class Transaction:
+    """It begins with the first relation that is staged. Tests alone need none."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._session = context, context.wiring.engine.session()
+        self._open = ExitStack()
+        self.versions: dict[str, NewVersion] = {}
+
+    @property
+    def changed(self) -> list[str]:
+        return [key for key, version in self.versions.items() if version.is_changed]
+
+    @property
+    def is_alive(self) -> bool:
+        """An error in binding leaves a transaction open; one in running ends it."""
+        try:
+            self._session.rows("select 1")
+        except EngineError:
+            return False
+        return True
+
+    def has_room_for(self, node: Relation | None) -> bool:
+        """DuckDB writes to one database in a transaction, and a hook may ask to run outside any.
+
+        None stands for a job that will write nothing.
+        """
+        if not self.versions:
+            return True
+        last, target = next(reversed(self.versions.values())), self._context.project.target
+        if last.hooks.writes_outside_transaction or node is None:
+            return not last.hooks.writes_outside_transaction
+        databases = {place_of(target, ref).database for ref in (node.ref, last.node.ref)}
+        hooks = NodeHooks(self._context, self._session, node)
+        return len(databases) == 1 and not hooks.writes_outside_transaction
+
+    def stage(self, node: Relation, reason: str) -> None:
+        context, session, start = self._context, self._session, time.perf_counter()
+        with relations.noting_writes(context, session):
+            node = relations.prepare(context, session, node)
+            hooks = NodeHooks(context, session, node)
+            hooks.run(is_after=False, in_transaction=False)
+            self._open.enter_context(session.transaction())
+            staged = relations.stage(context, session, node, hooks)
+        session.restore_settings()
+        notes, seconds = (*staged.notes, *staged.trace.notes), time.perf_counter() - start
+        outcome = Outcome(
+            node.name, node.kind, staged.status, reason, staged.rows, seconds, node.place,
+            notes=notes,
+        )  # fmt: skip
+        previous = context.traces.get(node.key)
+        self.versions[node.key] = NewVersion(node, staged, previous, hooks, outcome)
+        context.assume(staged)
+
+    def commit(self, passed_tests: Sequence[Trace]) -> None:
+        context, traces = self._context, list(passed_tests)
+        for version in self.versions.values():
+            left = relations.former(context, version.previous, version.staged.trace)
+            traces += [version.staged.trace, *left]
+        with self._open:
+            if traces:
+                self._session.record(traces)
+        context.traces.update((trace.key, trace) for trace in traces)
+        context.uncommitted.difference_update(self.versions)
+
+    def roll_back(self) -> None:
+        self._open.__exit__(_RolledBack, _RolledBack(), None)
+        for key, version in self.versions.items():
+            self._context.restore(key, version.previous)
+
+
+class _RolledBack(Exception):
+    """What a session's transaction is told, so that it does not commit."""

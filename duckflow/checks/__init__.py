@@ -1,1 +1,0 @@
-"""Data tests. A kind of test is a function in `kinds.py` that returns a `Check`."""

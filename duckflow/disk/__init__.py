@@ -1,1 +1,0 @@
-"""Caches, digests and safe writes on the local disk."""

@@ -1,0 +1,1 @@
+"""The DuckDB engine: connections, sessions and the database file."""

@@ -1,0 +1,227 @@
+"""A DuckDB database that a build has open, with those that it attaches."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import duckdb
+
+from duckflow.core.errors import DuckflowError, EngineError, LockError, Place
+from duckflow.core.graph import OWN_SCHEMA, Ref
+from duckflow.core.project import IN_MEMORY, Target
+from duckflow.core.quoting import identifier
+from duckflow.engines import locks
+from duckflow.engines.duckdb.connection import Cursor, attach_statement, connect
+from duckflow.engines.duckdb.query_log import QueryLog
+from duckflow.engines.duckdb.settings import SharedSettings
+from duckflow.state import tables
+
+_PARKED = "_duckflow_parked"  # A connection cannot detach the database that it uses.
+RelationKind = Literal["table", "view"]
+Name = tuple[str, str, str]
+_RELATIONS = """
+    select database_name, schema_name, table_name, 'table' from duckdb_tables() union all
+    select database_name, schema_name, view_name, 'view' from duckdb_views() where not internal"""
+
+
+class Database:
+    def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
+        self.target = target
+        self.copies: dict[str, locks.WorkingCopy] = {}  # By the database's name in SQL.
+        self._held, self._say = ExitStack(), say
+        self._locked = {target.database}  # Those whose build lock is held.
+        self._connection = self._open(root, say)
+        self._reopen = partial(self._open, root, say)
+        self._connections: list[duckdb.DuckDBPyConnection] = []  # Those of the sessions.
+        self._mutex = threading.Lock()
+        self.unattached: dict[str, str] = {}  # Why, by alias.
+        self._writable: set[str] = set()
+        self.relations: dict[Name, RelationKind] = {}
+        self.schemas = {self.name_of(Ref(schema, "")) for schema in ("main", OWN_SCHEMA)}
+        self.changed = self.rolled_back = self._is_attached_again = False
+        self.made_views: set[str] = set()  # Their full names, in lower case.
+        self.query_log = QueryLog(self._new_cursor)
+        self.settings = SharedSettings(self._new_cursor)
+        try:
+            self._prepare(Cursor(self._connection))
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _open(self, root: Path, say: Callable[[str], None]) -> duckdb.DuckDBPyConnection:
+        if copy := self.copies.get(self.target.database):
+            return connect(str(copy.path), self.target, root)
+        path, holder = Path(self.target.path), None
+        for attempt in locks.attempts():
+            try:
+                return connect(self.target.path, self.target, root)
+            except duckdb.Error as error:
+                if not (holder := locks.holder_in(str(error))):
+                    raise DuckflowError(str(error), Place(path.name)) from None
+            # A short query will be over sooner than the file could be copied.
+            if attempt >= 3 and (copy := locks.WorkingCopy.make(path)):
+                say(f"{holder} is reading {path.name}; building on a copy")
+                self.copies[self.target.database] = copy
+                return self._open(root, say)
+            if attempt == 3:
+                say(f"waiting for {holder}")
+        raise LockError(
+            f"{holder} has {path.name} open", hint="Close it there, or open it read-only."
+        )
+
+    def _prepare(self, cursor: Cursor) -> None:
+        self._attach_all(cursor)
+        self.relations.update(self.catalog(cursor))
+        if self.name_of(Ref(OWN_SCHEMA, "state")) not in self.relations:
+            cursor.execute(tables.CREATE)
+        if tables.check_version(cursor) < tables.STATE_VERSION:
+            cursor.execute(tables.UPGRADE)
+        self.traces = tables.read_traces(cursor)
+        [(last,)] = cursor.rows(f"select coalesce(max(serial), 0) from {tables.TRACES}")
+        self.serials = itertools.count(last + 1)
+
+    def _attach_all(self, cursor: Cursor) -> None:
+        aliases = [entry["alias"] for entry in self.target.attach if entry["type"] == "duckdb"]
+        attached = cursor.rows("select database_name from duckdb_databases()") if aliases else []
+        for alias in aliases:
+            if (alias,) not in attached:
+                self._attach(cursor, alias)
+
+    def _attach(self, cursor: Cursor, alias: str) -> None:
+        """For reading only, so that a mistyped path makes no file and other readers stay."""
+        entry = self.target.attachment(alias) or {}
+        try:
+            cursor.execute(attach_statement(entry, read_only=entry["path"] != IN_MEMORY))
+        except EngineError as error:
+            holder = locks.holder_in(str(error))
+            self.unattached[alias] = f"{holder} has it open" if holder else str(error)
+
+    def attach_for_writing(self, alias: str) -> None:
+        entry = self.target.attachment(alias) or {}
+        if entry.get("read_only"):
+            raise DuckflowError(f'"{alias}" is attached with `read_only: true`')
+        with self._mutex:
+            if entry["alias"] in self._writable or entry["path"] == IN_MEMORY:
+                return
+            cursor = self._new_cursor()
+            cursor.execute(f"detach database if exists {identifier(alias)}")
+            Path(entry["path"]).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._attach_writable(cursor, entry)
+            except LockError:
+                self._attach(cursor, entry["alias"])
+                raise
+            self._writable.add(entry["alias"])
+            self.unattached.pop(entry["alias"], None)
+            self.relations.update(self.catalog(cursor))
+
+    def _attach_writable(self, cursor: Cursor, entry: Mapping[str, Any]) -> None:
+        for attempt in locks.attempts():
+            try:
+                cursor.execute(attach_statement(entry, read_only=False))
+                return
+            except EngineError as error:
+                if not (holder := locks.holder_in(str(error))):
+                    raise
+                if attempt >= 3 and self._attach_copy(cursor, entry, holder):
+                    return
+        raise LockError(
+            f"{holder} has {os.path.basename(entry['path'])} open", hint="Close it there."
+        )
+
+    def _attach_copy(self, cursor: Cursor, entry: Mapping[str, Any], holder: str) -> bool:
+        """The lock keeps a second build from making a copy too, and losing this one's writes."""
+        path = Path(entry["path"])
+        with ExitStack() as held:
+            if entry["alias"] not in self._locked:
+                held.enter_context(locks.take_build_lock(path, self._say))
+            locks.finish_replacing(path)
+            if not (copy := locks.WorkingCopy.make(path)):
+                return False
+            self._say(f"{holder} is reading {path.name}; writing to a copy")
+            cursor.execute(attach_statement({**entry, "path": str(copy.path)}, read_only=False))
+            self.copies[entry["alias"]] = copy
+            self._locked.add(entry["alias"])
+            self._held.push(held.pop_all())
+        return True
+
+    def catalog(self, cursor: Cursor) -> dict[Name, RelationKind]:
+        return {
+            self.name_of(Ref(schema, name, database)): kind
+            for database, schema, name, kind in cursor.rows(_RELATIONS)
+        }
+
+    def name_of(self, ref: Ref) -> Name:
+        return (ref.database or self.target.database).lower(), ref.schema.lower(), ref.name.lower()
+
+    def create_schema(self, ref: Ref) -> None:
+        """Outside any transaction: two that make the same schema would conflict."""
+        name = self.name_of(ref._replace(name=""))
+        if name not in self.schemas:
+            with self._mutex:
+                schema = Ref(ref.database or self.target.database, ref.schema).sql
+                self._new_cursor().execute(f"create schema if not exists {schema}")
+                self.schemas.add(name)
+
+    def new_connection(self) -> duckdb.DuckDBPyConnection:
+        self._connections.append(connection := self._new_cursor().connection)
+        return connection
+
+    def _new_cursor(self) -> Cursor:
+        cursor = Cursor(self._connection.cursor())
+        if self._is_attached_again:
+            cursor.execute(f"use {identifier(self.target.database)}")
+        return cursor
+
+    def interrupt(self) -> None:
+        for connection in self._connections:
+            connection.interrupt()
+
+    def publish(self) -> None:
+        """Move the working copies in, and go on in the real files. Settings stay as they are."""
+        if not self.copies:
+            return
+        cursor = self._new_cursor()
+        cursor.execute(f"attach ':memory:' as {_PARKED}; use {_PARKED}")
+        for alias in list(self.copies):
+            self._move_in(cursor, alias)
+            entry = self.target.attachment(alias) or {"alias": alias, "path": self.target.path}
+            self._attach_writable(cursor, entry)
+        self._is_attached_again = True  # So another database is now the default one.
+        for connection in (cursor.connection, self._connection, *self._connections):
+            connection.execute(f"use {identifier(self.target.database)}")
+        cursor.execute(f"detach database {_PARKED}")
+
+    def _move_in(self, cursor: Cursor, alias: str) -> None:
+        name = identifier(alias)
+        cursor.execute(f"checkpoint {name}; detach database {name}")
+        self.copies.pop(alias).replace_original()
+
+    def close(self) -> None:
+        own = self.target.database
+        try:
+            for connection in self._connections:
+                connection.close()
+            for alias in self.copies.keys() - {own}:
+                self._move_in(Cursor(self._connection), alias)
+            if self.changed or self.copies:
+                if self.made_views and self.target.path != IN_MEMORY:
+                    # A view's text is spelt differently once it has been stored and loaded.
+                    self._connection.close()
+                    self._connection = self._reopen()
+                cursor = Cursor(self._connection)
+                self._attach_all(cursor)  # Their views are noted too.
+                cursor.execute(f"{tables.compact_statement(self.made_views)}; checkpoint")
+            elif self.rolled_back:  # Give back the space of what was written in vain.
+                with suppress(duckdb.Error):
+                    self._connection.execute("checkpoint")
+        finally:
+            self._connection.close()
+            self._held.close()
+        if copy := self.copies.pop(own, None):
+            copy.replace_original()

@@ -1,0 +1,97 @@
+"""The DuckDB engine. A build with nothing to do never opens the database, or imports DuckDB."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.graph import Ref
+from duckflow.core.project import IN_MEMORY, LoadedProject
+from duckflow.core.protocols import Session
+from duckflow.engines import locks
+from duckflow.state import cache, tables
+from duckflow.state.file_digests import Stamp, stamp
+
+if TYPE_CHECKING:
+    from duckflow.engines.duckdb.database import Database
+
+
+def cached_traces(project: LoadedProject) -> Mapping[str, Trace] | None:
+    """As the last build left them, if no database file has been written to since."""
+    stamps, traces = cache.load(_cache_file(project)) or (None, None)
+    return traces if stamps == _stamps(project) else None
+
+
+def _cache_file(project: LoadedProject) -> Path:
+    """One for each target, because a build checks only the tables of its own."""
+    target = project.target
+    return project.target_dir / "cache" / f"traces-{digest(target.path, target.owner)}"
+
+
+def _stamps(project: LoadedProject) -> list[Stamp | None]:
+    target = project.target
+    paths = [target.path, *(each["path"] for each in target.attach if each["type"] == "duckdb")]
+    return [stamp(path + suffix) for path in paths for suffix in ("", ".wal")]
+
+
+class DuckDBEngine:
+    def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
+        self._project, self._say = project, say
+        self._database: Database | None = None
+        self._opening, self._local = threading.Lock(), threading.local()
+        path = project.target.path
+        self._lock = None if path == IN_MEMORY else locks.take_build_lock(Path(path), say)
+        self._cached: Mapping[str, Trace] | None = None
+        if self._lock:
+            locks.finish_replacing(Path(path))
+            self._cached = cached_traces(project)
+
+    def _open(self) -> "Database":
+        with self._opening:
+            if self._database is None:
+                from duckflow.engines.duckdb.database import Database
+
+                self._database = Database(self._project.target, self._project.root, self._say)
+            return self._database
+
+    @property
+    def touched(self) -> bool:
+        return self._cached is None
+
+    def stored_traces(self) -> Mapping[str, Trace]:
+        return dict(self._open().traces) if self._cached is None else self._cached
+
+    def session(self) -> Session:
+        if not hasattr(self._local, "session"):
+            from duckflow.engines.duckdb.session import DuckDBSession
+
+            self._local.session = DuckDBSession(self._open())
+        session: Session = self._local.session
+        return session
+
+    def altered_views(self) -> set[Ref]:
+        return tables.altered_views(self.session())
+
+    @property
+    def has_working_copy(self) -> bool:
+        return bool(self._database and self._database.copies)
+
+    def publish(self) -> None:
+        if self._database:
+            self._database.publish()
+
+    def interrupt(self) -> None:
+        if self._database:
+            self._database.interrupt()
+
+    def close(self, verified: bool) -> None:
+        try:
+            if self._database:
+                self._database.close()
+                if self._lock and verified:
+                    known = _stamps(self._project), self._database.traces
+                    cache.save(_cache_file(self._project), known)
+        finally:
+            if self._lock:
+                self._lock.close()

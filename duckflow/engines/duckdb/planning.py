@@ -1,0 +1,101 @@
+"""Looking at the database without building: as it is, or behind an empty stand-in."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from duckflow.core.fingerprint import Trace
+from duckflow.core.graph import Ref
+from duckflow.core.project import LoadedProject, Target
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.engines.duckdb.engine import cached_traces
+from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.tables import Tables
+from duckflow.state import tables
+
+PUBLISHED = "_published"  # What the real database is called beside a stand-in.
+
+
+class Onlooker(Visitor, Tables):
+    """An engine for planning. It takes no lock and records nothing; use it inside `visit`."""
+
+    def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
+        super().__init__(project.target, project.root, say)
+        self._project = project
+
+    @cached_property
+    def touched(self) -> bool:
+        return cached_traces(self._project) is None
+
+    @cached_property
+    def _kinds(self) -> Mapping[tuple[str, ...], Any]:
+        listed = self.rows(
+            "select lower(table_catalog), lower(table_schema), lower(table_name), "
+            "if(table_type = 'VIEW', 'view', 'table') from information_schema.tables"
+        )
+        return {tuple(name): kind for *name, kind in listed}
+
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None:
+        parts = (ref.database or self._target.database, ref.schema, ref.name)
+        return self._kinds.get(tuple(map(str.lower, parts)))
+
+    def session(self) -> Session:
+        return cast(Session, self)  # Planning only reads.
+
+    def record(self, traces: Iterable[Trace]) -> None:
+        """The next build finds the same again."""
+
+    def forget(self, key: str) -> None:
+        """As with `record`."""
+
+    def forget_stored(self, stored_key: str) -> None:
+        """As with `record`."""
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def altered_views(self) -> set[Ref]:
+        return tables.altered_views(self)
+
+
+class StandIn(Visitor):
+    """An empty database under the target's name. What it lacks is looked up in the real one."""
+
+    published: Mapping[str, Trace] = {}
+    published_as = PUBLISHED
+
+    def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
+        super().__init__(target, root, say)
+        self._schemas: set[str] = set()
+
+    def create_empty(self, ref: Ref, select: str, is_stored: bool) -> None:
+        database = self._target.database
+        if ref.schema not in self._schemas:
+            self.rows(f"create schema if not exists {Ref(database, ref.schema).sql}")
+            self._schemas.add(ref.schema)
+        table = ref._replace(database=database).sql
+        self.rows(f"create or replace table {table} as from {subquery(select)} limit 0")
+
+    @contextmanager
+    def visit(self) -> Iterator[None]:
+        target, schemas = self._target, []
+        if os.path.exists(target.path):
+            self._attach({"path": target.path, "alias": PUBLISHED})
+            self.execute(f"use {PUBLISHED}")
+            self.published = self.traces()
+            schemas = self.rows(
+                f"select schema_name from duckdb_schemas() where database_name = '{PUBLISHED}'"
+            )
+        self.attach_others()
+        self.execute(f"attach if not exists ':memory:' as {identifier(target.database)}")
+        path = []
+        # A bare name must find `main` in either database before another schema in the first.
+        for name in dict.fromkeys(["main", *(name for (name,) in schemas)]):
+            self.execute(f"create schema if not exists {Ref(target.database, name).sql}")
+            path += [Ref(target.database, name), *[Ref(PUBLISHED, name)] * bool(schemas)]
+        self.execute(f"set search_path = {literal(','.join(each.sql for each in path))}")
+        yield

@@ -1,0 +1,145 @@
+"""Exports of files. The executors write them, and this machine only renames."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from duckflow.core.columns import Column, nulls_of
+from duckflow.core.errors import DataError
+from duckflow.core.fingerprint import Trace
+from duckflow.core.protocols import Session, Shipment
+from duckflow.core.quoting import identifier, identifiers, literal, subquery
+from duckflow.engines.spark.transfers import Cluster, Dataset, Destination
+from duckflow.exports import partitions
+from duckflow.exports.destination import THE_FILE, Generation
+from duckflow.exports.files import FileExport
+from duckflow.ingest.casting.writing import csv_line, json_object
+
+
+class ClusterExport(FileExport):
+    """To a folder that the executors and this machine share."""
+
+    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
+        self._cluster = cast(Cluster, session)
+        super().stage(session, replace(shipment, table=None), previous)
+
+    def _workplace(self) -> str:
+        """A folder that is not there yet, which `discard` removes."""
+        path, written = self._destination.path, self._destination.written
+        example = path / next(iter(self._live.files if self._live else ()), THE_FILE)
+        if any(p.exists() and not p.stat().st_mode & stat.S_IROTH for p in (path, example)):
+            written.mkdir(0o770, exist_ok=True)  # The executors may be other users of the group.
+        return f"{written}/{os.urandom(4).hex()}"
+
+    def _files_in(self, place: str) -> Iterable[str]:
+        return self._destination.listing(Path(place))
+
+    def _take(self, written: str, to: Path) -> None:
+        to.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(written, to)
+
+    def _published(self, name: str) -> str:
+        return str(self._destination.path / name)
+
+    def _ledger_of(self, generation: Generation) -> str:
+        return str(self._destination.ledger(generation))
+
+    def _sent(self, select: str, destination: Destination) -> list[str]:
+        """The files that the executors have written, in the order of their rows."""
+        place = self._workplace()
+        self._cluster.send(select, replace(destination, path=place))
+        names = (
+            name
+            for name in self._files_in(place)
+            if not name.rpartition("/")[2].startswith(("_", "."))
+        )
+        if not (files := [f"{place}/{name}" for name in sorted(names)]):
+            hint = "Export to a place that this machine and the executors both reach."
+            raise DataError(
+                f"what Spark has written is not beside {self._destination.label}", hint=hint
+            )
+        return files
+
+    def _write(self, session: Session, select: str, columns: Sequence[Column], empty: bool) -> None:
+        format, keys = self._format, self._keys
+        if empty or (self._mode == "append" and _has_no_rows(session, select)):
+            super()._write(cast(Session, self._cluster.local), nulls_of(columns), columns, True)
+            return
+        items, destination = self._contents([column for column in columns if column not in keys])
+        # Spark would spell a key's value its own way, so it is given a digest to name folders by.
+        texts = [f"{identifier(key.name)}::varchar" for key in keys]
+        folder = "md5(concat('', " + "".join(f"coalesce(md5({t}), '-'), " for t in texts) + "''))"
+        items = f"{folder}, {items}" if destination.by_folder else items
+        files = self._sent(f"select {items} from {subquery(select)}", destination)
+        listing = f"select distinct {folder}, {', '.join(texts)} from {subquery(select)}"
+        values = {each[0]: each[1:] for each in session.rows(listing)} if keys else {}
+        if format.is_single_file and len(files) > 1:
+            raise DataError(f"Spark has written {len(files)} files for one", hint="Name a folder.")
+        for number, file in enumerate(files):
+            partition = partitions.partition_id(values[file.split("/")[-2][-32:]] if keys else [])
+            name = f"part-{self._new.id}-{number:0{len(str(len(files)))}}.{format.extension}"
+            name = (partitions.folder_of(partition, keys) / name).as_posix()
+            name = THE_FILE if format.is_single_file else name
+            self._take(file, self._destination.staged / name)
+            self._new.files[name] = [partition]
+
+    def _contents(self, stored: Sequence[Column]) -> tuple[str, Destination]:
+        """Text is written as whole lines, so that each value is spelt as DuckDB spells it."""
+        format, header = self._format, None
+        items = identifiers(column.name for column in stored)
+        if format.name == "jsonl":
+            items = json_object(stored)
+        elif format.name == "csv":
+            items = csv_line([f"{identifier(c.name)}::varchar" for c in stored], format.delimiter)
+            names = csv_line([literal(column.name) for column in stored], format.delimiter)
+            header = self._cluster.local.rows(f"select {names}")[0][0] if format.header else None
+        return items + " as line" * (format.name != "parquet"), Destination(
+            "parquet" if format.name == "parquet" else "text",
+            options={"compression": format.compression},
+            by_folder=bool(self._keys) or format.is_single_file or header is not None,
+            header=header,
+        )
+
+    def _read_back(self, names: Sequence[str], columns: Sequence[Column]) -> str:
+        if self._format.name != "parquet":
+            raise DataError(
+                f"Spark cannot tell which rows {self._destination.label} holds",
+                hint="Move it away.",
+            )
+        stored, keys = [column for column in columns if column not in self._keys], self._keys
+        heights = tuple(range(len(keys), 0, -1))
+        table = self._cluster.link(
+            Dataset("parquet", tuple(map(self._published, names)), tuple(stored), heights)
+        )
+        places = [*stored, *keys]
+        items = (f"c{places.index(c)}::{c.sql_type} as {identifier(c.name)}" for c in columns)
+        return f"select {', '.join(items)} from {table}"
+
+    def _read_ledger(self, generation: Generation) -> str:
+        columns = [
+            Column("id", "UUID"),
+            *[Column("serial", "BIGINT")] * bool(generation.deliveries),
+        ]
+        dataset = Dataset("parquet", (self._ledger_of(generation),), tuple(columns))
+        serial = "c1" if generation.deliveries else "0::bigint"
+        return f"select c0 as id, {serial} as serial from {self._cluster.link(dataset)}"
+
+    def _write_ledger(self, session: Session, ids: str, path: Path) -> None:
+        if _has_no_rows(session, ids):
+            super()._write_ledger(
+                cast(Session, self._cluster.local),
+                "select '' as id, 0::bigint as serial limit 0",
+                path,
+            )
+            return
+        [file] = self._sent(
+            f"select 'all', id, serial from ({ids})", Destination("parquet", by_folder=True)
+        )
+        self._take(file, path)
+
+
+def _has_no_rows(session: Session, select: str) -> bool:
+    return not session.rows(f"select 1 from {subquery(select)} limit 1")

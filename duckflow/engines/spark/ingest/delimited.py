@@ -1,0 +1,201 @@
+"""Delimited files. One scan proves most of them plain; the others are first put in order."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, Place
+from duckflow.core.quoting import literal
+from duckflow.engines.spark.ingest.batches import Batch
+from duckflow.engines.spark.ingest.proofs import Proof, prove, prove_strict, strict_row
+from duckflow.engines.spark.ingest.records import Records
+from duckflow.engines.spark.transfers import Cluster, Dataset
+from duckflow.ingest.casting.nulls import unless_spelt
+from duckflow.ingest.casting.plain import Spelling
+from duckflow.ingest.layout import Layout
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.plans import Target
+from duckflow.ingest.records import ENCODING_HINT
+
+# Each quote that is never closed costs a pass over its file.
+MOST_STRAY_QUOTES = 10
+_BOM = codecs.BOM_UTF8.decode()
+
+
+@dataclass
+class Delimited:
+    cluster: Cluster
+    batch: Batch
+    layout: Layout
+    options: ReadOptions
+    tops: frozenset[str]  # The files' first lines.
+    newline: str
+    is_tidy: bool = False
+    skipped: int = 0
+    _proofs: list[Proof] = field(default_factory=list)  # One for each file.
+    _spellings: dict[int, Spelling] | None = None  # Those that they are of.
+    _is_provable: bool = False  # The first rows are plain, and no title is in the way.
+
+    def _lines(self) -> str:
+        options = {"lineSep": self.newline, "encoding": self.options.encoding or "utf-8"}
+        dataset = Dataset("text", (), (Column("", "VARCHAR"),), numbered=True, options=options)
+        table, count = self.batch.link(self.cluster, dataset), len(self.batch.own)
+        keys = (f", c{n + 1} as c{count + n}" for n in range(len(self.batch.names) - count))
+        return f"select _file, _line, c0 as _record{''.join(keys)} from {table}"
+
+    @property
+    def _is_header(self) -> str:
+        """Lines have no numbers until they are sorted, so a header is known by its text."""
+        tops = ", ".join(sorted({literal(mark + top) for top in self.tops for mark in ("", _BOM)}))
+        return f"rtrim(_record, chr(13)) in ({tops})" if self.layout.has_header else "false"
+
+    def _untidied(self, has_quotes: bool = True) -> str:
+        is_flawed = f"_defect is not null or starts_with(_record, {literal(_BOM)})"
+        return (
+            f"select *, {self._is_header} as _is_header, "
+            f"_record is null or (not _is_header and not _is_blank and ({is_flawed})) as _is_odd "
+            f"from ({Records(self.layout, self.options).split(self._lines(), has_quotes)})"
+        )
+
+    def _natively(self) -> str:
+        """The values of strict files, by Spark's own reader, which is several times as fast."""
+        layout, batch, count = self.layout, self.batch, len(self.batch.own)
+        options = {"sep": layout.delimiter, "header": str(layout.has_header).lower(), "escape": '"'}
+        columns = tuple(Column(f"f{n}", "VARCHAR") for n in range(layout.width))
+        words = self.options.null_words
+        fields = (unless_spelt(f"nullif(c{n}, '')", words) for n in range(count))
+        values = [f"{field} as c{n}" for n, field in enumerate(fields)]
+        values += [f"c{layout.width + n - count} as c{n}" for n in range(count, len(batch.names))]
+        table = batch.link(self.cluster, Dataset("csv", (), columns, options=options))
+        return f"(select {', '.join(values)} from {table})"
+
+    def prove(self, target: Target) -> None:
+        batch, layout = self.batch, self.layout
+        batch.prove_keys(target)
+        wanted = {n: column for n, column in batch.wanted(target).items() if n < len(batch.own)}
+        spellings = {}
+        for n, column in wanted.items():
+            values = filterfalse(self.options.is_null, (row[n] for row in layout.sample))
+            if found := batch.spelling(column, target, values):
+                spellings[n] = found
+        self._is_provable = layout.first_line == 1 + layout.has_header and all(
+            n in spellings or column.type == "VARCHAR" for n, column in wanted.items()
+        )
+        if spellings == self._spellings or not (self.is_tidy or self._is_provable):
+            return
+        self._spellings, required = spellings, [n for n, each in wanted.items() if each.required]
+        proofs = {}
+        if self.is_tidy:
+            flags = "false as _is_header, _defect is not null as _is_odd"
+            proofs = prove(
+                self.cluster, f"select *, {flags} from ({batch.records})", spellings, required
+            )
+        elif self.newline == "\n" and (
+            row := strict_row(layout, self.options, target, spellings, required)
+        ):
+            lines = f"select *, {self._is_header} as _is_header from ({self._lines()})"
+            proofs = prove_strict(self.cluster, lines, row, layout)
+        if not self.is_tidy and (others := [n for n in range(len(batch.files)) if n not in proofs]):
+            lines = replace(self, batch=batch.subset(others))._untidied()
+            proofs |= {
+                others[n]: p for n, p in prove(self.cluster, lines, spellings, required).items()
+            }
+        self._proofs = [proofs.get(number, Proof()) for number in range(len(batch.files))]
+        if self.is_tidy:
+            self._conclude(required)
+
+    def _conclude(self, required: Iterable[int]) -> None:
+        batch, proofs = self.batch, self._proofs
+        batch.proved = {n: each for n, each in batch.proved.items() if n >= len(batch.own)}
+        spellings = (self._spellings or {}).items()
+        batch.proved |= {n: each for n, each in spellings if not any(n in p.unfit for p in proofs)}
+        batch.filled |= {n for n in required if not any(n in each.with_nulls for each in proofs)}
+        batch.counts = [each.rows for each in proofs]
+
+    def _is_regular(self, proof: Proof) -> bool:
+        """Whether what the proof took for rows surely are rows."""
+        return self.is_tidy or (not proof.odd and proof.headers == self.layout.has_header)
+
+    def samples(self) -> Iterator[list[list[str]]]:
+        """For each file that has values which are not plain: rows with some of them."""
+        for proof in filter(self._is_regular, self._proofs):
+            if proof.unfit:
+                columns = (proof.unfit.get(n, ("",) * 3) for n in range(len(self.batch.own)))
+                yield list(map(list, zip(*columns, strict=True)))
+
+    def settled(self) -> Iterator["Delimited"]:
+        """The plain files, ready to be read, and the others put in order."""
+        if self.is_tidy:
+            yield self
+            return
+        proofs = self._proofs if self._is_provable else []
+        fit = [
+            n
+            for n, p in enumerate(proofs)
+            if self._is_regular(p) and not p.unfit and not p.with_nulls
+        ]
+        for is_strict in {proofs[n].is_strict for n in fit}:
+            own = [n for n in fit if proofs[n].is_strict == is_strict]
+            plain = replace(self, batch=self.batch.subset(own), _proofs=[proofs[n] for n in own])
+            lines = plain._untidied(has_quotes=is_strict or any(p.quoted for p in plain._proofs))
+            plain.batch.records = f"select * from ({lines}) where not (_is_header or _is_blank)"
+            plain.batch.bare = plain._natively() if is_strict else ""
+            plain.skipped = sum(each.blank for each in plain._proofs)
+            plain._conclude(range(len(self.batch.own)))
+            yield plain
+        if unfit := sorted(set(range(len(self.batch.files))) - set(fit)):
+            batch = replace(self.batch.subset(unfit), may_have_defects=True, bare="")
+            tidy = replace(self, batch=batch, is_tidy=True, _proofs=[], _spellings=None)
+            tidy._tidy()
+            yield tidy
+
+    def _tidy(self) -> None:
+        """Number the lines, join those of one record, and keep the values."""
+        cluster, batch, layout = self.cluster, self.batch, self.layout
+        records = Records(layout, self.options)
+        unmarked = f"if(_line = 1 and starts_with(_record, {literal(_BOM)}), _record[2:], _record)"
+        ended = f"{unmarked} || {literal(self.newline)}"
+        lines = cluster.keep(f"select * replace ({ended} as _record) from ({self._lines()})")
+        [(file, line, is_mixed)] = cluster.rows(
+            "select min(_file) filter (_record is null), "
+            "min_by(_line, (_file, _line)) filter (_record is null), "
+            rf"bool_or(regexp_matches(_record, '\r[^\n]|(?s)\n.')) from {lines}"
+        )
+        if line:
+            message = f"is not {self.options.encoding or 'UTF-8'} text"
+            raise DataError(message, Place(batch.files[file].label, line), ENCODING_HINT)
+        lines = cluster.keep(records.parted(lines)) if is_mixed else lines
+        select = f"select * from {lines} where _line >= {layout.first_line}"
+        if cluster.rows(f"select 1 from ({select}) where {records.opens('_record')} limit 1"):
+            joined = records.joined(self._placed(select))
+            keys = f"select * exclude (_record) from {lines}"
+            select = f"select * from ({joined}) join ({keys}) using (_file, _line)"
+        values = ", ".join(
+            f"if(_defect is null, c{n}, NULL) as c{n}" for n in range(len(batch.names))
+        )
+        kept = cluster.keep(
+            f"select _file, _line, _record, _defect, _is_blank, {values} "
+            f"from ({records.split(select)})"
+        )
+        [(blank,)] = cluster.rows(f"select count(*) from {kept} where _is_blank")
+        batch.records = f"select * from {kept} where not _is_blank"
+        self.skipped = blank + layout.lines_above * len(batch.files)
+
+    def _placed(self, lines: str) -> str:
+        """Broken quoting costs only its own line, so the lines after it are placed again."""
+        lone: list[tuple[int, int]] = []
+        for _ in range(MOST_STRAY_QUOTES + 1):
+            placed = self.cluster.keep(Records(self.layout, self.options).placed(lines, lone))
+            broken = self.cluster.rows(
+                f"select _file, min(_start) from {placed} where _is_broken group by 1"
+            )
+            if not broken:
+                return placed
+            lone += broken
+        raise DataError(
+            "a quote is not closed where its field ends, "
+            f"and on Spark a file may have {MOST_STRAY_QUOTES} such lines",
+            Place(self.batch.files[lone[-1][0]].label, lone[-1][1]),
+        )

@@ -1,0 +1,158 @@
+"""CSV and Parquet files that the executors read."""
+
+import codecs
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from duckflow.core.columns import nulls_of
+from duckflow.core.errors import DataError, Place
+from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.quoting import union_all
+from duckflow.core.values import as_list
+from duckflow.ingest.inputs import InputFile, extension, find_files, format_of
+from duckflow.sources.files import FileSource, state_after
+from duckflow.state.file_digests import stamp
+
+if TYPE_CHECKING:
+    from duckflow.ingest.reader import Reading
+
+from duckflow.ingest.options import FORMATS
+
+_MOST_SELECTS = 32  # A view of more than this many deliveries of files is made again as one.
+_FIRST_BYTES, _HEAD_LINES = 1 << 16, 100
+
+
+def unreadable(name: str, format: str | None) -> str:
+    kind = FORMATS.get(str(format).lower()) or format_of(name)
+    if kind in ("json", "jsonl", "excel"):
+        return f"{'an Excel' if kind == 'excel' else 'a JSON'} file"
+    is_packed = extension(name) in ("zip", "zst", "zstd", "bz2", "gzip")
+    return f"a .{extension(name)} file" * (
+        is_packed or (extension(name), kind) == ("gz", "parquet")
+    )
+
+
+class ClusterFiles(FileSource):
+    """Text is copied into the warehouse, and Parquet is read where it is."""
+
+    def version(self, previous: Trace | None) -> Version:
+        """By their stamps or the store's versions: to hash them would be to read them here."""
+        self._found = self._listed()
+        self._files = {file.label: file for file in self._found}
+        for file in self._found:
+            if what := unreadable(file.name, self._options.format):
+                raise DataError(f"Spark's executors cannot read {what}", Place(file.label))
+        self._inputs = {f"file:{f.label}": digest(f.path, seen) for f, seen in self._found.items()}
+        return Version(self._inputs)
+
+    def _listed(self) -> dict[InputFile, Any]:
+        project = self._surroundings.project
+        found: dict[InputFile, Any] = {}
+        for pattern in as_list(self._node.config["path"]):
+            if "://" in pattern:
+                from duckflow.connectors.stores import Store
+                from duckflow.sources.objects import find_objects
+
+                found |= find_objects(Store(pattern, project.target), pattern, self._options.format)
+            else:
+                found |= {
+                    f: stamp(f.path)
+                    for f in find_files(project.root, pattern, self._options.format)
+                }
+        return found
+
+    def confirm(self) -> None:
+        now = self._listed()
+        for file in (file for file, seen in self._found.items() if now.get(file) != seen):
+            raise DataError("changed while it was being read", Place(file.label), "Build again.")
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        is_ragged = previous and len(previous.state["in_place"]) >= _MOST_SELECTS
+        return super().select(session, None if is_ragged else previous, scratch, scans)
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        reading = self._read(queries, list(self._files.values()), scratch / "all", {})
+        return reading.select if reading.parts else nulls_of(reading.columns)
+
+    def _reader(self, scratch: Path) -> Callable[..., "Reading"]:
+        from duckflow.engines.spark.ingest.reader import read
+
+        return partial(read, peek=partial(self._peek, scratch))
+
+    def _peek(self, scratch: Path, file: InputFile, is_text: bool) -> InputFile:
+        from duckflow.ingest.records import MAX_RECORD_BYTES
+        from duckflow.ingest.unpacking import scratch_twin
+
+        if not is_text and "://" in file.path:
+            from duckflow.connectors.ranges import ranged_file
+
+            return ranged_file(file, self._found[file], self._surroundings.project.target)
+        if not is_text:
+            return file
+        size, wanted = _FIRST_BYTES, _HEAD_LINES + (self._options.skip or 0)
+        while True:
+            data = self._first_bytes(file, size)
+            lines = _unzipped(data, file).splitlines(True)
+            if len(data) < size or len(lines) > wanted or size > MAX_RECORD_BYTES:
+                break
+            size *= 8
+        head, twin = b"".join(lines[:wanted]), scratch_twin(replace(file, folders=()), scratch)
+        if (encoding := codecs.lookup(self._options.encoding or "utf-8").name) != "utf-8":
+            head = head.decode(encoding, "replace").encode()
+        Path(twin.path).write_bytes(head)
+        return twin
+
+    def _first_bytes(self, file: InputFile, size: int) -> bytes:
+        if "://" not in file.path:
+            with open(file.path, "rb") as stream:
+                return stream.read(size)
+        from duckflow.connectors.stores import Store
+
+        end = min(size, self._found[file].size)
+        return (
+            Store(file.path, self._surroundings.project.target).read(file.path, 0, end)
+            if end
+            else b""
+        )
+
+    def _selection(
+        self, reading: "Reading | None", before: Mapping[str, Any], scans: int
+    ) -> Selection:
+        state, parts = dict(before), reading.parts if reading else ()
+        added = [part for part in parts if part.lasting]
+        if reading:
+            groups = [[part.select, part.rows] for part in added]
+            state = state_after(reading, [*before.get("in_place", ()), *groups])
+
+        def together(selects: list[str]) -> str | None:
+            return union_all(selects) if selects else None
+
+        return Selection(
+            copied=together([part.select for part in parts if not part.lasting]),
+            direct=together([select for select, _ in state["in_place"]]),
+            direct_rows=sum(rows for _, rows in state["in_place"]),
+            adds=bool(before),
+            direct_added=together([part.select for part in added]),
+            quarantined=reading.quarantined if reading else None,
+            notes=reading.notes if reading else (),
+            warning=self._warning(state),
+            state=state,
+        )
+
+
+def _unzipped(start: bytes, file: InputFile) -> bytes:
+    from duckflow.ingest.records import MAX_RECORD_BYTES
+
+    if extension(file.name) != "gz":
+        return start
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, MAX_RECORD_BYTES)
+    except zlib.error as error:
+        raise DataError(f"is not a gzip file ({error})", Place(file.label)) from None

@@ -1,0 +1,44 @@
+"""A table of another database on a Spark target. An executor reads it through JDBC."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from duckflow.connectors.base import Wanted
+from duckflow.connectors.fields import Field, decoded
+from duckflow.connectors.sql import SqlDatabase
+from duckflow.core.protocols import Queries
+from duckflow.engines.spark.jdbc import jdbc_options
+from duckflow.engines.spark.transfers import PLAIN, Cluster, Dataset
+from duckflow.sources.databases import DatabaseSource
+from duckflow.sources.typed_rows import under_guards
+
+
+class JdbcSource(DatabaseSource):
+    def _fetch(self, queries: Queries, scratch: Path, wanted: Wanted) -> str:
+        database, cluster = cast(SqlDatabase, self._connector), cast(Cluster, queries)
+        with closing(database):
+            table = database.attempt(lambda: database.locate(self._parts))
+            fields = [
+                _as_text(f, database) for f in database.attempt(lambda: database.required(table))
+            ]
+            select = database.selection(replace(wanted, table=table), fields)
+        options = jdbc_options(database.entry) | {"dbtable": f"({select}) fetched"}
+        fetched = cluster.keep(cluster.described(Dataset("jdbc", (), (), options=options)))
+        return decoded(queries, f"select * from {fetched}", fields)
+
+    def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
+        return under_guards(queries, select, self._node), None
+
+
+def _as_text(field: Field, database: SqlDatabase) -> Field:
+    """The driver would take a date through Java's calendar and zone, and cut a time short."""
+    column = field.column
+    if column.type == "JSON":  # The database has checked it.
+        field = replace(field, decode=f"{PLAIN}({{}})", loose=False)
+    if database.entry["type"] == "postgres":
+        is_moment = column.has_date or column.type == "TIME"
+        return replace(field, fetch="{}::text", decode="{}") if is_moment else field
+    is_exact = column.type in ("BLOB", "FLOAT", "DOUBLE")
+    return field if is_exact else replace(field, fetch=f"cast({field.fetch} as char)")

@@ -1,0 +1,57 @@
+"""Which sources the executors can read, and what reads each."""
+
+import codecs
+
+from duckflow.core.errors import DataError
+from duckflow.core.graph import SourceNode
+from duckflow.core.project import Target
+from duckflow.core.protocols import Source
+from duckflow.core.quoting import name_parts
+from duckflow.core.values import as_list
+from duckflow.engines.spark.sources.catalog import CatalogTable
+from duckflow.engines.spark.sources.files import ClusterFiles, unreadable
+from duckflow.engines.spark.sources.seeds import UploadedSeed
+from duckflow.engines.spark.transfers import JDBC_TYPES
+from duckflow.sources import registry
+from duckflow.sources.context import Surroundings
+
+
+def refusal(node: SourceNode, target: Target) -> str:
+    """What it is, if the executors cannot read it."""
+    config = node.config
+    if node.kind == "seed":
+        return ""
+    for key in config.keys() & {"git", "python"}:
+        return f"a `{key}` source"
+    if alias := config.get("connection") or next(iter(name_parts(config.get("table", ""))), ""):
+        kind = (target.attachment(alias) or {}).get("type")
+        if kind in JDBC_TYPES and ("query" in config or config.get("on_bad_rows") == "quarantine"):
+            return "a database source with a `query` or with quarantine"
+        return f"a source in a database of type {kind}" * (kind not in (None, *JDBC_TYPES))
+    for path in as_list(config.get("path")):
+        if path.lower().startswith(("http://", "https://")):
+            return "a download over HTTP"
+        if what := unreadable(path, config.get("format")):
+            return what
+    encoding = codecs.lookup(config.get("encoding") or "utf-8").name
+    is_single_byte = len(bytes(range(256)).decode(encoding, "replace")) == 256
+    is_fit = encoding.startswith("utf-8") or (is_single_byte and b"\n,".decode(encoding) == "\n,")
+    return "" if is_fit else f"text in {encoding}"
+
+
+def open_on_spark(node: SourceNode, surroundings: Surroundings) -> Source | None:
+    if node.kind == "seed" and (seed := registry.open_source(node, surroundings)):
+        return UploadedSeed(seed)
+    target = surroundings.project.target
+    if what := refusal(node, target):
+        raise DataError(f"{node.name} cannot be read by Spark's executors: it is {what}")
+    if "path" in node.config:
+        return ClusterFiles(node, surroundings)
+    if node.config.get("external_location") or node.inputs:
+        return None
+    parts = name_parts(node.config.get("table", "")) or node.ref.parts
+    if entry := target.attachment(parts[0]):
+        from duckflow.engines.spark.sources.jdbc import JdbcSource
+
+        return JdbcSource(node, surroundings, entry, parts[1:])
+    return CatalogTable(node, parts[parts[0] == target.database :])

@@ -1,0 +1,29 @@
+"""A seed is one of the project's own files, so it is read here and then sent."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from duckflow.core.fingerprint import Trace
+from duckflow.core.protocols import Queries, Selection, Session, Source
+from duckflow.engines.spark.transfers import Cluster
+
+
+class UploadedSeed:
+    def __init__(self, seed: Source) -> None:
+        self._seed = seed
+        self.version, self.confirm = seed.version, seed.confirm
+
+    def select(
+        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+    ) -> Selection:
+        cluster = cast(Cluster, session)
+        read = self._seed.select(cast(Session, cluster.local), None, scratch, scans)
+        rows, bad = (
+            each and cluster.upload(each, scratch) for each in (read.copied, read.quarantined)
+        )
+        return replace(read, copied=rows, quarantined=bad)
+
+    def read_afresh(self, queries: Queries, scratch: Path) -> str:
+        cluster = cast(Cluster, queries)
+        return cluster.upload(self._seed.read_afresh(cluster.local, scratch), scratch)

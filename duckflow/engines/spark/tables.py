@@ -1,0 +1,111 @@
+"""The warehouse's tables as one thread sees them, with the changes of its transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import EngineError
+from duckflow.core.graph import Ref
+from duckflow.engines.spark.cluster import Site
+from duckflow.engines.spark.empty_catalog import Shadow
+from duckflow.engines.spark.entries import Entry, Name, name_of
+from duckflow.engines.spark.jobs import Job
+from duckflow.engines.spark.translation.binding import blaming, plan_of, reads_tables
+from duckflow.engines.spark.translation.selects import Rows, unordered
+from duckflow.engines.spark.translation.terms import RefusalError, refusal
+from duckflow.state.recording import Recording
+
+_MOST_SEGMENTS = 64  # Past this, a table that is added to is written again as one.
+
+
+class SparkTables(Recording):
+    """A transaction's tables are written at once, but only its commit names them."""
+
+    is_dry = False
+
+    def __init__(self, site: Site, root: Path) -> None:
+        self.site, self._root = site, root
+        self.writes, self._owner = 0, site.target.owner
+        self._shadow = Shadow(root)
+        self._temporary: dict[Name, Entry] = {}
+        # What the open transaction has changed; None outside one.
+        self._changes: dict[Name, Entry | None] | None = None
+
+    @property
+    def entries(self) -> dict[Name, Entry]:
+        warehouse = self.site.warehouse
+        seen = {**warehouse.entries, **warehouse.links, **self._temporary, **(self._changes or {})}
+        return {name: entry for name, entry in seen.items() if entry}
+
+    @property
+    def shadow(self) -> Shadow:
+        self._shadow.show(self.entries)
+        return self._shadow
+
+    def translated(self, select: str) -> tuple[Job, Rows]:
+        job = Job(self.site, self.entries)
+        with blaming(select):
+            return job, job.planner.rows(plan_of(self.shadow, select))
+
+    def columns(self, select: str) -> list[Column]:
+        return self.shadow.columns(select)
+
+    def reads_tables(self, select: str) -> bool:
+        try:
+            with blaming(select):
+                return reads_tables(plan_of(self.shadow, select))
+        except RefusalError:
+            with suppress(EngineError):
+                return "SEQ_SCAN" in str(self._shadow.rows(f"explain (format json) {select}"))
+            return True
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._changes is not None:
+            yield
+            return
+        self._changes, self._traces = {}, {}
+        try:
+            with self.shadow.one_moment():
+                yield
+            if self._changes or self._traces:
+                self._commit(self._changes)
+        finally:
+            self._changes = None
+
+    def _commit(self, changes: dict[Name, Entry | None]) -> None:
+        self.site.warehouse.commit(changes, self._traces)
+
+    def put(self, ref: Ref, entry: Entry | None) -> None:
+        if ref.database not in (None, "temp", self.site.target.database):
+            raise refusal(f'a table in the attached database "{ref.database}"')
+        if ref.database != "temp":
+            with self.transaction():
+                assert self._changes is not None
+                self._changes[name_of(ref)] = entry
+        elif entry:
+            self._temporary[name_of(ref)] = entry
+        else:
+            self._temporary.pop(name_of(ref), None)
+
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None:
+        entry = self.entries.get(name_of(ref))
+        return entry.kind if entry and entry.kind in ("table", "view") else None
+
+    def drop(self, ref: Ref) -> None:
+        if self.kind_of(ref):
+            self.put(ref, None)
+
+    def add(self, ref: Ref, job: Job, rows: Rows) -> Entry:
+        """Add rows to a table; a table of those alone. It is in no order afterwards."""
+        table = replace(self.entries[name_of(ref)], order=())
+        added = replace(table, segments=job.store(unordered(rows), table))
+        table = replace(table, segments=table.segments + added.segments)
+        if len(table.segments) > _MOST_SEGMENTS:
+            job = Job(self.site, {})
+            table = replace(table, segments=job.store(job.scan(table), table))
+        self.put(ref, table)
+        return added

@@ -1,0 +1,61 @@
+"""How a function's rule is written and found."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.engines.spark.translation.terms import Term, fill, refusal
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: list[Term]
+    type: Column
+
+    def __getitem__(self, index: int) -> Term:
+        return self.arguments[index]
+
+    def __str__(self) -> str:
+        types = [each.type.sql_type for each in self.arguments if each.kind != "L"]
+        if not self.name[0].isalpha() and len(types) == 2:
+            return f"{types[0]} {self.name} {types[1]}"
+        return f"{self.name}({', '.join(types)})"
+
+    def literal(self, index: int, default: Any = None) -> Any:
+        if index >= len(self.arguments):
+            return default
+        if self[index].constant is None:
+            raise refusal(f"{self}, unless argument {index + 1} is a literal")
+        return self[index].constant
+
+
+# The function's names; a pattern for its arguments' kinds, which are letters (see `Term.kind`);
+# and its Spark SQL, as a template or a function. The result is cast to DuckDB's type afterwards.
+Rule = tuple[str, str, str | Callable[[Call], str | Term]]
+
+
+class Rules:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._by_name: dict[str, list[Rule]] = {}
+        for rule in rules:
+            for name in rule[0].split():
+                self._by_name.setdefault(name, []).append(rule)
+
+    def apply(self, call: Call) -> str | Term:
+        kinds = "".join(each.kind for each in call.arguments)
+        for _, signature, how in self._by_name.get(call.name, ()):
+            if re.fullmatch(signature, kinds):
+                return fill(how, *call.arguments) if isinstance(how, str) else how(call)
+        raise refusal(str(call))
+
+
+def listed(call: Call) -> str:
+    return ", ".join(map(str, call.arguments))
+
+
+def same(call: Call) -> str:
+    """Spark's function of that name does the same."""
+    return f"{call.name}({listed(call)})"

@@ -1,0 +1,1 @@
+"""Files and other raw values to typed rows."""

@@ -1,1 +1,0 @@
-"""Ways of looking at a project and its data that change nothing."""

@@ -1,0 +1,1 @@
+"""Data tests and unit tests, from YAML to queries for bad rows."""

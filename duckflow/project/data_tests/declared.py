@@ -1,0 +1,256 @@
+"""The tests that YAML declares on a relation and on its columns."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from duckflow.core.errors import Place, ProjectError, suggest
+from duckflow.core.graph import Check, Query, Ref, Relation, TestNode
+from duckflow.core.quoting import identifier, name_parts, subquery
+from duckflow.core.templates import Template
+from duckflow.project import keys, nodes
+from duckflow.project.configs import config_problems, is_enabled
+from duckflow.project.drafts import Draft
+from duckflow.project.jinja.templates import Templates
+from duckflow.project.linking import Linked, Linker, Origin, unknown_table
+from duckflow.project.naming import Naming
+from duckflow.project.packages import Packages
+from duckflow.project.properties import give_layers
+from duckflow.project.yaml_files import Section
+
+_CALL = re.compile(r"\s*(ref|source|var|env_var|doc)\s*\(.*\)\s*", re.DOTALL)
+_LONGEST_ALIAS = 63
+# The names that dbt gives to the columns of the failures that it stores.
+_STORED_AS = {"unique": "unique_field, n_records", "accepted_values": "value_field, n_records"}
+
+
+@cache
+def arguments_of(check: Callable[..., Check]) -> dict[str, bool]:
+    """The keys that YAML may give a built-in test, and whether it must."""
+    parameters = inspect.signature(check).parameters.values()
+    return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+class _Text(Ref):
+    """A subject that SQL knows as a file or a call."""
+
+    @property
+    def sql(self) -> str:
+        return self.name
+
+
+class DeclaredTests:
+    def __init__(
+        self,
+        templates: Templates,
+        packages: Packages,
+        linker: Linker,
+        kinds: nodes.Kinds,
+        naming: Naming,
+    ) -> None:
+        self._templates, self._packages, self._linker = templates, packages, linker
+        self._kinds, self._naming = kinds, naming
+        self._names: dict[str, int] = {}
+
+    def on(self, relation: Relation, entry: Section) -> Iterator[TestNode]:
+        inputs = self._linker.inputs
+        for holder in (entry, *entry.named_sections("columns")):
+            column = Section() if holder is entry else holder
+            if column:
+                inputs.note_unknown(column.unknown_keys(keys.COLUMN, "a column"))
+            for key in keys.TESTS:
+                for item in holder.items_under(key):
+                    place = item.place() if isinstance(item, Section) else holder.place(key)
+                    with inputs.reporting(place):
+                        if test := self._test(relation, column, item, place):
+                            yield test
+
+    def _test(
+        self, relation: Relation, column: Section, item: Any, place: Place
+    ) -> TestNode | None:
+        kind, given = _kind_and_settings(item, place)
+        macro = self._macro(kind, relation.fqn[0])
+        arguments = {k: v for k, v in given.items() if k not in keys.TEST}
+        arguments |= given.section("arguments")
+        if name := arguments.get("column_name") or given.get("column_name") or column.get("name"):
+            arguments["column_name"] = identifier(str(name)) if column.get("quote") else str(name)
+        draft = self._draft(kind, relation, column, given, arguments)
+        if macro and is_enabled(draft.config):
+            self._render(draft, macro, relation, arguments)
+        self._linker.inputs.problems += config_problems(draft, (), self._linker.inputs.is_dbt)
+        if not is_enabled(draft.config):
+            return None
+        if macro:
+            test = nodes.sql_test_node(draft, self._linker, self._templates, self._naming)
+        else:
+            rendered = self._templates.render_values(given.like(arguments), place, draft.package)
+            test = self._built_in(kind, draft, relation, rendered)
+        generic, column_name = kind.rpartition(".")[2], arguments.get("column_name")
+        return test and replace(test, owner=relation.key, generic=generic, column=column_name)
+
+    def _macro(self, kind: str, package: str) -> str | None:
+        """What to call for a kind of test that is not built in."""
+        macros, (namespace, _, name) = self._templates.macros, kind.rpartition(".")
+        packages = [namespace] if namespace else [package, macros.root]
+        macro = macros.named(f"test_{name}", *packages)
+        if kind in self._kinds.checks:
+            macro = macro or macros.dispatched(f"test_{name}", None, "")
+        elif not macro:
+            known = [
+                f"{each}.".removeprefix(f"{macros.root}.") + name.removeprefix("test_")
+                for each, names in macros.by_package.items()
+                for name in names
+                if name.startswith("test_")
+            ]
+            raise ProjectError(
+                f'unknown test "{kind}"{suggest(kind, [*self._kinds.checks, *known])}'
+            )
+        return macro and f"{macro.package}.{macro.name}".lstrip(".")
+
+    def _draft(
+        self,
+        kind: str,
+        relation: Relation,
+        column: Section,
+        given: Section,
+        arguments: Mapping[str, Any],
+    ) -> Draft:
+        name, alias = _names(kind, relation, arguments)
+        name, alias = (str(given["name"]),) * 2 if given.get("name") else (name, alias)
+        count = self._names[name.lower()] = self._names.get(name.lower(), 0) + 1
+        name = name if count == 1 else f"{name}_{count}"
+        folders = relation.fqn[:1] if relation.kind == "source" else relation.fqn[:-1]
+        draft = Draft(name, "test", given.place(), (*folders, name), properties=given)
+        give_layers(draft, self._packages, self._templates)
+        tags = [
+            {"tags": each["tags"]} for each in (column, column.section("config")) if "tags" in each
+        ]
+        own = given.like({key: given[key] for key in keys.TEST_CONFIG if key in given})
+        draft.layers[:0] = [given.like(each) for each in (*tags, {"alias": alias})]
+        draft.layers += [
+            self._templates.render_values(layer, draft.place, draft.package)
+            for layer in (own, given.section("config"))
+        ]
+        draft.settle()
+        return draft
+
+    def _render(
+        self, draft: Draft, macro: str, relation: Relation, arguments: Mapping[str, Any]
+    ) -> None:
+        """Make the draft a template that calls the test's macro."""
+        names = relation.fqn[-2:] if relation.kind == "source" else (relation.name,)
+        subject = f"{'source' if relation.kind == 'source' else 'ref'}(*_subject)"
+        values = {"_subject": names, "_arguments": _with_calls_marked(arguments)}
+        if where := draft.config.get("where"):
+            values["_where"] = where
+            subject = f"'(select * from ' ~ {subject} ~ ' where ' ~ _where ~ '\\n) dbt_subquery'"
+        draft.text = f"{{{{ {macro}(model={subject}, **render_arguments(_arguments)) }}}}"
+        draft.values = values
+        draft.rendering = self._templates.render(draft.template)
+        # What the macro sets is a default for the YAML, though it wins over the project's file.
+        draft.layers.insert(-2, Section.at(draft.place, draft.rendering.config))
+        draft.settle()
+
+    def _built_in(
+        self, kind: str, draft: Draft, relation: Relation, arguments: Section
+    ) -> TestNode | None:
+        column = arguments.pop("column_name", None)
+        self._check_arguments(kind, arguments, column)
+        inputs, subject = [relation.key], self._subject(relation)
+        is_plain = subject is relation.ref
+        if "to" in arguments:
+            if (parent := self._relation(str(arguments["to"]), draft)) is None:
+                return None
+            is_plain &= self._subject(parent) is parent.ref
+            arguments["to"] = self._subject(parent).sql
+            inputs.append(parent.key)
+        without_unit = re.sub(r"(?<=\w) \([^\s(),]+\)$", "", column)  # As in `Price (EUR)`.
+        is_name = not re.search(r"""["(.|:'+]|\s(is|and|or)\s""", without_unit, re.IGNORECASE)
+        is_quoted = re.fullmatch(r'"[^"]*"', column)
+        value = identifier(column) if is_name else column if is_quoted else f"({column})"
+        where = draft.config.get("where")
+        check: Check = self._kinds.checks[kind](subject, value, where, **arguments)
+        if nodes.stores_failures(draft, self._linker) and kind != "not_null":
+            shown = f"{value} as from_field" if kind == "relationships" else "*"
+            names = f"({_STORED_AS[kind]})" if kind in _STORED_AS else ""
+            check = Check(f"select {shown} from {subquery(check.bad_rows)} as _failures{names}")
+        linked = Linked(Query(check.bad_rows), [])
+        has_sql = where or not (is_name or is_quoted) or arguments.get("quote") is False
+        if has_sql or not is_plain:
+            linked = self._linker.link(check.bad_rows, Origin(draft.place))
+            if linked.query.sql != check.bad_rows.rstrip() or not is_plain:
+                check = replace(check, bad_rows=linked.query.sql, subject=None)
+        linked = Linked(linked.query, list(dict.fromkeys([*inputs, *linked.inputs])))
+        return nodes.test_node(draft, linked, check, self._linker, self._naming)
+
+    def _subject(self, relation: Relation) -> Ref:
+        external = relation.kind == "source" and relation.config.get("external_location")
+        return _Text("", external) if external else relation.ref
+
+    def _check_arguments(self, kind: str, arguments: Section, column: object) -> None:
+        own = arguments_of(self._kinds.checks[kind])
+        known = (*own, *keys.TEST)
+        if unknown := arguments.unknown_keys(known, f"the test {kind}"):
+            raise ProjectError(unknown)
+        for key in arguments.keys() - own.keys():
+            raise ProjectError(f"`{key}` belongs under `config`, not under `arguments`")
+        for key, is_required in own.items():
+            if is_required and key not in arguments:
+                raise ProjectError(f"the test {kind} needs `{key}`")
+        if not column:
+            raise ProjectError(
+                f"the test {kind} needs a column: put it under one, or give `column_name`"
+            )
+
+    def _relation(self, written: str, draft: Draft) -> Relation | None:
+        """None where dbt would drop the test, as it does one on a model that is disabled."""
+        node, _ = self._linker.resolve(tuple(name_parts(written)))
+        if _CALL.fullmatch(written):
+            call = Template(f"{{{{ {written} }}}}", draft.place, draft.package)
+            written = next(iter(self._templates.render(call).named), written)
+            node = self._linker.by_key.get(written)
+        node = node or self._linker.by_key.get(written)
+        if node is None and not self._linker.inputs.is_dbt:
+            raise ProjectError([unknown_table(written, self._linker.names.values(), draft.place)])
+        return node
+
+
+def _with_calls_marked(value: Any, key: str = "") -> Any:
+    """An argument may be a bare call, such as `ref('orders')`."""
+    if isinstance(value, Mapping):
+        return {name: _with_calls_marked(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_calls_marked(each) for each in value]
+    is_call = isinstance(value, str) and key != "column_name" and _CALL.fullmatch(value)
+    return f"{{{{ {value} }}}}" if is_call else value
+
+
+def _names(kind: str, relation: Relation, arguments: Mapping[str, Any]) -> tuple[str, str]:
+    """The test's name and its table's, as dbt makes them, so that selectors keep working."""
+    values: list[Any] = []
+    for _, value in sorted(arguments.items(), key=lambda item: str(item[0])):
+        is_many = isinstance(value, list | dict)
+        values += (value.values() if isinstance(value, dict) else value) if is_many else [value]
+    cleaned = "__".join(re.sub(r"[^0-9a-zA-Z_]+", "_", str(value)) for value in values)
+    namespace, _, name = kind.rpartition(".")
+    words = (namespace, "source" * (relation.kind == "source"), name, relation.name)
+    start = "_".join(filter(None, words)).replace(".", "_")
+    full = f"{start}_{cleaned}"
+    short = f"{start[:30]}_{hashlib.md5(full.encode(), usedforsecurity=False).hexdigest()}"
+    return full, full if len(full) <= _LONGEST_ALIAS else short
+
+
+def _kind_and_settings(item: Any, place: Place) -> tuple[str, Section]:
+    if isinstance(item, str):
+        return item, Section.at(place, {})
+    if isinstance(item, Section) and "test_name" in item:
+        return str(item["test_name"]), item
+    if not isinstance(item, Section) or len(item) != 1:
+        hint = "Indent a test's settings under its name."
+        raise ProjectError("a test is a name, or one name with its settings", hint=hint)
+    kind = next(iter(item))
+    return str(kind), Section.at(place, item.section(kind), item.section(kind).lines)

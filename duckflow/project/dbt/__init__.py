@@ -1,0 +1,1 @@
+"""The parts of dbt's project format that become plain nodes and settings while loading."""

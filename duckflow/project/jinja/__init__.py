@@ -1,0 +1,1 @@
+"""Jinja, with the names that dbt gives to a template."""

@@ -1,0 +1,37 @@
+"""What a template can ask when a build renders it. While the project loads there is none."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from duckflow.core.columns import Column
+from duckflow.core.graph import Node, Ref
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Scripts
+from duckflow.core.templates import Answer, Run
+
+
+class Live(Protocol):
+    session: Scripts
+    run: Run
+    node: Node | None
+    unit_test: Mapping[str, Any] | None
+    untracked: str
+
+    @property
+    def project(self) -> LoadedProject: ...
+
+    @property
+    def graph(self) -> Mapping[str, Any]: ...
+
+    @property
+    def invocation_id(self) -> str: ...
+
+    def overrides(self, kind: str) -> Mapping[str, Any]: ...
+
+    def ask(self, sql: str) -> Answer: ...
+
+    def columns(self, select: str) -> list[Column]: ...
+
+    def kind_of(self, ref: Ref) -> str | None: ...
+
+    def register_external_models(self) -> None: ...

@@ -1,0 +1,222 @@
+"""The names that a template can use, and a record of what it asked them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from duckflow.core import secrets
+from duckflow.core.errors import ProjectError, suggest
+from duckflow.core.graph import OWN_SCHEMA, Ref
+from duckflow.core.templates import Question, Template
+from duckflow.core.values import as_list
+from duckflow.project.inputs import Inputs
+from duckflow.project.jinja.live import Live
+from duckflow.project.jinja.relations import RelationValue
+
+_NO_DEFAULT: Any = object()
+
+
+@dataclass
+class World:
+    """What is the same for all of a project's templates."""
+
+    inputs: Inputs
+    variables: dict[str, Any]
+    target: Mapping[str, Any] = field(default_factory=dict)
+    refs: dict[Question, Ref] = field(default_factory=dict)
+    package_variables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # A `doc` block, a source's `external` location, the `latest` version of a model.
+    texts: dict[Question, str] = field(default_factory=dict)
+
+    def answer(self, question: Question) -> Any:
+        if question[0] == "var":
+            variables = self.package_variables.get(question[2], self.variables)
+            return (variables[question[1]],) if question[1] in variables else None
+        if question[0] == "env":
+            return self.inputs.variable(question[1])
+        if question[0] == "target":
+            return self.target
+        return self.refs.get(question) or self.texts.get(question)
+
+
+@dataclass
+class Rendering:
+    sql: str = ""
+    incremental_sql: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    answers: dict[Question, Any] = field(default_factory=dict)
+    asked_if_incremental: bool = False
+    has_secret: bool = False
+    uses_macros: bool = False
+    is_late: bool = False  # Only a build can render it; `sql` is a draft that shows its inputs.
+    varies: str = ""  # What makes it differ from one build to the next.
+    value: Any = None  # What it passed to `return`.
+
+    @property
+    def named(self) -> list[str]:
+        """The keys of the nodes that it asked for with `ref` and `source`."""
+        return [".".join(name) for kind, *name in self.answers if kind in ("ref", "source")]
+
+    @property
+    def unknown(self) -> list[Question]:
+        """Its calls of `ref` and `source` that name no node."""
+        return [q for q, answer in self.answers.items() if q[0] in ("ref", "source") and not answer]
+
+
+class Config:
+    """Called, it sets a node's settings; its methods read them, once all of them are known."""
+
+    def __init__(self, scope: "Scope") -> None:
+        self._scope = scope
+
+    def __call__(self, *mappings: Mapping[str, Any], **settings: Any) -> str:
+        config = self._scope.rendering.config
+        for key, value in (item for each in (*mappings, settings) for item in each.items()):
+            adds = key in config and key in ("tags", "pre_hook", "post_hook")
+            config[key] = [*as_list(config[key]), *as_list(value)] if adds else storable(value)
+        return ""
+
+    def set(self, name: str, value: Any) -> str:
+        return self({name: value})
+
+    def get(self, name: str, default: Any = None, validator: Any = None) -> Any:
+        live = self._scope.live()
+        value = live.node.config.get(name) if live and live.node else None
+        return default if value is None else value
+
+    def meta_get(self, name: str, default: Any = None) -> Any:
+        return self.get("meta", {}).get(name, default)
+
+    def require(self, name: str, validator: Any = None) -> Any:
+        if self.get(name) is None and self._scope.live():
+            raise ProjectError(f'the setting "{name}" is required, and is not set')
+        return self.get(name)
+
+
+def storable(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [storable(each) for each in value]
+    if isinstance(value, Mapping):
+        return {key: storable(each) for key, each in value.items()}
+    return value if type(value).__module__ in ("builtins", "datetime", "decimal") else str(value)
+
+
+class Scope:
+    def __init__(
+        self,
+        world: World,
+        rendering: Rendering,
+        template: Template,
+        evaluate: Callable[[Any, "Scope"], Any],
+        incremental: bool = False,
+        live: Live | None = None,
+    ) -> None:
+        self.world, self.rendering, self.template = world, rendering, template
+        self._evaluate, self._incremental, self._live = evaluate, incremental, live
+        self.is_loading = live is None
+        self.found: dict[str, Any] = {}  # Each name's value, once it has been looked up.
+        self.functions: dict[str, Callable[..., Any]] = {
+            "ref": self._ref, "source": self._source, "config": Config(self), "var": self._var,
+            "env_var": self._env_var, "is_incremental": self._is_incremental, "doc": self._doc,
+        }  # fmt: skip
+        if live:
+            self.functions |= {
+                name: _constant(value) for name, value in live.overrides("macros").items()
+            }
+
+    def find(self, name: str) -> Any:
+        """The value of a name, or None."""
+        if name == "target":
+            return self.ask("target")
+        if name == "this" and self.template.own:
+            return self.relation(*self.template.own)
+        return self.template.values.get(name, self.functions.get(name))
+
+    def live(self, varies: str = "") -> Live | None:
+        """The build, or None while loading. Asking has the template rendered again by the build."""
+        self.rendering.is_late = True
+        self.rendering.varies = self.rendering.varies or varies
+        return self._live
+
+    def overrides(self, kind: str) -> Mapping[str, Any]:
+        """The `macros`, `vars` or `env_vars` that a unit test puts in place of the real ones."""
+        return self._live.overrides(kind) if self._live else {}
+
+    def evaluate(self, value: Any) -> Any:
+        """A value from YAML, with the Jinja in its strings run."""
+        return self._evaluate(value, self)
+
+    def ask(self, *question: str) -> Any:
+        answer = self.rendering.answers[question] = self.world.answer(question)
+        return answer
+
+    def relation(self, *question: str) -> RelationValue:
+        # An unknown name is reported when the graph is linked, with all the others.
+        ref: Ref = self.ask(*question) or Ref("main", question[-1])
+        is_ephemeral = ref.schema == OWN_SCHEMA
+        # dbt names the database, and macros put that text into rows.
+        names_database = ref.database or (self.world.inputs.is_dbt and not is_ephemeral)
+        is_file = question[0] == "source" and not (self._live and self._live.unit_test)
+        return RelationValue(
+            ref.database or self.world.target.get("database"),
+            ref.schema,
+            ref.name,
+            "cte" if is_ephemeral else None,
+            hidden=frozenset(() if names_database else ("database",)),
+            external=self.ask("external", *question[1:]) if is_file else None,
+        )
+
+    def _ref(self, *names: str, v: Any = None, version: Any = None) -> RelationValue:
+        if len(names) not in (1, 2):
+            raise TypeError("ref() takes a name, or a package and a name")
+        name, version = str(names[-1]), version if v is None else v
+        name = self.ask("latest", name) or name if version is None else f"{name}_v{version}"
+        return self.relation("ref", name)
+
+    def _source(self, source_name: str, table_name: str) -> RelationValue:
+        return self.relation("source", str(source_name), str(table_name))
+
+    def _doc(self, *names: str) -> str:
+        if (text := self.ask("doc", names[-1])) is None:
+            known = (question[1] for question in self.world.texts if question[0] == "doc")
+            raise ProjectError(f'there is no docs block "{names[-1]}"{suggest(names[-1], known)}')
+        return str(text)
+
+    def _var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
+        if name in self.overrides("vars"):
+            return self.overrides("vars")[name]
+        is_dbt = self.world.inputs.is_dbt
+        if found := self.ask("var", name, self.template.package):
+            value = self.evaluate(found[0]) if is_dbt and isinstance(found[0], str) else found[0]
+            secrets.remember_within(value, name)
+            self.rendering.has_secret |= secrets.holds_secret(str(value))
+            return value
+        if default is not _NO_DEFAULT:
+            return default
+        if is_dbt and self.template.own and not self.live():
+            return None  # It is no fault in a model that is disabled, or not selected.
+        file = "dbt_project.yml" if is_dbt else "duckflow.yml"
+        raise ProjectError(
+            f'the variable "{name}" is not set{suggest(name, self.world.variables)}',
+            hint=f"Set it under `vars` in {file}, or pass --vars '{{{name}: ...}}'.",
+        )
+
+    def _env_var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
+        value = self.overrides("env_vars").get(name, self.ask("env", name))
+        if value is not None:
+            if any("\ud800" <= each <= "\udfff" for each in str(value)):  # Undecodable bytes.
+                raise ProjectError(f'the environment variable "{name}" is not UTF-8 text')
+            self.rendering.has_secret |= secrets.holds_secret(str(value))
+            return value
+        if default is _NO_DEFAULT:
+            hint = f"Set it, or give a default: env_var('{name}', '...')."
+            raise ProjectError(f'the environment variable "{name}" is not set', hint=hint)
+        return default
+
+    def _is_incremental(self) -> bool:
+        self.rendering.asked_if_incremental = True
+        return self._incremental
+
+
+def _constant(value: Any) -> Callable[..., Any]:
+    return lambda *_, **__: value

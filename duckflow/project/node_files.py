@@ -1,0 +1,52 @@
+"""Find the files of models, seeds, snapshots, tests and analyses."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from duckflow.core.errors import Place
+from duckflow.core.graph import Kind
+from duckflow.project.drafts import Draft
+from duckflow.project.inputs import Inputs
+from duckflow.project.settings import Settings
+
+_SNAPSHOT = re.compile(
+    r"\{%-?\s*snapshot\s+(\w+)\s*-?%\}(.*?)\{%-?\s*endsnapshot\s*-?%\}", re.DOTALL
+)
+
+
+def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
+    """One for each file of a model, a seed, a snapshot, a test or an analysis."""
+    kinds: list[tuple[Kind, tuple[str, ...]]] = [
+        ("seed", (".csv",) if inputs.is_dbt else (".csv", ".tsv")),
+        ("model", (".sql", ".py")),
+        ("snapshot", (".sql",)),
+        ("test", (".sql",)),
+        ("analysis", (".sql",)),
+    ]
+    for kind, suffixes in kinds:
+        for folder in settings.folders(f"{kind}-paths"):
+            for file in inputs.under(folder, *suffixes):
+                path = tuple(os.path.splitext(file[len(folder) + 1 :])[0].split("/"))
+                draft = Draft(path[-1], kind, Place(file), (settings.name or "", *path))
+                if kind == "seed":
+                    yield draft
+                elif kind != "test" or path[0] not in ("generic", "fixtures"):
+                    with inputs.reporting(draft.place):
+                        yield from _with_text(draft, inputs.read(file))
+
+
+def _with_text(draft: Draft, text: str) -> Iterator[Draft]:
+    if draft.place.file.endswith(".py"):
+        from duckflow.project.python_models import python_draft
+
+        yield from python_draft(draft, text)
+        return
+    blocks = list(_SNAPSHOT.finditer(text)) if draft.kind == "snapshot" else []
+    for block in blocks:
+        # Blank lines stand for what is above the block, so that lines keep their numbers.
+        body = "\n" * text.count("\n", 0, block.start(2)) + block[2]
+        yield Draft(block[1], draft.kind, draft.place, (*draft.fqn, block[1]), body)
+    if not blocks:
+        draft.text = text
+        yield draft

@@ -1,0 +1,1 @@
+"""What SQL reads and depends on, and Spark SQL as DuckDB's."""

@@ -1,0 +1,179 @@
+"""The query for the rows that a model gains when its inputs have only gained rows.
+
+This is an allow-list. Whatever it does not know to be row-wise gives None, and a rebuild.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from duckflow.core.quoting import subquery
+from duckflow.sql.facts import Mention
+from duckflow.sql.references import (
+    PURE_TABLE_FUNCTIONS,
+    mention_of,
+    read_sql,
+    substitute,
+    table_parts,
+)
+from duckflow.sql.tree import Tree, parse, walk
+
+Need = Literal["all", "new", "none"]  # Which of a table's rows one mention of it must give.
+_SELECT_KEYS = {
+    "type",
+    "cte_map",
+    "select_list",
+    "from_table",
+    "where_clause",
+    "aggregate_handling",
+}
+_UNION_KEYS = {"type", "cte_map", "setop_type", "setop_all", "children"}
+_EXPRESSIONS = {
+    "COLUMN_REF", "CONSTANT", "STAR", "CASE", "CAST", "COMPARISON", "CONJUNCTION", "OPERATOR",
+    "BETWEEN", "FUNCTION", "LAMBDA", "COLLATE", "POSITIONAL_REFERENCE", "TYPE", "SUBQUERY",
+}  # fmt: skip
+# The sides of a join in which it is row-wise: each of their rows is matched by itself.
+_ROW_WISE_SIDES = {
+    "INNER": ("left", "right"), "LEFT": ("left",), "RIGHT": ("right",), "SEMI": ("left",),
+    "ANTI": ("left",),
+}  # fmt: skip
+
+
+class _Doubt(Exception):
+    pass
+
+
+class _Cte(NamedTuple):
+    query: Tree
+    scope: Mapping[str, "_Cte"]
+
+
+Scope = Mapping[str, _Cte]
+
+
+def added_rows(
+    sql: str, gains: Callable[[tuple[str, ...]], str | None], row_wise: frozenset[str]
+) -> str | None:
+    """`gains` gives the query for a table's new rows, or None if the table is as it was."""
+    trees = parse(sql)
+    hidden = (each for each in read_sql(sql).tables if each.start == each.end)
+    if trees is None or any(gains(each.parts) for each in hidden):
+        return None
+    analysis = _Analysis(sql, gains, row_wise)
+    try:
+        analysis.require(trees[0], {}, "new")
+    except (_Doubt, RecursionError):
+        return None
+    replacements = {
+        mention: subquery(gains(mention.parts) or "")
+        if need == "new"
+        else f"(select * from {sql[mention.start : mention.end]} limit 0)"
+        for mention, need in analysis.needs.items()
+        if need != "all"
+    }
+    return substitute(sql, replacements)
+
+
+@dataclass
+class _Analysis:
+    sql: str
+    gains: Callable[[tuple[str, ...]], str | None]
+    row_wise: frozenset[str]
+    needs: dict[Mention, Need] = field(default_factory=dict)
+    _tables: dict[int, set[Mention]] = field(default_factory=dict)
+
+    def require(self, node: Tree, scope: Scope, need: Need) -> None:
+        """Arrange for `node` to give only its new rows, or no rows."""
+        scope, kind = _with_ctes(node, scope), node["type"]
+        if "sample" in node:
+            raise _Doubt
+        if kind == "SELECT_NODE" and node.keys() <= _SELECT_KEYS:
+            if node["aggregate_handling"] != "STANDARD_HANDLING":
+                raise _Doubt
+            self._expressions([node["select_list"], node.get("where_clause")], scope)
+            self.require(node["from_table"], scope, need)
+        elif kind == "SET_OPERATION_NODE" and node.keys() <= _UNION_KEYS:
+            if not (node["setop_type"].startswith("UNION") and node.get("setop_all", True)):
+                raise _Doubt
+            for branch in node["children"]:
+                self.require(branch, scope, need if self._grows(branch, scope) else "none")
+        elif kind == "SUBQUERY":
+            self.require(node["subquery"]["node"], scope, need)
+        elif kind == "JOIN":
+            self._join(node, scope, need)
+        elif kind == "BASE_TABLE" and (cte := _cte(node, scope)):
+            self.require(cte.query, cte.scope, need)
+        elif kind == "BASE_TABLE":
+            self._set(mention_of(self.sql, node), need)
+        else:
+            raise _Doubt
+
+    def _join(self, node: Tree, scope: Scope, need: Need) -> None:
+        if node["ref_type"] not in ("REGULAR", "CROSS", "NATURAL", "ASOF"):
+            raise _Doubt
+        allowed = _ROW_WISE_SIDES.get(node["join_type"], ())
+        sides = [side for side in allowed if side == "left" or node["ref_type"] != "ASOF"]
+        side = next((s for s in sides if need == "none" or self._grows(node[s], scope)), None)
+        if side is None:
+            raise _Doubt
+        self.require(node[side], scope, need)
+        self._whole(node["right" if side == "left" else "left"], scope)
+        self._expressions(node.get("condition"), scope)
+
+    def _expressions(self, expressions: object, scope: Scope) -> None:
+        for node in walk(expressions):
+            if node.get("class", "CONSTANT") not in _EXPRESSIONS:
+                raise _Doubt
+            if node.get("function_name", "+").lower() not in self.row_wise:
+                raise _Doubt
+        self._whole(expressions, scope)
+
+    def _whole(self, node: object, scope: Scope) -> None:
+        """It is read in full, so it must not have changed."""
+        for mention in self._tables_in(node, scope):
+            if self.gains(mention.parts):
+                raise _Doubt
+            self._set(mention, "all")
+
+    def _set(self, mention: Mention, need: Need) -> None:
+        if self.needs.setdefault(mention, need) != need:  # One CTE, wanted in two ways.
+            raise _Doubt
+        if need == "new" and not self.gains(mention.parts):
+            raise _Doubt
+
+    def _grows(self, node: Tree, scope: Scope) -> bool:
+        return any(self.gains(mention.parts) for mention in self._tables_in(node, scope))
+
+    def _tables_in(self, node: object, scope: Scope) -> set[Mention]:
+        if isinstance(node, list):
+            return {mention for item in node for mention in self._tables_in(item, scope)}
+        if not isinstance(node, dict):
+            return set()
+        if id(node) not in self._tables:
+            self._tables[id(node)] = self._find_tables(node, _with_ctes(node, scope))
+        return self._tables[id(node)]
+
+    def _find_tables(self, node: Tree, scope: Scope) -> set[Mention]:
+        if node.get("type") == "RECURSIVE_CTE_NODE":
+            raise _Doubt
+        if node.get("type") == "TABLE_FUNCTION":
+            name = node["function"]["function_name"].lower()
+            if name not in PURE_TABLE_FUNCTIONS and not name.startswith("read_"):
+                raise _Doubt
+        if node.get("type") != "BASE_TABLE":
+            return self._tables_in(
+                [value for key, value in node.items() if key != "cte_map"], scope
+            )
+        cte = _cte(node, scope)
+        return self._tables_in(cte.query, cte.scope) if cte else {mention_of(self.sql, node)}
+
+
+def _with_ctes(node: Tree, scope: Scope) -> Scope:
+    for entry in node.get("cte_map", {}).get("map", ()):
+        scope = {**scope, entry["key"].lower(): _Cte(entry["value"]["query_node"], scope)}
+    return scope
+
+
+def _cte(table: Tree, scope: Scope) -> _Cte | None:
+    parts = table_parts(table)
+    return scope.get(parts[0].lower()) if len(parts) == 1 else None

@@ -1,0 +1,74 @@
+"""duckflow's own tables in the database."""
+
+from collections.abc import Iterable
+
+from duckflow.core.errors import ProjectError
+from duckflow.core.fingerprint import Trace
+from duckflow.core.graph import OWN_SCHEMA, Ref
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import literal
+
+STATE_VERSION = 2
+# A build only adds rows, so that its threads cannot conflict; the last row for a key counts, and
+# a NULL trace says that the key is forgotten. The table is compacted when a build ends.
+TRACES = f"{OWN_SCHEMA}.traces"
+_LATEST = f"select key, arg_max_null(trace, serial) as trace from {TRACES}"
+_VIEWS = f"{OWN_SCHEMA}.views"
+# The schema of an attached database is stored with that database's name before it.
+_VIEWS_NOW = """select database_name, schema_name as schema, view_name, md5(sql) as definition,
+    concat_ws('.', nullif(database_name, current_database()), schema_name) as place,
+    lower(concat_ws('.', database_name, schema_name, view_name)) as full_name
+    from duckdb_views() where not internal and not temporary"""
+
+CREATE = f"""begin; create schema if not exists {OWN_SCHEMA};
+    create table {OWN_SCHEMA}.state as select {STATE_VERSION} as version;
+    create table {TRACES} (key varchar, serial bigint, trace varchar);
+    create table {_VIEWS} (schema_name varchar, view_name varchar, definition varchar); commit"""
+UPGRADE = f"update {OWN_SCHEMA}.state set version = {STATE_VERSION}"
+
+
+def compact_statement(made_views: Iterable[str]) -> str:
+    """Only the views that this build made get a new digest: it vouches for no other."""
+    was_made = f"list_contains({literal(list(made_views))}::varchar[], now.full_name)"
+    return f"""begin; create or replace table {TRACES} as
+    select key, 0::bigint as serial, trace from ({_LATEST} group by key) where trace is not null;
+    create or replace table {_VIEWS} as
+    select place as schema_name, now.view_name, if({was_made}, now.definition, old.definition)
+    as definition from ({_VIEWS_NOW}) now left join {_VIEWS} old
+    on (place, now.view_name) = (old.schema_name, old.view_name); commit"""
+
+
+def check_version(queries: Queries) -> int:
+    [(version,)] = queries.rows(f"select version from {OWN_SCHEMA}.state")
+    if version > STATE_VERSION:
+        raise ProjectError(
+            f"the database was built by a newer duckflow (state version {version}; "
+            f"this one reads up to {STATE_VERSION})",
+            hint="Upgrade duckflow.",
+        )
+    return int(version)
+
+
+def read_traces(queries: Queries, keys: Iterable[str] | None = None) -> dict[str, Trace]:
+    """Of every owner, by stored key. `keys` are those of nodes."""
+    where = "" if keys is None else f"where list_contains({literal(list(keys))}, trace ->> 'key')"
+    latest = queries.rows(f"from ({_LATEST} group by key) {where}")
+    return {key: Trace.from_json(text) for key, text in latest if text}
+
+
+def altered_views(queries: Queries) -> set[Ref]:
+    """Those that are not as the last build left them."""
+    found = queries.rows(
+        f"select schema, view_name, database_name from ({_VIEWS_NOW}) now anti join {_VIEWS} old "
+        "on (place, now.view_name) = (schema_name, old.view_name) "
+        "and now.definition = old.definition"
+    )
+    return {Ref(*row) for row in found}
+
+
+def insert_statement(entries: Iterable[tuple[str, int, Trace | None]]) -> str:
+    rows = (
+        f"({literal(key)}, {serial}, {literal(trace and trace.to_json())})"
+        for key, serial, trace in entries
+    )
+    return f"insert into {TRACES} values {', '.join(rows)}"

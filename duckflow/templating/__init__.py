@@ -1,1 +1,0 @@
-"""The values and functions that dbt gives to templates, with no knowledge of any project."""

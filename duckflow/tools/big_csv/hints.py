@@ -1,0 +1,31 @@
+"""The reader and DuckDB advise on settings; here, those are flags."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from duckflow.core.errors import OUT_OF_MEMORY, DuckflowError
+from duckflow.ingest.options import KEYS
+
+_SETTING = re.compile(rf"(?:the source's )?`({'|'.join(KEYS)})(?::( [^`]+))?`(?: on the source)?")
+
+
+@contextmanager
+def speaking_of_flags() -> Iterator[None]:
+    try:
+        yield
+    except DuckflowError as error:
+        error.problems = tuple(
+            replace(each, message=_reworded(each.message), hint=_reworded(each.hint))
+            for each in error.problems
+        )
+        raise
+
+
+def _reworded(text: str) -> str:
+    if text.startswith(OUT_OF_MEMORY):
+        return f"{text.splitlines()[0]}; give it a higher --memory-limit"
+    text = re.sub(r", or set `on_bad_rows[^`]*` on the source", "", text)
+    text = text.replace("Give the source a schema", "Give a --schema-path")
+    return _SETTING.sub(lambda found: f"--{found[1].replace('_', '-')}{found[2] or ''}", text)

@@ -1,0 +1,188 @@
+"""Bind every model, test and export against empty tables, with DuckDB's own binder."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from duckflow.build.error_places import problems_of
+from duckflow.build.materializations import contracts
+from duckflow.build.materializations.snapshots import first_versions
+from duckflow.core.columns import Column, nulls_of
+from duckflow.core.errors import DataError, DuckflowError, Problem
+from duckflow.core.fingerprint import Trace
+from duckflow.core.graph import (
+    QUARANTINE,
+    ExportNode,
+    ModelNode,
+    Node,
+    Query,
+    Ref,
+    Relation,
+    SourceNode,
+    TestNode,
+)
+from duckflow.core.keys import named_columns
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import literal, subquery
+from duckflow.ingest.bad_rows import QUARANTINE_COLUMNS
+from duckflow.ingest.casting.guarded import guarded
+from duckflow.sql.references import read_sql
+
+
+def _reads_remote_file(sql: str) -> bool:
+    if "://" not in sql:
+        return False
+    try:
+        facts = read_sql(sql)
+    except DataError:  # Binding it will say why.
+        return False
+    return any("://" in mention.parts[0] for mention in (*facts.files, *facts.paths))
+
+
+@dataclass
+class Binding:
+    columns: dict[str, list[Column]] = field(default_factory=dict)  # By key, where they are known.
+    problems: list[Problem] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)  # Why, by name.
+    checked: int = 0
+
+
+class StandIn(Queries, Protocol):
+    """An engine without rows, in front of what has been published."""
+
+    @property
+    def published(self) -> Mapping[str, Trace]: ...
+
+    @property
+    def published_as(self) -> str:
+        """What its SQL calls the published database."""
+
+    def create_empty(self, ref: Ref, select: str, is_stored: bool) -> None:
+        """`is_stored`: a build would make it a table, so its types must be fit for one."""
+
+
+@dataclass
+class Binder:
+    project: LoadedProject
+    stand_in: StandIn
+    # The query for a source's rows, if its files are at hand and may have changed since its trace.
+    read_source: Callable[[SourceNode, Trace | None], str | None]
+    translate: Callable[[ModelNode], Query]  # For a model in another dialect.
+    binding: Binding = field(default_factory=Binding)
+
+    def bind(self, keys: set[str]) -> Binding:
+        """`keys` has all that its nodes read."""
+        for hook in self.project.hooks:
+            if hook.sql and hook.defines_functions:
+                self.stand_in.rows(hook.sql)
+        for key, node in self.project.graph.nodes.items():
+            if key in keys:
+                self._bind(node)
+        return self.binding
+
+    def _bind(self, node: Node) -> None:
+        binding = self.binding
+        reason = self._obstacle(node)
+        try:
+            if isinstance(node, SourceNode):
+                reason = self._source(node)
+            elif not reason and isinstance(node, ModelNode):
+                reason = self._model(node)
+            elif not reason and isinstance(node, TestNode | ExportNode):
+                columns = self.stand_in.columns(node.query.sql)
+                for key in ("partition_by", "key") if isinstance(node, ExportNode) else ():
+                    named_columns(node.config, key, columns)
+            binding.checked += not reason
+        except (DuckflowError, OSError) as error:
+            binding.problems += problems_of(self.project, node, error)
+        if reason:
+            binding.unchecked[node.name] = reason
+        # What is known of its columns lets its readers be checked all the same.
+        if isinstance(node, Relation) and node.key not in binding.columns:
+            trace = self.stand_in.published.get(node.key)
+            if node.schema:
+                self._create(node, nulls_of(node.schema.to_columns()))
+            elif reason and trace and trace.ref and trace.definition == node.definition:
+                self._create_as_published(node, trace.ref)
+
+    def _obstacle(self, node: Node) -> str:
+        if not isinstance(node, ModelNode | TestNode | ExportNode):
+            return "it could not be loaded"
+        # SQL names an `external_location` itself, not its source.
+        nodes = self.project.graph.nodes
+        read = (key for key in node.inputs if not nodes[key].config.get("external_location"))
+        if unknown := [key for key in read if key not in self.binding.columns]:
+            return f"the columns of {unknown[0]} are not known"
+        if node.refusal or (isinstance(node, ModelNode) and node.python is not None):
+            return "it is not SQL that can be bound"
+        is_late = node.query.template and not node.query.needs_types
+        if is_late or (isinstance(node, TestNode) and node.unit):
+            return "its SQL is only known during a build"
+        if _reads_remote_file(node.query.sql):
+            return "it reads a remote file with DuckDB's own function"
+        return ""
+
+    def _source(self, node: SourceNode) -> str:
+        trace = self.stand_in.published.get(node.key)
+        if node.schema:
+            self._create(node, nulls_of(node.schema.to_columns()))
+        elif node.config.get("external_location"):
+            return ""
+        elif select := self.read_source(node, trace):
+            self._create(node, select)
+        elif not self._create_as_published(node, (trace and trace.ref) or node.ref):
+            return "it has no schema, and has not been built"
+        if node.config.get("on_bad_rows") == "quarantine":
+            columns = [Column(*each) for each in QUARANTINE_COLUMNS.items()]
+            self.stand_in.create_empty(node.ref.suffixed(QUARANTINE), nulls_of(columns), True)
+        return ""
+
+    def _model(self, node: ModelNode) -> str:
+        if node.query.needs_types:
+            node = replace(node, query=self.translate(node))
+        select = node.query.sql
+        if not node.query.viewable and "pivot" in select.lower():
+            try:
+                self.stand_in.columns(select)
+            except DataError as error:
+                if "SELECT list is empty" not in str(error):  # No rows give it no columns.
+                    raise
+            return "the columns of its PIVOT depend on the data"
+        if node.enforces_contract:
+            select = contracts.conforming(self.stand_in, node, select)
+        if node.schema:
+            select = guarded(
+                self.stand_in, f"{subquery(select)} limit 0", node.schema.to_columns()
+            ).select
+        self._create(
+            node, first_versions(node, select) if node.materialized == "snapshot" else select
+        )
+        if node.incremental_sql:
+            self.stand_in.columns(node.incremental_sql)
+        return ""
+
+    def _create_as_published(self, node: Relation, ref: Ref) -> bool:
+        is_own = (ref.database or self.project.target.database) == self.project.target.database
+        ref = ref._replace(database=self.stand_in.published_as) if is_own else ref
+        try:
+            self._create(node, f"from {ref.sql}")
+        except DataError:  # A view of remote files cannot be bound here, but has known columns.
+            name = literal(".".join(ref.parts).lower())
+            stored = self.stand_in.rows(
+                "select column_name, data_type from duckdb_columns() where "
+                f"lower(concat_ws('.', database_name, schema_name, table_name)) = {name} "
+                "order by column_index"
+            )
+            if not stored:
+                return False
+            self._create(node, nulls_of([Column.parse(*column) for column in stored]))
+        return True
+
+    def _create(self, node: Relation, select: str) -> None:
+        if self.project.target.attachment(node.ref.database or ""):  # That one is read-only.
+            self.binding.columns[node.key] = self.stand_in.columns(select)
+        else:
+            is_view = self.project.graph.is_view(node.key)
+            self.stand_in.create_empty(node.ref, select, is_stored=not is_view)
+            self.binding.columns[node.key] = self.stand_in.columns(f"from {node.ref.sql}")

@@ -1,0 +1,141 @@
+"""check, plan and lineage: what can be told of a project without building it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, closing
+from dataclasses import asdict, dataclass
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any, cast
+
+from duckflow.build import command
+from duckflow.build.context import Context, Request
+from duckflow.build.forecast import Step, forecast
+from duckflow.build.loading import Call, load, load_with_problems, offline, renderer
+from duckflow.core.errors import Problem
+from duckflow.core.fingerprint import Trace
+from duckflow.core.graph import ModelNode, Query, SourceNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Engine, Session
+from duckflow.core.templates import Run
+from duckflow.engines.registry import open_onlooker, open_source, open_stand_in
+from duckflow.project import selectors
+from duckflow.sources.context import Surroundings
+from duckflow.tools.check.binding import Binder, Binding
+from duckflow.tools.lineage import tracing as lineages
+from duckflow.tools.lineage.tracing import ColumnTracer, Lineage
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    problems: tuple[Problem, ...]
+    checked: int
+    unchecked: Mapping[str, str]  # Why, by name.
+    loaded: bool  # False if some of the problems would stop a build before it began.
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def to_dict(self) -> dict[str, Any]:
+        problems = [
+            {
+                **(asdict(each.place) if each.place else {}),
+                "message": each.message,
+                "hint": each.hint,
+            }
+            for each in self.problems
+        ]
+        return {
+            "ok": self.ok,
+            "checked": self.checked,
+            "problems": problems,
+            "unchecked": dict(self.unchecked),
+        }
+
+
+@dataclass(frozen=True)
+class BuildPlan:
+    nodes: tuple[Step, ...]
+    unchanged: int
+
+    @property
+    def exports(self) -> list[str]:
+        return [step.name for step in self.nodes if step.kind == "export"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "exports": self.exports}
+
+
+def check(call: Call, select: Sequence[str] = (), exclude: Sequence[str] = ()) -> CheckReport:
+    project, problems = load_with_problems(call)
+    graph = project.graph
+    chosen = graph.upstream(selectors.select(graph, select, exclude) & graph.nodes.keys())
+    binding = bind(project, call, chosen)
+    told = {problem.place.file for problem in problems if problem.place}
+    # DuckDB would name an unknown table a second time.
+    more = [
+        p
+        for p in binding.problems
+        if not (p.place and p.place.file in told and "does not exist" in p.message)
+    ]
+    if project.target.is_spark:
+        more += command.unsupported(project, frozenset(chosen))
+    return CheckReport((*problems, *more), binding.checked, binding.unchecked, not problems)
+
+
+def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
+    """The columns of these nodes, and what is wrong with them. `keys` has all that they read."""
+    surroundings = Surroundings.of(project, call.listener)
+    stand_in = open_stand_in(offline(project), call.listener.said)
+    with TemporaryDirectory() as scratch, closing(stand_in), stand_in.visit():
+
+        def is_at_hand(node: SourceNode) -> bool:
+            return node.is_local and not command.refusal_of(project, node)
+
+        def read_source(node: SourceNode, trace: Trace | None) -> str | None:
+            source = open_source(node, surroundings) if is_at_hand(node) else None
+            if source is None:
+                return None
+            inputs = source.version(trace).inputs
+            if trace and (trace.inputs, trace.definition) == (inputs, node.definition):
+                return None
+            return source.read_afresh(stand_in, Path(mkdtemp(dir=scratch)))
+
+        late = cache(partial(renderer, project, call))
+
+        def translate(node: ModelNode) -> Query:
+            return late().query(node, cast(Session, stand_in), Run(call.listener.said, "check"))
+
+        return Binder(project, stand_in, read_source, translate).bind(keys)
+
+
+def plan(call: Call, options: command.BuildOptions) -> BuildPlan:
+    project = load(call)
+    request = command.request_for(project, options)
+    steps = steps_of(project, call, request)
+    return BuildPlan(tuple(steps.values()), len(request.selected) - len(steps))
+
+
+def steps_of(project: LoadedProject, call: Call, request: Request) -> dict[str, Step]:
+    onlooker = open_onlooker(project, call.listener.said)
+    with chdir(project.root), closing(onlooker), onlooker.visit():
+        wiring = command.wiring_for(project, call, cast(Engine, onlooker))
+        return forecast(Context.of(project, request, wiring))
+
+
+def lineage(call: Call, name: str, downstream: bool = False) -> Lineage:
+    """Of `MODEL` or of `MODEL.COLUMN`."""
+    project = load(call)
+    graph = project.graph
+    node, column = lineages.locate(graph, name)
+    if column is None:
+        return lineages.of_relation(graph, node, downstream)
+    keys = graph.downstream([node.key]) if downstream else {node.key}
+    relations = graph.upstream(
+        key for key in keys if graph.nodes[key].kind not in ("test", "export")
+    )
+    tracer = ColumnTracer(project, bind(project, call, relations).columns)
+    found = tracer.lineage(node, column, downstream)
+    tracer.remember(keep_unused=True)
+    return found

@@ -1,0 +1,63 @@
+"""clean, in a project."""
+
+import re
+import shutil
+from pathlib import Path
+
+from duckflow.build.loading import Call
+from duckflow.core.errors import Place, ProjectError
+from duckflow.project.inputs import TARGET_DIR
+
+_DIGEST = "[0-9a-f]{24}"
+_DRAFT = r"\.[0-9a-f]{8}"  # What a killed write leaves.
+# All that duckflow keeps under target/ and can make again, by its path there. Other tools use the
+# folder too, and so do exports, databases and the copies of exports' ledgers.
+_CACHED_FILES = re.compile(
+    rf"cache/\.?(parsed|digests|lineage|[a-z]+-{_DIGEST})({_DRAFT})?"
+    rf"|cache/http/\.?{_DIGEST}(\.json)?({_DRAFT}(\.plain)?)?"
+    r"|compiled/.+\.(sql|py)"
+    r"|last-build-[0-9a-f]{8}\.json"
+)
+_CACHED_FOLDERS = re.compile(
+    rf"(cache/git|cache/objects|scratch|uploads)/{_DIGEST}|cache/(http/)?\.[^/]+{_DRAFT}"
+)
+_OWN_FOLDERS = re.compile(r"cache(/(git|http|objects))?|scratch|uploads|compiled(/.+)?")
+_SITE, _SITE_TITLE = "docs.html", b"<title>duckflow</title>"
+
+
+def clean_project(call: Call) -> tuple[Path, list[Path]]:
+    """Remove duckflow's caches from target/. The folder, and what is left in it.
+
+    It goes by names, so that a project which does not load can still be cleaned.
+    """
+    target = call.required_root() / TARGET_DIR
+    if target.is_symlink():
+        hint = "What it leads to may be anyone's, so remove that yourself."
+        raise ProjectError("is a link", Place(str(target)), hint)
+    return target, _remove_caches(target, target) if target.is_dir() else []
+
+
+def _remove_caches(folder: Path, target: Path) -> list[Path]:
+    kept = []
+    for path in sorted(folder.iterdir()):
+        name = path.relative_to(target).as_posix()
+        if path.is_symlink():
+            kept.append(path)
+        elif path.is_dir() and _CACHED_FOLDERS.fullmatch(name):
+            shutil.rmtree(path)
+        elif path.is_dir() and _OWN_FOLDERS.fullmatch(name):
+            kept += _remove_caches(path, target)
+        elif path.is_file() and (_CACHED_FILES.fullmatch(name) or _is_site(name, path)):
+            path.unlink()
+        else:
+            kept.append(path)
+    if not kept:
+        folder.rmdir()
+    return kept
+
+
+def _is_site(name: str, path: Path) -> bool:
+    if name != _SITE:
+        return False
+    with path.open("rb") as file:
+        return _SITE_TITLE in file.read(4096)

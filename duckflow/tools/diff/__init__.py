@@ -1,0 +1,1 @@
+"""diff: two versions of a table, or two files."""

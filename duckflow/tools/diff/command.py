@@ -1,0 +1,114 @@
+"""diff and profile: looking at data."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from duckflow.build.loading import Call, inspecting, load, load_for_reading
+from duckflow.core.errors import DataError, ProjectError
+from duckflow.core.graph import Graph, Ref, Relation, TestNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.quoting import literal
+from duckflow.core.values import as_list
+from duckflow.engines.duckdb.planning import PUBLISHED
+from duckflow.tools import profile as profiling
+from duckflow.tools.diff.comparing import Difference, compare
+from duckflow.tools.diff.preview_build import beside, built_aside
+from duckflow.tools.lineage.tracing import locate
+from duckflow.tools.query.console import Console
+
+
+def diff_files(call: Call, old: str, new: str, key: Sequence[str]) -> Difference:
+    with closing(Console(call)) as console, console.resolving() as resolver:
+        one, other = ((path, resolver.resolve(f"from {literal(path)}")) for path in (old, new))
+        return compare(console.visitor, one, other, key)
+
+
+def diff(call: Call, name: str, key: Sequence[str] = (), against: str | None = None) -> Difference:
+    """The published table and its pending version, or its tables in `against` and here."""
+    project = load(call)
+    node = _relation(project.graph, name)
+    other = load(replace(call, target=against)) if against else project
+    key = key or _tested_key(project.graph, node)
+    if against == project.target.name:
+        raise ProjectError(f'--against names "{against}", which is this target')
+    if against:
+        old = _built_table(other, call, _relation(other.graph, name))
+        _built_table(project, call, node)
+        names = f"{node.name} in {against}", f"{node.name} in {project.target.name}"
+        if project.target.is_spark or other.target.is_spark:
+            from duckflow.tools.diff.across_engines import compare_across
+
+            return compare_across(call, (other, old), (project, node.ref), names, key)
+        return _compare(beside(project, other), call, old, node.ref, names, key)
+    if project.target.is_spark:
+        hint = "Build it in another target, and use --against."
+        raise ProjectError("a Spark target does not build a pending version aside", hint=hint)
+    if not os.path.exists(project.target.path):
+        message = f'nothing has been built in the target "{project.target.name}"'
+        raise DataError(message, hint="Run `duckflow build`.")
+    is_new = not _is_built(project, call, node)
+    with built_aside(project, call, node) as aside:
+        if not is_new:
+            names = f"{node.name} as published", "pending"
+            return _compare(aside, call, node.ref, node.ref, names, key)
+        with inspecting(aside, call) as visitor:
+            rows = f"from {node.ref.sql}"
+            return compare(visitor, (f"no {node.name}", f"{rows} limit 0"), ("pending", rows), key)
+
+
+def _compare(
+    project: LoadedProject,
+    call: Call,
+    old: Ref,
+    new: Ref,
+    names: tuple[str, str],
+    key: Sequence[str],
+) -> Difference:
+    is_beside = project.target.attachment(PUBLISHED) and not project.target.attachment(
+        old.database or ""
+    )
+    old = old._replace(database=PUBLISHED) if is_beside else old
+    with inspecting(project, call) as visitor:
+        return compare(visitor, (names[0], f"from {old.sql}"), (names[1], f"from {new.sql}"), key)
+
+
+def _relation(graph: Graph, name: str) -> Relation:
+    node, column = locate(graph, name)
+    if column:
+        raise ProjectError(f'"{name}" is a column', hint=f"Name the model: {node.name}")
+    return node
+
+
+def _is_built(project: LoadedProject, call: Call, node: Relation) -> bool:
+    with inspecting(project, call) as visitor:
+        return bool(visitor.kind_of(node.ref))
+
+
+def _built_table(project: LoadedProject, call: Call, node: Relation) -> Ref:
+    if not _is_built(project, call, node):
+        raise DataError(f'{node.name} has not been built in the target "{project.target.name}"')
+    return node.ref
+
+
+def _tested_key(graph: Graph, node: Relation) -> list[str]:
+    """A column that a test holds to be unique, or the key of an incremental model."""
+    for test in map(graph.nodes.__getitem__, graph.dependents[node.key]):
+        is_own = isinstance(test, TestNode) and test.owner == node.key and not test.check.where
+        if is_own and isinstance(test, TestNode) and (test.check.unique or "").startswith('"'):
+            return [(test.check.unique or "")[1:-1].replace('""', '"')]
+    return as_list(node.config.get("unique_key") or None) if node.kind == "model" else []
+
+
+def profile(call: Call, name: str) -> profiling.Profile:
+    """Of a model, a source, or files."""
+    graph = load_for_reading(call).graph
+    node = graph.resolve(tuple(name.split(".")))
+    if node is None and graph.nodes and not any(sign in name for sign in "./*\\"):
+        node = _relation(graph, name) if not (call.required_root() / name).exists() else None
+    with (
+        closing(Console(call)) as console,
+        console.selecting(f"from {node.ref.sql if node else literal(name)}") as select,
+    ):
+        return profiling.profile(console.visitor, console.visitor.at_hand(select or ""))

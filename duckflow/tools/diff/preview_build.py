@@ -1,0 +1,114 @@
+"""A model's pending version, built in a temporary database beside the published one."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from duckflow.build import builder, command
+from duckflow.build.loading import Call
+from duckflow.core.errors import DataError
+from duckflow.core.graph import OWN_SCHEMA, ModelNode, Ref, Relation
+from duckflow.core.outcome import Listener
+from duckflow.core.project import IN_MEMORY, LoadedProject
+from duckflow.core.protocols import Session
+from duckflow.core.quoting import literal
+from duckflow.core.templates import Hook
+from duckflow.engines.duckdb.engine import DuckDBEngine
+from duckflow.engines.duckdb.planning import PUBLISHED
+from duckflow.sql.statements import split
+from duckflow.tools.check.command import steps_of
+
+
+def beside(
+    project: LoadedProject, published: LoadedProject, path: str | None = None
+) -> LoadedProject:
+    """The project, at `path` if one is given, with another's database attached for reading."""
+    target = project.target
+    attached = [{**entry, "read_only": True} for entry in target.attach]
+    if published.target.path != (path or target.path):
+        attached.append(
+            {"alias": PUBLISHED, "type": "duckdb", "path": published.target.path, "read_only": True}
+        )
+    return replace(
+        project, target=replace(target, path=path or target.path, attach=tuple(attached))
+    )
+
+
+@contextmanager
+def built_aside(project: LoadedProject, call: Call, node: Relation) -> Iterator[LoadedProject]:
+    """Build what is pending, up to the node, in a database that shows the rest as published."""
+    graph = project.graph
+    needed = graph.upstream([node.key])
+    request = replace(
+        command.request_for(project, command.BuildOptions()), selected=frozenset(needed)
+    )
+    pending = frozenset(steps_of(project, call, request))
+    nodes = {
+        key: replace(each, hooks=tuple(_own_changes(each)))
+        for key, each in graph.nodes.items()
+        if key in needed and isinstance(each, Relation)
+    }
+    for key in pending:
+        if isinstance(each := graph.nodes[key], Relation) and any(
+            h.sql is None for h in each.hooks
+        ):
+            raise DataError(
+                f"{key} has a hook that only a real build can render",
+                hint="Build it in another target, and use --against.",
+            )
+    hooks = tuple(hook for hook in project.hooks if hook.defines_functions)
+    assert project.target.path != IN_MEMORY  # Nothing is published there.
+    project.target_dir.mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=project.target_dir) as folder:
+        aside = beside(
+            project, project, os.path.join(folder, os.path.basename(project.target.path))
+        )
+        aside = replace(
+            aside, graph=replace(graph, nodes=nodes), hooks=hooks, target_dir=Path(folder)
+        )
+        engine = DuckDBEngine(aside, call.listener.said)
+        wiring = command.wiring_for(project, replace(call, listener=Listener()), engine)
+        try:
+            _show_published(engine.session(), [nodes[key] for key in pending])
+        except BaseException:
+            engine.close(verified=False)
+            raise
+        with chdir(project.root):
+            report = builder.build(aside, replace(request, selected=pending), wiring)
+        if not report.ok:
+            raise DataError(problem for each in report.nodes for problem in each.problems)
+        yield aside
+
+
+def _own_changes(node: Relation) -> Iterator[Hook]:
+    """Its hooks, less the statements that could write anywhere but to its own table."""
+    table = rf'(\S+\.)?"?{re.escape(node.ref.name)}"?(?!\w)'
+    changes = re.compile(
+        rf"(?i)\b(update|delete\s+from|(insert|merge)\s+into|alter\s+table)\s+{table}"
+    )
+    for hook in node.hooks:
+        own = [each.text for each in split(hook.sql or "") if changes.search(each.text)]
+        if own:
+            yield replace(hook, sql=";\n".join(f"{text}\n" for text in own))
+
+
+def _show_published(session: Session, pending: Sequence[Relation]) -> None:
+    """A view of each published relation, and a copy of the history that is to be added to."""
+    own = {node.ref[:2]: node for node in pending}
+    listed = session.rows(
+        "select table_schema, table_name from information_schema.tables "
+        f"where table_catalog = {literal(PUBLISHED)} "
+        f"and (table_schema <> {literal(OWN_SCHEMA)} or contains(table_name, ':'))"
+    )
+    for schema, name in listed:
+        ref, node = Ref(schema, name), own.get((schema, name))
+        session.create_schema(ref)
+        select = f"from {ref._replace(database=PUBLISHED).sql}"
+        if isinstance(node, ModelNode) and node.keeps_history:
+            session.create_table(ref, select)
+        else:
+            session.create_view(ref, select)

@@ -1,0 +1,146 @@
+"""JSON Schemas of a project's YAML files, made from the tables that the loader checks them by."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.disk.atomic import write_atomically
+from duckflow.core.values import Kind
+from duckflow.exports import registry as exports
+from duckflow.ingest import options
+from duckflow.project import configs, keys
+from duckflow.project.data_tests.built_in import KINDS as CHECKS
+from duckflow.project.data_tests.declared import arguments_of
+from duckflow.sources import registry as sources
+
+Schema = dict[str, Any]
+_JINJA = {"type": "string", "pattern": r"\{[{%]"}  # Only the loader knows what it renders.
+_NOT_TEXT = {"true": True, "false": False}
+_SECTIONS = {
+    "models": "model", "seeds": "seed", "snapshots": "snapshot", "sources": "source",
+    **dict.fromkeys(keys.TESTS, "test"),
+}  # fmt: skip
+
+
+def write_schemas(folder: Path) -> dict[str, list[str]]:
+    """The path of each, with the patterns of the files that it is for."""
+    beside_models = ("models", "seeds", "snapshots", "tests", "analyses")
+    schemas = {
+        "project": (_project(), ["duckflow.yml"]),
+        "profiles": (_profiles(), ["profiles.yml"]),
+        "properties": (_properties(), [f"{each}/**/*.yml" for each in beside_models]),
+    }
+    patterns = {}
+    for name, (schema, files) in schemas.items():
+        head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"duckflow {name}"}
+        path = folder / f"duckflow-{name}.schema.json"
+        write_atomically(path, json.dumps(head | schema).encode())
+        patterns[path.as_posix()] = files
+    return patterns
+
+
+def _project() -> Schema:
+    """Under `models:` and the like, folders and settings are nested to any depth."""
+    trees = {}
+    for kind in dict.fromkeys(_SECTIONS.values()):
+        settings = _config(kind)["properties"]
+        folder = {"$ref": f"#/definitions/{kind}"}
+        trees[kind] = {
+            "type": ["object", "null"],
+            "properties": {
+                **{key: {"anyOf": [value, folder]} for key, value in settings.items()},
+                **{f"+{key}": value for key, value in settings.items()},
+            },
+            "additionalProperties": folder,
+        }
+    sections = {key: {"$ref": f"#/definitions/{kind}"} for key, kind in _SECTIONS.items()}
+    return _mapping(keys.PROJECT, sections) | {"definitions": trees}
+
+
+def _profiles() -> Schema:
+    lists = {
+        "attach": _list(_mapping(keys.CONNECTION, required=["path"])),
+        "filesystems": _list({"type": "object", "required": ["fs"]}),
+    }
+    outputs = {"additionalProperties": _mapping(keys.TARGET, lists)}
+    profile = _mapping(keys.PROFILE, {"outputs": outputs})
+    return {"properties": {"config": {}}, "additionalProperties": profile}
+
+
+def _properties() -> Schema:
+    tests = {key: _list({"$ref": "#/definitions/test"}) for key in keys.TESTS}
+    columns = _list(_mapping(keys.COLUMN, tests, required=["name"]))
+
+    def entries(kind: str, known: Iterable[str], **more: Schema) -> Schema:
+        values = {**_values(kind), **tests, "columns": columns, "config": _config(kind), **more}
+        return _list(_mapping(known, values, required=["name"]))
+
+    fixture = _mapping(keys.FIXTURE)
+    tables = entries("source", (*keys.SOURCE_TABLE, *sources.KEYS))
+    sections = {
+        **{key: entries(kind, keys.NODE) for key, kind in _SECTIONS.items()},
+        "models": entries("model", (*keys.NODE, *keys.VERSIONS)),
+        "sources": entries("source", (*keys.SOURCE, *sources.KEYS), tables=tables),
+        "unit_tests": _list(_mapping(keys.UNIT_TEST, {"given": _list(fixture), "expect": fixture})),
+    }
+    return _mapping(keys.PROPERTIES, sections) | {"definitions": {"test": _test()}}
+
+
+def _test() -> Schema:
+    """Any other name may be that of a macro, with arguments of its own."""
+    built_in = {}
+    for name, check in CHECKS.items():
+        own = arguments_of(check)
+        values = {**_values("test"), "config": _config("test"), "arguments": _mapping(own)}
+        built_in[name] = _mapping((*own, *keys.TEST), values)
+    return {"anyOf": [{"type": "string", "examples": list(CHECKS)}, _open(built_in)]}
+
+
+def _config(kind: str) -> Schema:
+    known = configs.settings_of(kind, sources.KEYS)
+    dashed = (key.replace("_", "-") for key in known if key.endswith("_hook"))
+    return _mapping((*known, *dashed), _values(kind))
+
+
+def _values(kind: str) -> dict[str, Schema]:
+    """What is known of the values of a node's settings."""
+    reading = {**options.CHOICES, "format": (*options.FORMATS, "avro")}
+    choices = {**keys.CHOICES, **(reading if kind in ("source", "seed") else {})}
+    export = _mapping(exports.KEYS, {**_typed(exports.VALUES), "mode": _choice(exports.MODES)})
+    return {
+        **_typed(configs.VALUES),
+        **{key: _choice(each) for key, each in choices.items()},
+        "exports": {"anyOf": [_list(export), export]},
+    }
+
+
+def _open(values: Mapping[str, Schema]) -> Schema:
+    return {"type": ["object", "null"], "properties": values}
+
+
+def _mapping(
+    known: Iterable[str], values: Mapping[str, Schema] = {}, required: Iterable[str] = ()
+) -> Schema:
+    properties = {key: values.get(key, {}) for key in known}
+    return _open(properties) | {"additionalProperties": False, "required": list(required)}
+
+
+def _list(item: Schema) -> Schema:
+    return {"type": ["array", "null"], "items": item}
+
+
+def _typed(kinds: Mapping[str, Kind]) -> dict[str, Schema]:
+    return {k: {"anyOf": [{"type": [*v.json_types, "null"]}, _JINJA]} for k, v in kinds.items()}
+
+
+def _choice(words: Sequence[str]) -> Schema:
+    """The loader takes them in any letter case."""
+    spellings = (
+        "".join(f"[{c}{c.upper()}]" if c.isalpha() else re.escape(c) for c in word)
+        for word in words
+    )
+    in_any_case = {"type": "string", "pattern": f"^({'|'.join(spellings)})$"}
+    listed = {"enum": [*(_NOT_TEXT.get(word, word) for word in words), None]}
+    return {"anyOf": [listed, in_any_case, _JINJA]}

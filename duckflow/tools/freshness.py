@@ -1,0 +1,79 @@
+"""source freshness: the age of each source's newest row."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from time import perf_counter
+
+from duckflow.build.listing import list_nodes
+from duckflow.build.loading import Call, inspecting, load, renderer
+from duckflow.core.errors import DuckflowError, Problem, ProjectError
+from duckflow.core.graph import SourceNode
+from duckflow.core.outcome import Outcome, Report, Status
+from duckflow.core.protocols import Scripts
+from duckflow.core.quoting import subquery
+from duckflow.core.templates import Run, Template
+from duckflow.project.runtime_templates import LateRenderer
+
+_PERIODS = ("minute", "hour", "day")
+
+
+def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) -> Report:
+    """Sources with no `freshness`, or nothing that tells when they were loaded, are left out."""
+    start, project, outcomes = perf_counter(), load(call), []
+    sources = [
+        node
+        for node in list_nodes(call, select, exclude)
+        if isinstance(node, SourceNode) and _limits(node)
+        if node.config.get("loaded_at_field") or node.config.get("loaded_at_query")
+    ]
+    with inspecting(project, call) as session:
+        late = renderer(project, call)
+        for source in sources:
+            outcomes.append(_freshness(source, session, late, Run(call.listener.said, "freshness")))
+            call.listener.finished(outcomes[-1])
+    return Report(tuple(outcomes), perf_counter() - start)
+
+
+def _limits(source: SourceNode) -> dict[str, timedelta]:
+    limits = {}
+    for key in ("error_after", "warn_after"):
+        given = (source.config.get("freshness") or {}).get(key)
+        if not given or (isinstance(given, dict) and given.get("count") is None):
+            continue
+        if (
+            not isinstance(given, dict)
+            or given.get("period") not in _PERIODS
+            or not str(given["count"]).isdigit()
+        ):
+            hint = f"The periods are {', '.join(_PERIODS)}."
+            raise ProjectError(f"`{key}` is like {{count: 12, period: hour}}", source.place, hint)
+        limits[key] = timedelta(**{f"{given['period']}s": int(given["count"])})
+    return limits
+
+
+def _freshness(source: SourceNode, session: Scripts, late: LateRenderer, run: Run) -> Outcome:
+    config = source.config
+
+    def outcome(status: Status, reason: str, *problems: Problem) -> Outcome:
+        return Outcome(source.name, "source", status, reason, place=source.place, problems=problems)
+
+    try:
+        where = config["freshness"].get("filter") or "true"
+        select = f"select max({config.get('loaded_at_field')}) from {source.rows_sql} where {where}"
+        if query := config.get("loaded_at_query"):
+            template = Template(query, source.place, source.fqn[0], ("source", *source.fqn[-2:]))
+            select = late.text(template, source, session, run)
+        [(seconds,)] = session.rows(f"select epoch({subquery(select)}::timestamptz)")
+    except DuckflowError as error:
+        return outcome("failed", "it could not be read", *error.located(source.place))
+    age = (
+        timedelta.max
+        if seconds is None
+        else timedelta(seconds=round(datetime.now(UTC).timestamp() - seconds))
+    )
+    reason = "it has no rows" if seconds is None else f"its newest row is {age} old"
+    for key, limit in _limits(source).items():
+        if age > limit:
+            problem = Problem(f"{source.name} is stale: `{key}` is {limit}", source.place)
+            return outcome("failed" if key == "error_after" else "warned", reason, problem)
+    return outcome("passed", reason)

@@ -1,0 +1,147 @@
+"""init and schema infer."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import Place, ProjectError
+from duckflow.core.graph import Graph, Ref, SourceNode
+from duckflow.core.outcome import Listener
+from duckflow.core.project import LoadedProject, Target
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import identifier
+from duckflow.core.schema import ColumnSchema, TableSchema
+from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.ingest.casting.votes import both_formats, votes_of_columns
+from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.reader import read
+from duckflow.sources.context import Surroundings
+from duckflow.sources.files import FileSource
+from duckflow.state.file_digests import Digests
+from duckflow.tools import scaffold
+from duckflow.tools.dataflow import job
+
+schema_text = scaffold.schema_text
+_KEY_CANDIDATES = 5  # A key is among a table's first columns.
+_SAMPLE_ROWS = 1000
+
+
+def infer_schema(path: str, settings: Mapping[str, Any], listener: Listener) -> TableSchema:
+    return _examine(path, settings, listener)[0]
+
+
+def init(
+    folder: Path, data: str | None, settings: Mapping[str, Any], listener: Listener
+) -> list[str]:
+    """Start a project, around a file, a folder, a URL or a dataflow job. Its files."""
+    copy = None
+    if data is None:
+        files = scaffold.example()
+    elif job.is_job(data):
+        files = _converted(data, folder, listener)
+    else:
+        schema, key = _examine(data, settings, listener)
+        path = data if "://" in data else os.path.relpath(data, folder).replace(os.sep, "/")
+        if os.path.isfile(data) and path.startswith("../"):
+            path = copy = f"data/{os.path.basename(data)}"
+        files = scaffold.around({"path": path, **settings}, schema, key)
+    if (folder / ".gitignore").exists():
+        del files[".gitignore"]
+    names = [*files, *filter(None, [copy])]
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise ProjectError(
+            f"{folder / taken[0]} exists already", hint="Name a new folder: duckflow init DIR"
+        )
+    if data is None and any(folder.glob("models/**/*.sql")):
+        hint = "To add a data file to it: duckflow init --from FILE"
+        raise ProjectError(f"{folder.resolve().name} is a project already", hint=hint)
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in files:
+            (folder / name).write_text(files[name], encoding="utf-8")
+        else:
+            shutil.copyfile(data or "", folder / name)
+    return names
+
+
+def _converted(path: str, folder: Path, listener: Listener) -> dict[str, str]:
+    from duckflow.tools.dataflow.conversion import convert
+
+    files, notes = convert(
+        Path(path), folder, lambda settings: infer_schema(path, settings, Listener()), schema_text
+    )
+    for note in notes:
+        listener.said(note)
+    return {**files, ".gitignore": scaffold.GITIGNORE}
+
+
+def files_at(
+    path: str, settings: Mapping[str, Any], listener: Listener, scratch: Path
+) -> list[InputFile]:
+    """What a source with this `path` would read. Remote files are fetched into `scratch`."""
+    project = LoadedProject(Path.cwd(), None, Target(), Graph({}), scratch)
+    config = {"path": path, **settings}
+    node = SourceNode(name=path, kind="source", place=Place(path), config=config, ref=Ref("", ""))
+    return FileSource(node, Surroundings(project, Digests(), listener)).find()
+
+
+def _examine(
+    path: str, settings: Mapping[str, Any], listener: Listener
+) -> tuple[TableSchema, str | None]:
+    """The schema of the files at `path`, and a column that is a key of their rows."""
+    root = Path.cwd()
+    with (
+        TemporaryDirectory() as scratch,
+        closing(Visitor(Target(), root, listener.said)) as visitor,
+    ):
+        files = files_at(path, settings, listener, Path(scratch))
+        reading = read(visitor, files, ReadOptions.parse(settings), None, Path(scratch))
+        for note in (*reading.notes, *_doubts(visitor, reading.select, reading.columns)):
+            listener.said(note)
+        candidates = [
+            c.name
+            for c in reading.columns[:_KEY_CANDIDATES]
+            if re.search(r"(?i)id$|key$|no$", c.name)
+        ]
+        counts = ", ".join(f"count(distinct {identifier(name)})" for name in candidates)
+        [distinct] = (
+            visitor.rows(f"select {counts} from ({reading.select})") if candidates else [()]
+        )
+    key = next(
+        (name for name, n in zip(candidates, distinct, strict=True) if n == reading.rows), None
+    )
+    return TableSchema(_table_name(path), tuple(map(ColumnSchema.of, reading.columns))), key
+
+
+def _doubts(queries: Queries, select: str, columns: Sequence[Column]) -> Iterator[str]:
+    """Dates and numbers with two readings are left as text, which only the user can change."""
+    texts = {at: identifier(c.name) for at, c in enumerate(columns) if c.sql_type == "VARCHAR"}
+    sample = f"select * from ({select}) limit {_SAMPLE_ROWS}"
+    for at, votes in sorted(votes_of_columns(queries, sample, texts).items()):
+        start, examples = f"note: {columns[at].name} is STRING, since", votes.examples
+        if not all(each[0].isdigit() for each in examples.values()):  # It holds words too.
+            continue
+        if date := examples.get("two-way date"):
+            yield (
+                f'{start} "{date}" could be day first or month first. '
+                f"With a date's type, its `format` is {both_formats(date)}."
+            )
+        elif number := examples.get("two-way dot") or examples.get("two-way comma"):
+            yield (
+                f'{start} "{number}" could be a fraction or a number of thousands. '
+                "With a number's type, the source's `decimal` says which."
+            )
+
+
+def _table_name(path: str) -> str:
+    steps = (step.split(".")[0] for step in reversed(re.split(r"[/\\]", path.partition("?")[0])))
+    words = (re.sub(r"\W+", "_", step.lower()).strip("_") for step in steps)
+    name = next(filter(None, words), "data")
+    return f"data_{name}" if name[0].isdigit() else name

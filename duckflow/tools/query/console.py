@@ -1,0 +1,186 @@
+"""query and shell."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
+from typing import Any
+
+from duckflow.build.loading import Call, load_for_reading, renderer
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, EngineError, Place, suggest
+from duckflow.core.graph import Relation, SourceNode
+from duckflow.core.positions import place_in
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Queries, Source
+from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.templates import Run, Template
+from duckflow.engines.registry import open_visitor
+from duckflow.tools.query.formats import FORMATS, formatted
+from duckflow.tools.query.resolving import Resolver
+
+__all__ = ["FORMATS", "Console", "text_rows"]
+
+
+class Console:
+    """Runs ad hoc SQL. Between statements it holds no lock, so it never stops a build."""
+
+    def __init__(self, call: Call, enters_root: bool = True) -> None:
+        """`enters_root`: it may change the process's working directory while a statement runs."""
+        self._call, self._enters_root = call, enters_root
+        self._project = load_for_reading(call)
+        self._is_fresh = True
+        self.visitor = open_visitor(self._project, call.listener.said)
+
+    def close(self) -> None:
+        self.visitor.close()
+
+    def text(self, sql: str, format: str, limit: int | None = None) -> Generator[str, None, None]:
+        """Run the statements, and give the last one's rows as pieces of text."""
+        with self.selecting(sql) as select:
+            yield from self.formatted(select, format, limit)
+
+    def formatted(self, select: str | None, format: str, limit: int | None = None) -> Iterator[str]:
+        """The rows of a query that `selecting` has given."""
+        if select:
+            select = self.visitor.at_hand(
+                select, limit + 1 if limit and format == "table" else None
+            )
+            columns = self.visitor.columns(select)
+            yield from formatted(self.visitor.batches, select, columns, format, limit)
+
+    def write_file(self, sql: str, path: Path, name: str) -> None:
+        """As an export in the format of that name would, on all of DuckDB's threads."""
+        from duckflow.exports.formats import FileFormat
+
+        format = FileFormat.parse({"path": f"rows.{name}"})
+        with self.selecting(sql) as select:
+            if not select:
+                raise DataError("the statement gives no rows to write")
+            select = self.visitor.at_hand(select)
+            self.visitor.execute(format.copy(select, self.visitor.columns(select), path))
+
+    def columns(self, relation: str) -> list[Column]:
+        with self.selecting(f"select * from {relation}") as select:
+            return self.visitor.columns(select or "")
+
+    def relations(self) -> dict[str, str]:
+        """The kind of each table, view and source, by the name that a query can use."""
+        project = self._current_project()
+        with self.visitor.visit():
+            listed = self.visitor.relations()
+        found = {}
+        for database, schema, name, kind in listed:
+            is_own = database in (project.target.database, "temp")
+            parts = [*([] if is_own else [database]), *([] if schema == "main" else [schema]), name]
+            found[".".join(parts)] = "view" if kind == "VIEW" else "table"
+        sources = (node for node in project.graph.nodes.values() if node.kind == "source")
+        return found | {node.name: "source" for node in sources if not node.is_undeclared}
+
+    def column_names(self) -> set[str]:
+        with self.visitor.visit():
+            names = "select distinct column_name from duckdb_columns() where not internal"
+            return {
+                name for (name,) in self.visitor.rows(f"{names} and schema_name <> '_duckflow'")
+            }
+
+    @contextmanager
+    def selecting(self, sql: str) -> Iterator[str | None]:
+        """Run all statements but a last query, and give the SQL for its rows."""
+        visitor = self.visitor
+        with self.resolving() as resolver:
+            if any(mark in sql for mark in ("{{", "{%", "{#")):
+                template = Template(sql, Place("query"))
+                run = Run(self._call.listener.said, "query")
+                sql = renderer(resolver.project, self._call).text(template, None, visitor, run)
+            try:
+                statements, select = visitor.statements(sql), None
+            except EngineError as error:
+                raise DataError(error.located(_place_of(error, sql))) from None
+            for number, (text, is_query) in enumerate(statements, 1):
+                select = resolver.resolve(text)
+                if number < len(statements) or not is_query:
+                    select = _as_query(visitor.rows(select), visitor.last_columns())
+                    resolver.unread.clear()  # It may have written those files itself.
+            try:
+                yield select
+            except EngineError:
+                resolver.confirm()  # That would be the real cause.
+                raise
+            resolver.confirm()
+
+    @contextmanager
+    def resolving(self) -> Iterator[Resolver]:
+        """One visit to the database. What the resolver reads afresh lasts until it ends."""
+        project, visitor, start = self._current_project(), self.visitor, Path.cwd()
+        with ExitStack() as stack:
+            if self._enters_root:
+                stack.enter_context(chdir(project.root))
+            stack.enter_context(visitor.visit())
+            resolver = Resolver(
+                project, visitor, visitor.traces, lambda node: self._open_source(project, node),
+                lambda: _scratch(stack), start,
+            )  # fmt: skip
+            stack.callback(
+                lambda: [visitor.execute(f"drop view {view}") for view in resolver.views]
+            )
+            try:
+                yield resolver
+            except EngineError as error:
+                raise _explained(error, project) from None
+
+    def _current_project(self) -> LoadedProject:
+        if not self._is_fresh:  # A shell outlives edits.
+            self._project = load_for_reading(self._call)
+        self._is_fresh = False
+        return self._project
+
+    def _open_source(self, project: LoadedProject, node: SourceNode) -> Source | None:
+        from duckflow.engines.registry import open_source
+        from duckflow.sources.context import Surroundings
+
+        return open_source(node, Surroundings.of(project, self._call.listener))
+
+
+def text_rows(queries: Queries, select: str, limit: int) -> dict[str, Any]:
+    """A query's first rows for a page. As text, because JavaScript would round the numbers."""
+    columns = [
+        {"name": column.name, "type": column.sql_type, "is_number": column.is_number}
+        for column in queries.columns(select)
+    ]
+    rows = queries.rows(f"select columns(*)::varchar from {subquery(select)} limit {limit + 1}")
+    return {"columns": columns, "rows": rows[:limit], "truncated": len(rows) > limit}
+
+
+def _scratch(stack: ExitStack) -> Path:
+    from tempfile import TemporaryDirectory
+
+    return Path(stack.enter_context(TemporaryDirectory(prefix="duckflow-")))
+
+
+def _as_query(rows: list[tuple[object, ...]], names: list[str]) -> str | None:
+    """The few rows of an EXPLAIN or a PRAGMA, which cannot stand in a FROM themselves."""
+    if not rows or names in (["Count"], ["Success"]):
+        return None
+    if names[-1] == "explain_value":
+        rows, names = [(line,) for row in rows for line in str(row[-1]).splitlines()], ["plan"]
+    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+    return f"select * from (values {values}) as result({', '.join(map(identifier, names))})"
+
+
+def _place_of(error: EngineError, sql: str) -> Place:
+    if error.offset is None or error.sql not in sql:
+        return Place("query")
+    return place_in("query", sql, sql, sql.index(error.sql) + error.offset)
+
+
+def _explained(error: EngineError, project: LoadedProject) -> DataError:
+    missing = re.match(r'Table with name "?([^"]+?)"? does not exist', str(error))
+    if not missing:
+        return error
+    names = [node.name for node in project.graph.nodes.values() if isinstance(node, Relation)]
+    if missing[1].removeprefix("ephemeral:") in names:
+        return DataError(f"{missing[1]} has not been built", hint="Run `duckflow build`.")
+    return DataError(
+        f'there is no table "{missing[1]}"{suggest(missing[1], names)}', Place("query")
+    )

@@ -1,0 +1,188 @@
+"""Point a query's names at what they mean now: built tables, or files that are read afresh."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from glob import glob
+from os.path import expanduser
+from pathlib import Path
+
+from duckflow.core.errors import DataError, EngineError, Place
+from duckflow.core.fingerprint import Trace, rejection_key
+from duckflow.core.graph import Ref, Relation, SourceNode
+from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Queries, Source
+from duckflow.core.quoting import dotted, literal, name_parts, subquery
+from duckflow.sql.facts import Facts, Mention
+from duckflow.sql.references import read_sql, substitute
+
+_numbers = itertools.count()
+_OF_A_TABLE = re.compile(r'(?i)\s*(describe|desc|summarize)\s+((?:[\w.]|"[^"]*")+)\s*')
+_COPY_OF_A_TABLE = re.compile(r"""(?i)^(\s*copy\s+)((?:[\w.]|"[^"]*"|'[^']*')+)(\s+to\b)""")
+_DEFINITION = re.compile(r"(?i)\s*create\s+(or\s+replace\s+)?(temp\w*\s+)?(view|macro|function)\b")
+_INNER_QUERIES = (
+    r"(?is)^\s*copy\s*(\(.*\))\s*to\b",
+    r"(?is)^\s*(?:create|insert|explain)\b.*?((?:(?<=as)\s*\(|\b(?:select|from|with)\b).*)",
+)
+
+
+@dataclass
+class Resolver:
+    """For one statement. What it reads afresh lasts for as long as the scratch folders do."""
+
+    project: LoadedProject
+    queries: Queries
+    traces: Callable[[Iterable[str]], Mapping[str, Trace]]
+    open_source: Callable[[SourceNode], Source | None]
+    scratch: Callable[[], Path]  # A new, empty folder.
+    start: Path  # The folder that the user is in.
+    views: list[str] = field(default_factory=list)  # The temporary views that it has made.
+    unread: list[Source] = field(default_factory=list)  # Checked, and read when the query runs.
+    _known: dict[str, Ref] = field(default_factory=dict)
+    _stale: set[str] = field(default_factory=set)  # Known by a temporary view, not as built.
+    _lasts: bool = False  # The statement defines something that later ones will read.
+
+    def resolve(self, sql: str) -> str:
+        if _DEFINITION.match(sql):
+            return replace(self, views=[], _known={}, _stale=set(), _lasts=True)._resolved(sql)
+        return self._resolved(sql)
+
+    def confirm(self) -> None:
+        """Raise if a file has changed since it was checked, and so may have been misread."""
+        for source in self.unread:
+            source.confirm()
+
+    def _resolved(self, sql: str) -> str:
+        sql = _COPY_OF_A_TABLE.sub(r"\1(from \2)\3", sql)
+        bare = _OF_A_TABLE.fullmatch(sql)
+        if bare and self.project.target.is_remote(tuple(name_parts(bare[2]))):
+            sql = f"{bare[1]} select * from {bare[2]}"  # DuckDB would look the name up itself.
+        try:
+            facts = read_sql(sql, self.queries.rows)
+        except EngineError:  # Not a SELECT, or broken: running it will say.
+            facts = _inside(sql, self.queries)
+        replacements: dict[Mention, str] = {}
+        for mention in facts.tables:
+            node = self.project.graph.resolve(mention.parts)
+            is_declared = node and node.fqn[:1] != ("",) and not node.ref.database
+            if self.project.target.is_remote(mention.parts) and not is_declared:
+                replacements[mention] = self._unlisted("table", dotted(mention.parts)).sql
+            elif node and not self._is_temporary(mention):
+                ref = self._current(node)
+                written = [part.lower() for part in mention.parts]
+                if ref.database or written != [ref.schema.lower(), ref.name.lower()]:
+                    replacements[mention] = ref.sql
+            elif (name := mention.file_name) and (
+                len(mention.parts) == 1 or (self.project.root / name).exists()
+            ):
+                replacements[mention] = self._unlisted("path", name).sql
+        for mention in facts.files if Path.cwd() != self.project.root else ():
+            if "://" not in mention.parts[0]:  # DuckDB would look in the working directory first.
+                replacements[mention] = literal(self.project.root / expanduser(mention.parts[0]))
+        for mention in facts.paths:
+            replacements[mention] = self._unlisted("path", mention.parts[0]).sql
+        return substitute(sql, replacements)
+
+    def _unlisted(self, key: str, name: str) -> Ref:
+        """A path, or a table of another database, that the query itself names."""
+        node = SourceNode(
+            name=name, kind="source", place=Place("query"), config={key: name}, ref=Ref("", "")
+        )
+        try:
+            return self._afresh(node, None) or node.ref
+        except DataError as error:
+            root = self.project.root
+            if key == "path" and glob(name, root_dir=self.start) and not glob(name, root_dir=root):
+                hint = f"Relative paths start at the project's root, {root}."
+                raise DataError(str(error), hint=hint) from None
+            raise
+
+    def _is_temporary(self, mention: Mention) -> bool:
+        """The user's own temporary table hides a model of the same name."""
+        if len(mention.parts) > 1:
+            return False
+        try:
+            self.queries.rows(f"from {Ref('main', mention.parts[0], 'temp').sql} limit 0")
+        except EngineError:
+            return False
+        return True
+
+    def _current(self, node: Relation) -> Ref:
+        """What a view reads is settled first. A chain of views can be too long for recursion."""
+        pending = [node]
+        traces: dict[str, Trace | None] = {}
+        while pending:
+            last = pending.pop()
+            if last.key in self._known:
+                continue
+            if last.key in traces:
+                self._known[last.key] = self._settled(last, traces[last.key])
+            else:
+                trace = traces[last.key] = self.traces([last.key]).get(last.key)
+                pending += [last, *(each for each in self._viewed(trace) if each.key not in traces)]
+        return self._known[node.key]
+
+    def _viewed(self, trace: Trace | None) -> list[Relation]:
+        """The nodes that a view named when it was built."""
+        nodes = map(self.project.graph.nodes.get, trace.inputs if trace and trace.is_view else ())
+        return [
+            node
+            for node in nodes
+            if isinstance(node, Relation) and not node.config.get("external_location")
+        ]
+
+    def _settled(self, node: Relation, trace: Trace | None) -> Ref:
+        fresh = None
+        if node.kind == "source" and (location := node.config.get("external_location")):
+            fresh = self._view(self.resolve(f"from {location}"))
+        elif trace and self._is_rejected(node, trace):
+            pass  # Its files hold rows that have failed a test.
+        elif isinstance(node, SourceNode) and (node.kind == "source" or not trace):
+            fresh = self._afresh(node, trace)
+        elif trace and trace.state.get("pin") and "casts" not in trace.state:
+            fresh = self._view(self.resolve(trace.sql))
+        elif trace and any(each.key in self._stale for each in self._viewed(trace)):
+            fresh = self._view(self.resolve(trace.state.get("select", trace.sql)))
+        if fresh:
+            self._stale.add(node.key)
+        return fresh or (trace and trace.ref) or node.ref
+
+    def _is_rejected(self, node: Relation, trace: Trace) -> bool:
+        reads_files = node.kind == "source" or "pin" in trace.state
+        return reads_files and bool(self.traces([key := rejection_key(node.key)]).get(key))
+
+    def _afresh(self, node: SourceNode, trace: Trace | None) -> Ref | None:
+        """None where the built view is right. Only local files are looked at again."""
+        source = self.open_source(node) if node.is_local or not trace else None
+        if source is None:
+            return None
+        version = source.version(trace)
+        if (
+            trace
+            and trace.inputs == version.inputs
+            and trace.definition == node.definition
+            and not version.restate
+        ):
+            self.unread += [source] if trace.state.get("in_place") else []
+            return None
+        self.unread.append(source)
+        return self._view(source.read_afresh(self.queries, self.scratch()))
+
+    def _view(self, select: str) -> Ref:
+        ref = Ref("main", f"_duckflow_{next(_numbers)}", "temp")
+        kind = "table" if self._lasts else "view"
+        self.queries.rows(f"create temp {kind} {ref.sql} as {subquery(select)}")
+        self.views.append(ref.sql)
+        return ref
+
+
+def _inside(sql: str, queries: Queries) -> Facts:
+    """The facts of the SELECT in a statement such as CREATE TEMP TABLE ... AS or COPY (...) TO."""
+    for pattern in _INNER_QUERIES:
+        if found := re.search(pattern, sql):
+            try:  # Spaces in the place of the rest keep every position as it is.
+                return read_sql(" " * found.start(1) + found[1], queries.rows)
+            except DataError:
+                continue
+    return Facts()

@@ -1,0 +1,30 @@
+"""docs: the project as one HTML page."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from duckflow.build.command import last_build_file
+from duckflow.build.loading import Call, inspecting, load, offline
+from duckflow.core.errors import DataError
+from duckflow.core.graph import Relation
+from duckflow.tools.check.command import bind
+from duckflow.tools.query.console import text_rows
+from duckflow.tools.site.html import page, site_data
+
+
+def site(call: Call, rows: int = 0, live: bool = False) -> str:
+    """`rows` is how many rows of each relation it may hold."""
+    project = load(call)
+    relations = {key for key, node in project.graph.nodes.items() if isinstance(node, Relation)}
+    columns = bind(project, call, relations).columns
+    file = last_build_file(project)
+    last_build = json.loads(file.read_bytes()) if file.exists() else {}
+    with inspecting(project if rows else offline(project), call) as visitor:
+
+        def first_rows(node: Relation) -> dict[str, Any] | None:
+            with suppress(DataError):  # A view whose files have changed since the build.
+                return text_rows(visitor, f"from {node.ref.sql}", rows) if rows else None
+            return None
+
+        return page(site_data(project, columns, visitor.traces(), last_build, first_rows), live)
