@@ -32,7 +32,7 @@ _PLAIN = (str, int, float, bool, type(None))
 def isolated(function: Callable[..., T], *arguments: object) -> T:
     """`function(*arguments)`, all of which must be picklable, as must its result."""
     loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-    levels = {each.name: each.level for each in loggers if isinstance(each, logging.Logger)}
+    levels = {logger.name: logger.level for logger in loggers if isinstance(logger, logging.Logger)}
     paths = [os.path.abspath(path) for path in sys.path]
     request = pickle.dumps(paths) + pickle.dumps((levels, function, arguments))
     with subprocess.Popen(

@@ -90,7 +90,7 @@ class Project:
             try:
                 self._console = self._console or Console(self._call, enters_root=False)
                 with self._console.selecting(sql) as select:
-                    return QueryResult.fetch(self._console.visitor, select, params)
+                    return QueryResult.fetch(self._console.read_only, select, params)
             except DuckflowError as error:
                 raise without_secrets(error) from None
 

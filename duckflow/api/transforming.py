@@ -25,7 +25,7 @@ from duckflow.tools.big_csv.reshaping import Reshaping
 from duckflow.tools.big_csv.segments import Stream, write_segments
 
 if TYPE_CHECKING:
-    from duckflow.engines.duckdb.read_only import Visitor
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
 
 __all__ = ["Reshaping", "Transformed", "transform"]
 _BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 100_000
@@ -78,11 +78,11 @@ def transform(
             stream = rows.copied(csv, options, schema, reshaping, source.workers)
         if stream is None:
             limit = memory_limit or _memory_for(files, csv, source.workers)
-            visitor = stack.enter_context(closing(_connect(source, folder.scratch, limit)))
-            reading = rows.typed(visitor, files, csv, options, schema, folder.scratch)
+            read_only = stack.enter_context(closing(_connect(source, folder.scratch, limit)))
+            reading = rows.typed(read_only, files, csv, options, schema, folder.scratch)
             for note in reading.notes:
                 source.listener.said(f"note: {note}")
-            stream = _encoded(visitor, reading, reshaping, format, table, size)
+            stream = _encoded(read_only, reading, reshaping, format, table, size)
         return Transformed(
             folder.path, *write_segments(stream, folder.staged, size, source.workers)
         )
@@ -112,33 +112,33 @@ def _memory_for(files: Sequence[InputFile], csv: CsvFile | None, threads: int) -
     return max(512, 128 * threads) + (csv.layout.width if csv else 0)
 
 
-def _connect(source: Input, scratch: Path, memory_limit: int | None) -> "Visitor":
-    from duckflow.engines.duckdb.read_only import Visitor
+def _connect(source: Input, scratch: Path, memory_limit: int | None) -> "ReadOnlySession":
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
 
     settings = {"threads": source.workers, "temp_directory": str(scratch / "spill")}
     if memory_limit:
         settings["memory_limit"] = f"{memory_limit}MB"
-    visitor = Visitor(Target(settings=settings), Path.cwd(), source.listener.said)
-    visitor.execute("set streaming_buffer_size = '64MB'")  # Or its threads wait for each other.
-    return visitor
+    read_only = ReadOnlySession(Target(settings=settings), Path.cwd(), source.listener.said)
+    read_only.execute("set streaming_buffer_size = '64MB'")  # Or its threads wait for each other.
+    return read_only
 
 
 def _encoded(
-    visitor: "Visitor",
+    read_only: "ReadOnlySession",
     reading: Reading,
     reshaping: Reshaping,
     format: str,
     table: dynamodb.Table | None,
     size: int,
 ) -> Stream:
-    select = reshaping.apply(visitor, reading.select, [column.name for column in reading.columns])
-    columns = visitor.columns(select)
+    select = reshaping.apply(read_only, reading.select, [column.name for column in reading.columns])
+    columns = read_only.columns(select)
     stored = sum(os.path.getsize(file.path) for part in reading.parts for file in part.files)
     batch_rows = min(_BATCH_BYTES * reading.rows // (stored + 1) + 1, _MOST_BATCH_ROWS)
-    fetch = partial(_fetch, visitor, batch_rows)
+    fetch = partial(_fetch, read_only, batch_rows)
     if table:
         table.select(select, columns)  # Its complaints about the keys come first.
-        table.refuse_repeats(visitor, select, columns)
+        table.refuse_repeats(read_only, select, columns)
         return encoding.dynamodb_rows(fetch, select, columns, table, size)
     encode = {"csv": encoding.csv_rows, "json": encoding.json_rows}.get(
         format, encoding.parquet_rows
@@ -146,7 +146,7 @@ def _encoded(
     return encode(fetch, select, columns)
 
 
-def _fetch(visitor: "Visitor", batch_rows: int, sql: str) -> tuple[Any, Iterator[Any]]:
+def _fetch(read_only: "ReadOnlySession", batch_rows: int, sql: str) -> tuple[Any, Iterator[Any]]:
     import duckdb
     import pyarrow
 
@@ -156,9 +156,9 @@ def _fetch(visitor: "Visitor", batch_rows: int, sql: str) -> tuple[Any, Iterator
         try:
             yield from reader
         except (OSError, pyarrow.ArrowException) as error:  # DuckDB's, by way of Arrow.
-            raise visitor.explain(duckdb.Error(str(error)), sql) from None
+            raise read_only.explain(duckdb.Error(str(error)), sql) from None
 
-    with visitor.explaining(sql):
-        relation = visitor.connection.sql(sql)
-        reader = interruptibly(visitor.connection, partial(relation.to_arrow_reader, batch_rows))
-    return reader.schema, each_interruptibly(visitor.connection, batches())
+    with read_only.explaining(sql):
+        relation = read_only.connection.sql(sql)
+        reader = interruptibly(read_only.connection, partial(relation.to_arrow_reader, batch_rows))
+    return reader.schema, each_interruptibly(read_only.connection, batches())

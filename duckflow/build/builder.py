@@ -17,7 +17,7 @@ from duckflow.build.reads import MissingInputs, add_known_inputs, with_inputs
 from duckflow.build.reasons import unchanged
 from duckflow.build.scheduler import Crowded, run_jobs
 from duckflow.core.errors import OUT_OF_MEMORY
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome, Report
 from duckflow.core.project import LoadedProject
@@ -129,13 +129,13 @@ class _Run:
         if not due:
             return
         engine.publish()
-        unrecorded: list[Trace] = []
+        unrecorded: list[Fingerprint] = []
         work = partial(self._run_export, unrecorded)
         run_jobs(dict.fromkeys(due, frozenset()), work, context.request.threads, self._interrupt)
         engine.publish()
         context.record(unrecorded)
 
-    def _run_export(self, unrecorded: list[Trace], key: str) -> None:
+    def _run_export(self, unrecorded: list[Fingerprint], key: str) -> None:
         context, started = self._context, time.perf_counter() - self._start
         node = context.project.graph.nodes[key]
         assert isinstance(node, ExportNode)

@@ -24,7 +24,7 @@ from duckflow.core.protocols import Engine
 from duckflow.core.secrets import redact
 from duckflow.engines.registry import open_engine, open_export, open_source
 from duckflow.project import selectors
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 
 _KINDS = {
     "build": ("source", "seed", "model", "snapshot", "test", "export"),
@@ -117,13 +117,13 @@ def _guards(project: LoadedProject, options: BuildOptions) -> frozenset[str]:
 def wiring_for(
     project: LoadedProject, call: Call, engine: Engine, full_refresh: bool = False
 ) -> Wiring:
-    surroundings = Surroundings.of(project, call.listener, full_refresh)
+    source_context = SourceContext.of(project, call.listener, full_refresh)
     return Wiring(
         engine,
-        partial(open_source, surroundings=surroundings),
+        partial(open_source, source_context=source_context),
         partial(open_export, project=project),
         partial(run_checks, in_memory=not project.target.is_spark),
-        surroundings.digests,
+        source_context.digests,
         call.listener,
         cache(partial(renderer, project, call)),
         partial(_run_python, project),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from duckflow.build.files import FileListing
 from duckflow.core.errors import DuckflowError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import (
     LATE,
     ExportNode,
@@ -36,7 +36,7 @@ from duckflow.core.protocols import (
     Version,
 )
 from duckflow.state.file_digests import Digests
-from duckflow.state.ownership import Ownership, read_own_traces
+from duckflow.state.ownership import Ownership, read_own_fingerprints
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Growth(NamedTuple):
 class Staged:
     """A relation's new version, inside the transaction that has yet to publish it."""
 
-    trace: Trace
+    fingerprint: Fingerprint
     status: Status = "built"
     rows: int | None = None
     growth: Growth | None = None
@@ -104,7 +104,7 @@ class Context:
     project: LoadedProject
     request: Request
     wiring: Wiring
-    traces: dict[str, Trace]  # The target's own.
+    fingerprints: dict[str, Fingerprint]  # The target's own.
     ownership: Ownership
     uncommitted: set[str] = field(default_factory=set)  # Staged in an open transaction.
     may_have_drifted: bool = False  # The user's own statements have written to the database.
@@ -116,33 +116,33 @@ class Context:
 
     @classmethod
     def of(cls, project: LoadedProject, request: Request, wiring: Wiring) -> "Context":
-        return cls(project, request, wiring, *read_own_traces(project, wiring.engine))
+        return cls(project, request, wiring, *read_own_fingerprints(project, wiring.engine))
 
-    def record(self, traces: Sequence[Trace]) -> None:
-        if traces:
-            self.wiring.engine.session().record(traces)
-            self.traces.update((trace.key, trace) for trace in traces)
+    def record(self, fingerprints: Sequence[Fingerprint]) -> None:
+        if fingerprints:
+            self.wiring.engine.session().record(fingerprints)
+            self.fingerprints.update((fingerprint.key, fingerprint) for fingerprint in fingerprints)
 
     def forget(self, key: str) -> None:
         self.wiring.engine.session().forget(key)
-        self.traces.pop(key, None)
+        self.fingerprints.pop(key, None)
 
     def assume(self, staged: Staged) -> None:
         """For the rest of its transaction. Nodes in others wait for that before they look."""
-        key = staged.trace.key
-        self.traces[key], self.results[key] = staged.trace, staged.trace.result
+        key = staged.fingerprint.key
+        self.fingerprints[key], self.results[key] = staged.fingerprint, staged.fingerprint.result
         self.uncommitted.add(key)
         self.growth.pop(key, None)
         if staged.growth:
             self.growth[key] = staged.growth
 
-    def restore(self, key: str, previous: Trace | None) -> None:
+    def restore(self, key: str, previous: Fingerprint | None) -> None:
         """Undo `assume`."""
         self.uncommitted.discard(key)
-        for known in (self.traces, self.results, self.growth):
+        for known in (self.fingerprints, self.results, self.growth):
             known.pop(key, None)
         if previous:
-            self.traces[key] = previous
+            self.fingerprints[key] = previous
 
     def is_loaded(self, node: SourceNode) -> bool:
         """Whether duckflow reads its rows, and could. A declared table is someone else's."""
@@ -173,11 +173,15 @@ class Context:
         for key in read.intersection(in_place):
             self.sources[key].confirm()
         for key in {node.key, *filter(graph.is_view, read)} & self._listings.keys():
-            if key == node.key or not (key in self.traces and self.traces[key].state.get("pin")):
+            if key == node.key or not (
+                key in self.fingerprints and self.fingerprints[key].state.get("pin")
+            ):
                 self._listings[key].confirm()
 
     def _is_in_place(self, key: str) -> bool:
-        return bool((trace := self.traces.get(key)) and trace.state.get("in_place"))
+        return bool(
+            (fingerprint := self.fingerprints.get(key)) and fingerprint.state.get("in_place")
+        )
 
     def version(self, node: Node) -> Version:
         """What the node reads besides other nodes. It is looked at once in a build."""
@@ -192,12 +196,12 @@ class Context:
 
     def _look_as_last_time(self, node: Node) -> Version:
         """What a late template or a hook reads is only known from when it last ran."""
-        state = trace.state if (trace := self.traces.get(node.key)) else {}
+        state = fingerprint.state if (fingerprint := self.fingerprints.get(node.key)) else {}
         if isinstance(node, ModelNode | TestNode) and node.query.template:
             node = replace(node, query=Query("", tuple(state.get("files", ()))))
         version = self._look(node)
-        reruns = not version.untracked and state.get("reruns")
-        return replace(version, untracked=reruns) if reruns else version
+        reruns = not version.volatile and state.get("reruns")
+        return replace(version, volatile=reruns) if reruns else version
 
     def look_again(self, node: Node) -> None:
         """Its SQL has now been rendered."""
@@ -206,23 +210,23 @@ class Context:
     def _look(self, node: Node) -> Version:
         if isinstance(node, ModelNode | TestNode | ExportNode):
             if not node.query.files:
-                return Version(untracked=node.query.untracked)
+                return Version(volatile=node.query.volatile)
             listing = FileListing.of(self.project.root, node.query.files, self.wiring.digests)
-            self._listings[node.key], trace = listing, self.traces.get(node.key)
-            is_unpinned = bool(trace and trace.state.get("pin") != self.pin_of(node))
-            untracked = node.query.untracked or listing.version.untracked
-            return Version(listing.version.inputs, untracked, restate=is_unpinned)
+            self._listings[node.key], fingerprint = listing, self.fingerprints.get(node.key)
+            is_unpinned = bool(fingerprint and fingerprint.state.get("pin") != self.pin_of(node))
+            volatile = node.query.volatile or listing.version.volatile
+            return Version(listing.version.inputs, volatile, restate=is_unpinned)
         assert isinstance(node, SourceNode)
         source = self.wiring.open_source(node)
         if source is None:
             # Its readers follow the node that makes it, or its files, themselves.
             is_followed = node.inputs or node.config.get("external_location")
-            return Version(untracked="" if is_followed else "it is a foreign table")
+            return Version(volatile="" if is_followed else "it is a foreign table")
         self.sources[node.key] = source
-        return source.version(self.traces.get(node.key))
+        return source.version(self.fingerprints.get(node.key))
 
     def inputs(self, node: Node) -> dict[str, str]:
-        """The node's inputs as they are now, for its trace."""
+        """The node's inputs as they are now, for its fingerprint."""
         is_unit_test = isinstance(node, TestNode) and node.unit
         keys = self.project.graph.nodes[node.inputs[0]].inputs if is_unit_test else node.inputs
         results = {key: self.results.get(key, "") for key in keys}
@@ -230,11 +234,11 @@ class Context:
             results = {key: result or str(self.request.started) for key, result in results.items()}
         return results | dict(self.version(node).inputs)
 
-    def gains(self, node: Node, previous: Trace) -> dict[str, str] | None:
+    def gains(self, node: Node, previous: Fingerprint) -> dict[str, str] | None:
         """The query for each input's new rows, if gaining rows is all that has happened."""
         now = self.inputs(node)
         if (
-            previous.damage
+            previous.drift
             or LATE in node.definition
             or (isinstance(node, Relation) and node.hooks)
             or previous.definition != node.definition
@@ -247,7 +251,7 @@ class Context:
             if growth is None or growth.before != previous.inputs[key]:
                 return None
             found[key] = growth.added
-        return None if self.version(node).untracked or self.request.full_refresh else found
+        return None if self.version(node).volatile or self.request.full_refresh else found
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -264,8 +268,8 @@ class Context:
         return self.project.target_dir / "scratch" / digest(target.path, target.name)
 
 
-def view_result(trace: Trace, inputs: Mapping[str, str], untracked: str) -> str:
+def view_result(fingerprint: Fingerprint, inputs: Mapping[str, str], volatile: str) -> str:
     """A view is not run, so its result is told by what it is made from."""
-    casts = [trace.state["casts"]] if "casts" in trace.state else []
-    made_from = digest(trace.definition, sorted(inputs.items()), *casts)
-    return os.urandom(12).hex() if untracked else made_from
+    casts = [fingerprint.state["casts"]] if "casts" in fingerprint.state else []
+    made_from = digest(fingerprint.definition, sorted(inputs.items()), *casts)
+    return os.urandom(12).hex() if volatile else made_from

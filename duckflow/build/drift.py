@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from duckflow.build.context import Context
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import name_parts
@@ -18,49 +18,55 @@ _ENVIRONMENT = "environment:"  # The key under which `Session.environment` is st
 def find_drift(context: Context) -> None:
     """Of every node, selected or not: afterwards the files count as checked."""
     engine = context.wiring.engine
-    intact = [trace for trace in context.traces.values() if not trace.damage]
+    intact = [fingerprint for fingerprint in context.fingerprints.values() if not fingerprint.drift]
     if not intact:
         return
     session, target = engine.session(), context.project.target
     altered_views = {place_of(target, ref) for ref in engine.altered_views()}
     drift = {}
-    for trace in intact:
-        node = context.project.graph.nodes.get(trace.key)
-        if trace.ref:
-            drift[trace.key] = _of_relation(
-                session, trace, place_of(target, trace.ref) in altered_views
+    for fingerprint in intact:
+        node = context.project.graph.nodes.get(fingerprint.key)
+        if fingerprint.ref:
+            drift[fingerprint.key] = _of_relation(
+                session, fingerprint, place_of(target, fingerprint.ref) in altered_views
             )
         elif isinstance(node, ExportNode) and _is_in_attached_file(context, node):
-            drift[trace.key] = context.wiring.open_export(node).damage(trace, engine.session)
+            drift[fingerprint.key] = context.wiring.open_export(node).drift(
+                fingerprint, engine.session
+            )
     _mark(context, ((key, what) for key, what in drift.items() if what))
 
 
 def check_environment(context: Context, may_have_changed: bool) -> None:
     """A setting from an on-run-start hook, or a macro that hides a built-in, reaches all SQL."""
-    known = context.traces.get(_ENVIRONMENT)
+    known = context.fingerprints.get(_ENVIRONMENT)
     if not known and not may_have_changed:
         return
     session = context.wiring.engine.session()
     if (now := session.environment()) == (known.result if known else ""):
         return
-    keys = [key for key, trace in context.traces.items() if key in context.project.graph.nodes]
+    keys = [
+        key
+        for key, fingerprint in context.fingerprints.items()
+        if key in context.project.graph.nodes
+    ]
     with session.transaction():
         _mark(context, ((key, "a global setting or a macro changed") for key in keys))
         if now:
-            context.record([Trace(_ENVIRONMENT, "environment", result=now)])
+            context.record([Fingerprint(_ENVIRONMENT, "environment", result=now)])
         else:
             context.forget(_ENVIRONMENT)
 
 
 def mark_displaced(context: Context, built: Iterable[str]) -> None:
     """A node that last had one of these nodes' tables would still take it for its own."""
-    target, traces = context.project.target, context.traces
-    taken = {place_of(target, ref): key for key in built for ref in traces[key].refs}
+    target, fingerprints = context.project.target, context.fingerprints
+    taken = {place_of(target, ref): key for key in built for ref in fingerprints[key].refs}
 
     def displaced() -> Iterator[tuple[str, str]]:
-        for key, trace in traces.items():
-            holder = trace.ref and taken.get(place_of(target, trace.ref), key)
-            if holder and holder != key and not trace.damage:
+        for key, fingerprint in fingerprints.items():
+            holder = fingerprint.ref and taken.get(place_of(target, fingerprint.ref), key)
+            if holder and holder != key and not fingerprint.drift:
                 yield key, f"its table was replaced by {holder}"
 
     if taken:
@@ -68,9 +74,9 @@ def mark_displaced(context: Context, built: Iterable[str]) -> None:
 
 
 def _mark(context: Context, drift: Iterable[tuple[str, str]]) -> None:
-    traces = context.traces
+    fingerprints = context.fingerprints
     context.record(
-        [replace(traces[key], damage=what, result=os.urandom(12).hex()) for key, what in drift]
+        [replace(fingerprints[key], drift=what, result=os.urandom(12).hex()) for key, what in drift]
     )
 
 
@@ -80,15 +86,15 @@ def _is_in_attached_file(context: Context, node: ExportNode) -> bool:
     return bool(table) and not context.project.target.is_remote(tuple(name_parts(str(table))))
 
 
-def _of_relation(session: Session, trace: Trace, is_altered_view: bool) -> str:
-    if trace.is_view and trace.ref:
-        if session.kind_of(trace.ref) != "view":
+def _of_relation(session: Session, fingerprint: Fingerprint, is_altered_view: bool) -> str:
+    if fingerprint.is_view and fingerprint.ref:
+        if session.kind_of(fingerprint.ref) != "view":
             return "its view was removed"
         if is_altered_view:
             return "its view was altered"
-    for ref, total in trace.tables:
+    for ref, total in fingerprint.tables:
         if session.kind_of(ref) != "table":
             return "its table was removed"
-        if measure(session, ref, trace.is_ordered).total != total:
+        if measure(session, ref, fingerprint.is_ordered).total != total:
             return "its table was altered"
     return ""

@@ -35,18 +35,20 @@ def forecast(context: Context) -> dict[str, Step]:
 
 
 def _step(context: Context, node: Node, reason: str, unsettled: set[str]) -> Step:
-    trace = context.traces.get(node.key)
-    if not reason and trace is None:
+    fingerprint = context.fingerprints.get(node.key)
+    if not reason and fingerprint is None:
         reason = "first run" if node.kind == "test" else "first build"
-    elif not reason and trace:
+    elif not reason and fingerprint:
         refreshed = "--full-refresh" * (
             context.request.full_refresh and not isinstance(node, ExportNode)
         )
-        reason = trace.damage or refreshed or definition_change(node, trace)
+        reason = fingerprint.drift or refreshed or definition_change(node, fingerprint)
     changing = " or ".join([key for key in node.inputs if key in unsettled][:3])
     lines: list[str] = []
-    if trace and isinstance(node, ModelNode) and not node.query.template:
-        before, now = (sql.strip().splitlines() for sql in (trace.sql, redact(node.query.sql)))
+    if fingerprint and isinstance(node, ModelNode) and not node.query.template:
+        before, now = (
+            sql.strip().splitlines() for sql in (fingerprint.sql, redact(node.query.sql))
+        )
         lines = list(unified_diff(before, now, "built", "now", lineterm=""))
     return Step(
         node.name, node.kind, bool(reason), reason or f"if {changing} changes", "\n".join(lines)

@@ -24,7 +24,7 @@ def start_run(context: Context) -> None:
     hooks = [hook for hook in context.project.hooks if not hook.is_after]
     if _run_all(context, hooks, {}):
         drift.find_drift(context)
-    is_new = not context.traces and not hooks
+    is_new = not context.fingerprints and not hooks
     drift.check_environment(context, not is_new and (bool(hooks) or context.wiring.engine.touched))
 
 
@@ -101,18 +101,22 @@ class NodeHooks:
 
     def after_commit(self, staged: Staged) -> None:
         if self.run(is_after=True, in_transaction=False):
-            trace = self._as_left(staged).trace
-            self._context.record([trace])
-            self._context.results[trace.key] = trace.result
-            self._context.growth.pop(trace.key, None)
+            fingerprint = self._as_left(staged).fingerprint
+            self._context.record([fingerprint])
+            self._context.results[fingerprint.key] = fingerprint.result
+            self._context.growth.pop(fingerprint.key, None)
 
     def _as_left(self, staged: Staged) -> Staged:
         """What a hook reads and writes is not tracked, so the relation is built every time."""
-        trace, ref = staged.trace, self._node.ref
-        trace = replace(trace, state={**trace.state, "reruns": "a hook of its changes data"})
+        fingerprint, ref = staged.fingerprint, self._node.ref
+        fingerprint = replace(
+            fingerprint, state={**fingerprint.state, "reruns": "a hook of its changes data"}
+        )
         if self._session.kind_of(ref) != "table":
-            return replace(staged, trace=replace(trace, result=os.urandom(12).hex()), growth=None)
-        now = checksums.measure(self._session, ref, trace.is_ordered)
-        result, tables = digest(now, trace.order), [(ref, now.total)]
-        trace = replace(trace, result=result, rows=now.rows, tables=tables)
-        return replace(staged, trace=trace, rows=now.rows, growth=None)
+            return replace(
+                staged, fingerprint=replace(fingerprint, result=os.urandom(12).hex()), growth=None
+            )
+        now = checksums.measure(self._session, ref, fingerprint.is_ordered)
+        result, tables = digest(now, fingerprint.order), [(ref, now.total)]
+        fingerprint = replace(fingerprint, result=result, rows=now.rows, tables=tables)
+        return replace(staged, fingerprint=fingerprint, rows=now.rows, growth=None)

@@ -23,7 +23,7 @@ def list_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> lis
 def compile_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> dict[Path, Node]:
     """Write the SQL of the chosen models, tests and analyses under target/compiled."""
     project, run = load(call), Run(call.listener.said, "compile")
-    nodes = [each for each in list_nodes(call, select, exclude) if not getattr(each, "unit", None)]
+    nodes = [node for node in list_nodes(call, select, exclude) if not getattr(node, "unit", None)]
     with ExitStack() as stack:
         late = cache(partial(renderer, project, call))
         session = cache(lambda: stack.enter_context(inspecting(project, call)))

@@ -11,12 +11,12 @@ from duckflow.core.errors import Problem, ProjectError
 from duckflow.core.graph import Graph
 from duckflow.core.outcome import Listener
 from duckflow.core.project import Choices, LoadedProject, Target
-from duckflow.engines.registry import open_visitor
+from duckflow.engines.registry import open_read_only
 from duckflow.project import loader
 from duckflow.project.roots import find_root, is_project
 
 if TYPE_CHECKING:
-    from duckflow.engines.duckdb.read_only import Visitor
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
     from duckflow.project.nodes import Kinds
     from duckflow.project.runtime_templates import LateRenderer
 
@@ -89,11 +89,11 @@ def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
 
 
 @contextmanager
-def inspecting(project: LoadedProject, call: Call) -> Iterator["Visitor"]:
+def inspecting(project: LoadedProject, call: Call) -> Iterator["ReadOnlySession"]:
     """The database as it is, read-only."""
-    visitor = open_visitor(project, call.listener.said)
-    with closing(visitor), visitor.visit():
-        yield visitor
+    read_only = open_read_only(project, call.listener.said)
+    with closing(read_only), read_only.attached():
+        yield read_only
 
 
 def load_for_reading(call: Call) -> LoadedProject:
@@ -107,24 +107,24 @@ def load_for_reading(call: Call) -> LoadedProject:
 def _unknown_tables(project: LoadedProject, listener: Listener) -> list[Problem]:
     """Those that are not in the database either. What a deleted model left there does not count."""
     if not project.unknown_tables or not os.path.exists(project.target.path):
-        return [each.problem for each in project.unknown_tables]
-    from duckflow.engines.duckdb.read_only import Visitor
+        return [table.problem for table in project.unknown_tables]
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
 
     with (
-        closing(Visitor(offline(project).target, project.root, listener.said)) as visitor,
-        visitor.visit(),
+        closing(ReadOnlySession(offline(project).target, project.root, listener.said)) as read_only,
+        read_only.attached(),
     ):
-        ours = {t.ref.label.lower() for t in visitor.traces().values() if t.ref}
+        ours = {t.ref.label.lower() for t in read_only.fingerprints().values() if t.ref}
         foreign = set()
-        for database, schema, name, _ in visitor.relations():
+        for database, schema, name, _ in read_only.relations():
             label = (name if schema == "main" else f"{schema}.{name}").lower()
             if database == project.target.database and label not in ours:
                 foreign |= {label, f"{schema}.{name}".lower(), f"{database}.{label}".lower()}
                 foreign.add(f"{database}.{schema}.{name}".lower())
     return [
-        each.problem
-        for each in project.unknown_tables
-        if ".".join(each.parts).lower() not in foreign
+        table.problem
+        for table in project.unknown_tables
+        if ".".join(table.parts).lower() not in foreign
     ]
 
 

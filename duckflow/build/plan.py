@@ -40,7 +40,7 @@ class Plan:
 def make_plan(context: Context, done: Collection[str] = ()) -> Plan:
     """Also settles the result of every relation that surely stays as it is."""
     graph, selected = context.project.graph, context.request.selected.difference(done)
-    views = PublishedViews(graph, context.traces)
+    views = PublishedViews(graph, context.fingerprints)
     unselected = graph.nodes.keys() - selected - {*done}
     refreshed = set(
         filter(views.can_refresh, graph.read_by(selected) & unselected if unselected else ())
@@ -86,7 +86,7 @@ def _jobs(
             continue
         tests = hosted.get(key, [])
         waits_for = {parent for n in (node, *tests) for parent in n.inputs if parent in jobs}
-        was_rejected = key in selected and rejection_key(key) in context.traces
+        was_rejected = key in selected and rejection_key(key) in context.fingerprints
         if key in unsettled or key in watched or tests or waits_for or was_rejected:
             jobs[key] = Job(node, waits_for, tests)
     return jobs

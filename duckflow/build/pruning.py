@@ -1,7 +1,7 @@
 """Report, or on request remove, what belongs to no node any more."""
 
 from duckflow.build.context import Context
-from duckflow.core.fingerprint import Trace, rejection_key
+from duckflow.core.fingerprint import Fingerprint, rejection_key
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import Target
 from duckflow.state.ownership import place_of
@@ -18,47 +18,58 @@ def prune(context: Context) -> list[str]:
     """The notes for the report."""
     nodes, request, target = context.project.graph.nodes, context.request, context.project.target
     orphans = [
-        trace
-        for key, trace in context.traces.items()
-        if key.removeprefix(rejection_key("")) not in nodes and trace.kind != "environment"
+        fingerprint
+        for key, fingerprint in context.fingerprints.items()
+        if key.removeprefix(rejection_key("")) not in nodes and fingerprint.kind != "environment"
     ]
     if not orphans:
         return []
-    kept = (trace for key, trace in context.traces.items() if key in nodes)
-    spared = {place_of(target, ref) for trace in kept for ref in trace.refs}
+    kept = (fingerprint for key, fingerprint in context.fingerprints.items() if key in nodes)
+    spared = {place_of(target, ref) for fingerprint in kept for ref in fingerprint.refs}
     spared |= context.ownership.others.keys()
-    gone: list[Trace] = []
-    hidden: list[Trace] = []
+    gone: list[Fingerprint] = []
+    hidden: list[Fingerprint] = []
     named: dict[str, list[str]] = {_PRUNED: [], _LEFT: [], _LEFT_WITH_HISTORY: []}
-    for trace in orphans:
-        if not trace.ref or place_of(target, trace.ref) in spared:
-            gone.append(trace)
-        elif trace.ref.schema == OWN_SCHEMA:
-            hidden.append(trace)
-        elif trace.damage:  # What has its name now is someone else's.
-            gone.append(trace)
+    for fingerprint in orphans:
+        if not fingerprint.ref or place_of(target, fingerprint.ref) in spared:
+            gone.append(fingerprint)
+        elif fingerprint.ref.schema == OWN_SCHEMA:
+            hidden.append(fingerprint)
+        elif fingerprint.drift:  # What has its name now is someone else's.
+            gone.append(fingerprint)
             spared |= {
-                place_of(target, ref) for ref in (trace.refs if trace.history else [trace.ref])
+                place_of(target, ref)
+                for ref in (fingerprint.refs if fingerprint.history else [fingerprint.ref])
             }
-        elif request.prune and (request.full_refresh or not trace.history):
-            gone.append(trace)
-            named[_PRUNED].append(_label(target, trace.ref))
+        elif request.prune and (request.full_refresh or not fingerprint.history):
+            gone.append(fingerprint)
+            named[_PRUNED].append(_label(target, fingerprint.ref))
         else:
-            named[_LEFT_WITH_HISTORY if trace.history else _LEFT].append(_label(target, trace.ref))
+            named[_LEFT_WITH_HISTORY if fingerprint.history else _LEFT].append(
+                _label(target, fingerprint.ref)
+            )
     # A view that is left, or that failed to be rebuilt, may still read a hidden table.
-    going = {trace.key for trace in gone}
+    going = {fingerprint.key for fingerprint in gone}
     read = {
-        key for t in context.traces.values() if t.is_view and t.key not in going for key in t.inputs
+        key
+        for t in context.fingerprints.values()
+        if t.is_view and t.key not in going
+        for key in t.inputs
     }
-    gone += [trace for trace in hidden if trace.key not in read]
+    gone += [fingerprint for fingerprint in hidden if fingerprint.key not in read]
     if gone:
         _remove(context, gone, spared)
     return [note.format(", ".join(sorted(names))) for note, names in named.items() if names]
 
 
-def _remove(context: Context, traces: list[Trace], spared: set[Ref]) -> None:
+def _remove(context: Context, fingerprints: list[Fingerprint], spared: set[Ref]) -> None:
     session, target = context.wiring.engine.session(), context.project.target
-    refs = [ref for trace in traces for ref in trace.refs if place_of(target, ref) not in spared]
+    refs = [
+        ref
+        for fingerprint in fingerprints
+        for ref in fingerprint.refs
+        if place_of(target, ref) not in spared
+    ]
     for ref in refs:  # One transaction writes to one database.
         if (alias := place_of(target, ref).database) and session.kind_of(ref):
             session.attach_for_writing(alias)
@@ -66,8 +77,8 @@ def _remove(context: Context, traces: list[Trace], spared: set[Ref]) -> None:
     with session.transaction():
         for ref in refs:
             session.drop(ref)
-        for trace in traces:
-            context.forget(trace.key)
+        for fingerprint in fingerprints:
+            context.forget(fingerprint.key)
 
 
 def _label(target: Target, ref: Ref) -> str:

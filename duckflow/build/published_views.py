@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Graph, ModelNode, reach
 
 
 class PublishedViews:
     """They read what they were built from, whatever their SQL has become since."""
 
-    def __init__(self, graph: Graph, traces: Mapping[str, Trace]) -> None:
+    def __init__(self, graph: Graph, fingerprints: Mapping[str, Fingerprint]) -> None:
         self._graph = graph
-        self._traces = {k: t for k, t in traces.items() if k in graph.nodes and _shows_inputs(t)}
+        self._fingerprints = {
+            k: t for k, t in fingerprints.items() if k in graph.nodes and _shows_inputs(t)
+        }
         self.inputs = {
-            key: [parent for parent in trace.inputs if parent in graph.nodes]
-            for key, trace in self._traces.items()
+            key: [parent for parent in fingerprint.inputs if parent in graph.nodes]
+            for key, fingerprint in self._fingerprints.items()
         }
         self._readers = defaultdict(list)
         for view, parents in self.inputs.items():
@@ -31,17 +33,21 @@ class PublishedViews:
         return reach(self.inputs.keys() & keys, lambda key: self.inputs.get(key, ()))
 
     def is_edited(self, key: str) -> bool:
-        return self._traces[key].definition != self._graph.nodes[key].definition
+        return self._fingerprints[key].definition != self._graph.nodes[key].definition
 
     def can_refresh(self, key: str) -> bool:
         """Whether making the view again would only fit it to its inputs as they are now."""
         node = self._graph.nodes[key]
-        if key not in self._traces or not isinstance(node, ModelNode):
+        if key not in self._fingerprints or not isinstance(node, ModelNode):
             return False
         is_plain = node.is_view and not (node.hooks or node.query.template)
-        return is_plain and not self.is_edited(key) and not self._traces[key].damage
+        return is_plain and not self.is_edited(key) and not self._fingerprints[key].drift
 
 
-def _shows_inputs(trace: Trace) -> bool:
+def _shows_inputs(fingerprint: Fingerprint) -> bool:
     """A source that is declared over a model's table stands for that table."""
-    return trace.is_view if trace.kind == "model" else trace.kind == "source" and not trace.ref
+    return (
+        fingerprint.is_view
+        if fingerprint.kind == "model"
+        else fingerprint.kind == "source" and not fingerprint.ref
+    )

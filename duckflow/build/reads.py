@@ -27,7 +27,9 @@ def check_reads(context: Context, node: Node, names: Iterable[Name]) -> None:
     for name in names:
         _refuse_own_export(context, node, name)
         other = graph.resolve(name, tables_only=True)
-        is_made = other and (other.key in context.traces or other.key in context.request.selected)
+        is_made = other and (
+            other.key in context.fingerprints or other.key in context.request.selected
+        )
         if other and is_made and other.key not in (node.key, *node.inputs):
             missing[other.key] = other
     later = graph.downstream([node.key]) if missing else set()
@@ -74,9 +76,10 @@ def add_known_inputs(context: Context) -> None:
     known = [
         (key, parent)
         for key, node in graph.nodes.items()
-        if (trace := context.traces.get(key)) and trace.definition == node.definition
+        if (fingerprint := context.fingerprints.get(key))
+        and fingerprint.definition == node.definition
         if not isinstance(node, ExportNode) and not (isinstance(node, TestNode) and node.unit)
-        for parent in trace.inputs.keys() - node.inputs
+        for parent in fingerprint.inputs.keys() - node.inputs
         if isinstance(graph.nodes.get(parent), Relation)
     ]
     if known:

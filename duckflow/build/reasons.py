@@ -1,10 +1,10 @@
-"""Is a node's trace still true, and if not, why?"""
+"""Is a node's fingerprint still true, and if not, why?"""
 
 from collections.abc import Mapping
 
 from duckflow.build.context import Context, view_result
 from duckflow.core.errors import DuckflowError
-from duckflow.core.fingerprint import Trace, rejection_key
+from duckflow.core.fingerprint import Fingerprint, rejection_key
 from duckflow.core.graph import ExportNode, ModelNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome
 
@@ -14,56 +14,66 @@ UNCHANGED = "nothing changed"
 
 def reason_to_run(context: Context, node: Node) -> str:
     """ "" if nothing that the node depends on has changed. Its inputs must be settled."""
-    request, trace = context.request, context.traces.get(node.key)
+    request, fingerprint = context.request, context.fingerprints.get(node.key)
     try:
         version, inputs = context.version(node), context.inputs(node)
     except (DuckflowError, OSError):
         return "its input cannot be read"
-    if isinstance(node, TestNode) and rejection_key(node.key) in context.traces:
+    if isinstance(node, TestNode) and rejection_key(node.key) in context.fingerprints:
         return "it failed last time"
-    if trace is None:
+    if fingerprint is None:
         return "first run" if isinstance(node, TestNode) else "first build"
-    if trace.damage:
-        return trace.damage
+    if fingerprint.drift:
+        return fingerprint.drift
     if request.full_refresh and isinstance(node, Relation | TestNode):
         return "--full-refresh"
-    if trace.definition != node.definition:
-        return definition_change(node, trace)
-    if trace.inputs != inputs:
-        return _input_change(trace.inputs, inputs)
+    if fingerprint.definition != node.definition:
+        return definition_change(node, fingerprint)
+    if fingerprint.inputs != inputs:
+        return _input_change(fingerprint.inputs, inputs)
     if isinstance(node, TestNode) and (
-        request.rerun_tests or (request.warnings_fail and trace.notes)
+        request.rerun_tests or (request.warnings_fail and fingerprint.notes)
     ):
         return "asked for"
-    if isinstance(node, ExportNode) and not version.untracked:
-        return context.wiring.open_export(node).damage(trace, None)
-    is_rebuilt = trace.ref and not trace.history and not context.project.graph.is_view(node.key)
-    if is_rebuilt and context.needs_order(node) and not (trace.in_order or trace.order):
+    if isinstance(node, ExportNode) and not version.volatile:
+        return context.wiring.open_export(node).drift(fingerprint, None)
+    is_rebuilt = (
+        fingerprint.ref and not fingerprint.history and not context.project.graph.is_view(node.key)
+    )
+    if is_rebuilt and context.needs_order(node) and not (fingerprint.in_order or fingerprint.order):
         return "a reader depends on the order of its rows"
-    return version.untracked or ("its files were touched" if version.restate else "")
+    return version.volatile or ("its files were touched" if version.restate else "")
 
 
 def standing_result(context: Context, node: Relation) -> str:
     """The result of a relation that is not built this time."""
-    trace = context.traces.get(node.key)
-    if trace is None or not (trace.is_view and trace.kind == "model"):
-        return trace.result if trace else ""
+    fingerprint = context.fingerprints.get(node.key)
+    if fingerprint is None or not (fingerprint.is_view and fingerprint.kind == "model"):
+        return fingerprint.result if fingerprint else ""
     try:  # A view shows its inputs as they are now, but only the files that it is pinned to.
         inputs = context.inputs(node)
-        if trace.state.get("pin"):
+        if fingerprint.state.get("pin"):
             inputs = {key: inputs.get(key, "") for key in node.inputs}
-            inputs |= {key: seen for key, seen in trace.inputs.items() if key.startswith("file:")}
-        untracked = trace.damage or context.version(node).untracked
-        return view_result(trace, inputs, untracked)
+            inputs |= {
+                key: seen for key, seen in fingerprint.inputs.items() if key.startswith("file:")
+            }
+        volatile = fingerprint.drift or context.version(node).volatile
+        return view_result(fingerprint, inputs, volatile)
     except (DuckflowError, OSError):
         return ""
 
 
 def unchanged(context: Context, node: Node) -> Outcome:
-    trace = context.traces[node.key]
-    notes = tuple(trace.notes)
+    fingerprint = context.fingerprints[node.key]
+    notes = tuple(fingerprint.notes)
     return Outcome(
-        node.name, node.kind, "unchanged", UNCHANGED, trace.rows, place=node.place, notes=notes
+        node.name,
+        node.kind,
+        "unchanged",
+        UNCHANGED,
+        fingerprint.rows,
+        place=node.place,
+        notes=notes,
     )
 
 
@@ -71,10 +81,10 @@ def _differing(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [name for name in {**before, **now} if before.get(name) != now.get(name)]
 
 
-def definition_change(node: Node, trace: Trace) -> str:
-    aspects = _differing(trace.definition, node.definition)
+def definition_change(node: Node, fingerprint: Fingerprint) -> str:
+    aspects = _differing(fingerprint.definition, node.definition)
     if "SQL" in aspects and isinstance(node, ModelNode | TestNode):
-        origins = _differing(trace.origins, node.query.origins)
+        origins = _differing(fingerprint.origins, node.query.origins)
         if origins and "SQL" not in origins:
             aspects[aspects.index("SQL")] = _listed(origins)
     return f"{_listed(aspects)} changed" if aspects else ""

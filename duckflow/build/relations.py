@@ -12,7 +12,7 @@ from duckflow.build.materializations.models import stage_model
 from duckflow.build.materializations.sources import stage_source
 from duckflow.build.reads import check_reads, names_read_by
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ModelNode, Relation, SourceNode
 from duckflow.core.protocols import Session
 
@@ -22,7 +22,7 @@ def prepare(context: Context, session: Session, node: Relation) -> Relation:
     for key in node.inputs:
         parent = context.project.graph.nodes[key]
         if (
-            key not in context.traces
+            key not in context.fingerprints
             and isinstance(parent, Relation)
             and not session.kind_of(parent.ref)
         ):
@@ -51,9 +51,11 @@ def stage(context: Context, session: Session, node: Relation, hooks: NodeHooks) 
     else:
         assert isinstance(node, SourceNode)
         staged = stage_source(context, session, node)
-    staged = hooks.finish(replace(staged, trace=rendering.with_what_it_read(staged.trace, node)))
+    staged = hooks.finish(
+        replace(staged, fingerprint=rendering.with_what_it_read(staged.fingerprint, node))
+    )
     persist_docs(session, node)
-    if not staged.trace.is_view:
+    if not staged.fingerprint.is_view:
         context.confirm_files(node)
     return staged
 
@@ -69,7 +71,7 @@ def noting_writes(context: Context, session: Session) -> Iterator[None]:
             context.may_have_drifted = True
 
 
-def former(context: Context, previous: Trace | None, now: Trace) -> list[Trace]:
+def former(context: Context, previous: Fingerprint | None, now: Fingerprint) -> list[Fingerprint]:
     """A table that a node has left for another name stays known, so that it can be pruned."""
     left = previous.ref if previous and previous.ref != now.ref else None
     if not previous or not left or context.ownership.is_shared(left):

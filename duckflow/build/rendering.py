@@ -7,7 +7,7 @@ from typing import TypeVar
 from duckflow.build.context import Context
 from duckflow.build.reads import check_reads
 from duckflow.core.errors import EngineError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import LATE, ModelNode, Node, TestNode
 from duckflow.core.protocols import Renderer, Session
 from duckflow.core.templates import Run
@@ -74,9 +74,9 @@ def check_hidden_reads(context: Context, session: Session, node: ModelNode | Tes
         check_reads(context, node, hidden)
 
 
-def with_what_it_read(trace: Trace, node: Node) -> Trace:
-    """The next build learns from the trace which files to look at, without rendering."""
+def with_what_it_read(fingerprint: Fingerprint, node: Node) -> Fingerprint:
+    """The next build learns from the fingerprint which files to look at, without rendering."""
     if not isinstance(node, ModelNode | TestNode) or LATE not in node.definition:
-        return trace
-    read = {"files": node.query.files, "reruns": node.query.untracked}
-    return replace(trace, state={**trace.state, **read})
+        return fingerprint
+    read = {"files": node.query.files, "reruns": node.query.volatile}
+    return replace(fingerprint, state={**fingerprint.state, **read})

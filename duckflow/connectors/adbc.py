@@ -48,7 +48,9 @@ class AdbcDatabase(SqlDatabase):
         return found[0]
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return list(zip(*(each.to_pylist() for each in self.table_of(sql).columns), strict=True))
+        return list(
+            zip(*(column.to_pylist() for column in self.table_of(sql).columns), strict=True)
+        )
 
     def run(self, sql: str) -> None:
         with self.statement() as statement:

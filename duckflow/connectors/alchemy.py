@@ -215,7 +215,7 @@ class Alchemy(SqlDatabase):
         result = self.execute(sql, stream_results=True)
         if not result.returns_rows:
             raise DataError("its `query` gives no rows")
-        found = found or [self.field_of_result(*each[:2]) for each in result.cursor.description]
+        found = found or [self.field_of_result(*column[:2]) for column in result.cursor.description]
         keep(batches_of(result.partitions(FETCH_ROWS), found))
         self.close()  # Whatever a query has changed is rolled back.
         return found

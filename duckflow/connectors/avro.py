@@ -149,7 +149,7 @@ def _storable(column: Column, whole: Column) -> Column:
     if not _NAME.fullmatch(column.name):
         raise DataError(f'"{column.name}" is not a name that Avro allows', hint="Rename it.")
     if column.fields:
-        return replace(column, fields=tuple(_storable(each, whole) for each in column.fields))
+        return replace(column, fields=tuple(_storable(field, whole) for field in column.fields))
     kind = {"SMALLINT": "INTEGER", "JSON": "VARCHAR"}.get(column.type, column.type)
     if kind not in _PLAIN and kind not in _LOGICAL and not kind.startswith("DECIMAL"):
         raise fields.no_such_type(whole, "Avro")

@@ -103,7 +103,7 @@ class Delivery:
         for batch in self._batches(rows):
             if batch.num_rows:
                 self.rows += batch.num_rows
-                yield list(zip(*(each.to_pylist() for each in batch.columns), strict=True))
+                yield list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
 
     @contextmanager
     def file(self, options: str = "format parquet") -> Iterator[Path]:

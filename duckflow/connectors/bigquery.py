@@ -224,7 +224,7 @@ def _field(given: Any) -> Field:
     field = Field(column, kind, fields.OUTSIDE_YEARS if column.has_date else "")
     as_text: Any = {"encode": "{}::varchar", "staged_as": "STRING"}
     if kind == "STRUCT":
-        members = tuple(_inner(_field(each).column) for each in given.fields)
+        members = tuple(_inner(_field(field).column) for field in given.fields)
         field = Field(Column(name, "STRUCT", fields=members), kind)
     elif kind.endswith("NUMERIC"):
         usual = (38, 9) if kind == "NUMERIC" else (None, None)
@@ -254,7 +254,7 @@ def _staged(field: Field) -> Any:
 def _exactly(column: Column, name: str, mode: str = "NULLABLE") -> Any:
     if column.type == "LIST":
         return _exactly(column.fields[0], name, "REPEATED")
-    members = [_exactly(each, each.name) for each in column.fields]
+    members = [_exactly(field, field.name) for field in column.fields]
     kind = "RECORD" if members else _schema_field(column).field_type
     return bigquery.SchemaField(name, kind, mode, fields=members)
 

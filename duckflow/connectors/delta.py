@@ -173,7 +173,7 @@ def _merge(table: Any, batches: pa.RecordBatchReader, delivery: Delivery, commit
 def _fields(table: Any) -> list[Field]:
     members = json.loads(table.schema().to_json())["fields"]
     partitions = table.metadata().partition_columns
-    found = [_field(_column(each["name"], each["type"])) for each in members]
+    found = [_field(_column(member["name"], member["type"])) for member in members]
     # It reads an empty partition value back as NULL.
     return [replace(f, unfit="{}::varchar = ''") if f.name in partitions else f for f in found]
 
@@ -197,7 +197,7 @@ def _column(name: str, kind: Any) -> Column:
 
 def _storable(column: Column, whole: Column) -> Column:
     if column.fields:
-        return replace(column, fields=tuple(_storable(each, whole) for each in column.fields))
+        return replace(column, fields=tuple(_storable(field, whole) for field in column.fields))
     if column.type in _AS_TEXT:
         return replace(column, type="VARCHAR")
     if column.type in _OWN_TYPES.values() or column.type.startswith(("DECIMAL", "MAP(")):

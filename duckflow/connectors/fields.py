@@ -78,7 +78,7 @@ def finer_than(digits: int, kind: str) -> str:
 
 
 def either(*conditions: str) -> str:
-    return " or ".join(f"({each})" for each in conditions if each)
+    return " or ".join(f"({condition})" for condition in conditions if condition)
 
 
 def fitted(select: str, columns: Sequence[Column], fields: Sequence[Field], where: str) -> str:

@@ -124,7 +124,7 @@ class MySql(Alchemy):
                 raise
             return []  # Such as SHOW, which cannot be a subquery.
         with result:
-            columns = [each[:2] for each in result.cursor.description]
+            columns = [column[:2] for column in result.cursor.description]
         if not any(type_code in _CONVERTED for _, type_code in columns):
             return []
         return [

@@ -6,6 +6,7 @@ from typing import Any
 
 from duckflow.connectors.base import Delivery, Table
 from duckflow.connectors.integrity import Integrity, Reference, would_change
+from duckflow.connectors.sql import SqlDatabase
 
 _ACTIONS = {"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 # A DELETE reaches a table's partitions, the tables that inherit from it, and those under a view.

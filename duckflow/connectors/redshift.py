@@ -109,7 +109,7 @@ class Redshift(SqlDatabase):
         self.run(f"declare duckflow cursor for {self.selection(wanted, found)}")
         fetch = f"fetch forward {_FETCH_ROWS} from duckflow"
         first = self.connection.execute(fetch)
-        found = found or [Field(Column(each.name, ANY_TYPE)) for each in first.description]
+        found = found or [Field(Column(column.name, ANY_TYPE)) for column in first.description]
 
         def chunks() -> Iterator[list[tuple[Any, ...]]]:
             chunk = list(first)

@@ -17,7 +17,7 @@ _EXTRAS = {"azuresql": "sqlserver"}  # Where it is not named after the type.
 def attachment(target: Target, alias: str) -> Mapping[str, Any]:
     entry = target.attachment(alias)
     if entry is None:
-        advice = suggest(alias, (each["alias"] for each in target.attach))
+        advice = suggest(alias, (entry["alias"] for entry in target.attach))
         raise ProjectError(
             f'the target "{target.name}" attaches no database as "{alias}"{advice}',
             hint="List it under `attach` in profiles.yml.",

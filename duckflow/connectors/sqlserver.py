@@ -50,7 +50,7 @@ class SqlServer(Alchemy):
         code = _arguments(error)[0]
         if isinstance(code, str):  # ODBC gives a state, and the server's number in the message.
             numbers = map(int, _ODBC_NUMBER.findall(self.message_of(error)))
-            return code in _PASSING_STATES or any(each in _PASSING_CODES for each in numbers)
+            return code in _PASSING_STATES or any(number in _PASSING_CODES for number in numbers)
         return code in _PASSING_CODES
 
     def message_of(self, error: Any) -> str:

@@ -46,7 +46,7 @@ class DuckflowError(Exception):
 
     def located(self, place: Place) -> tuple[Problem, ...]:
         """The problems, with `place` for those that have none of their own."""
-        return tuple(replace(each, place=each.place or place) for each in self.problems)
+        return tuple(replace(problem, place=problem.place or place) for problem in self.problems)
 
 
 class ProjectError(DuckflowError):

@@ -18,7 +18,7 @@ _SHIFT = "...."
 
 
 @dataclass(frozen=True)
-class Trace:
+class Fingerprint:
     key: str
     kind: str
     definition: Mapping[str, str] = field(default_factory=dict)
@@ -32,7 +32,7 @@ class Trace:
     tables: Sequence[tuple[Ref, int]] = ()
     order: str = ""  # Not empty where an ORDER BY makes the order of rows part of the result.
     history: bool = False  # Its table holds rows that no build could make again.
-    damage: str = ""  # What was found to have happened to it since.
+    drift: str = ""  # What was found to have happened to it since.
     sql: str = ""
     origins: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()  # Repeated for as long as it stays unchanged.
@@ -62,20 +62,29 @@ class Trace:
         )
 
     @classmethod
-    def from_json(cls, text: str) -> "Trace":
+    def from_json(cls, text: str) -> "Fingerprint":
         stored = json.loads(text)
         if "ref" in stored:
             stored["ref"] = Ref(*stored["ref"])
+        if "damage" in stored:  # Its name in state version 1.
+            stored["drift"] = stored.pop("damage")
         if "owner" in stored:
             stored["owner"] = Owner(*stored["owner"])
         stored["tables"] = [(Ref(*ref), total) for ref, total in stored.get("tables", ())]
         return cls(**stored)
 
 
-def owned_by(owner: Owner, traces: Iterable[Trace]) -> dict[str, Trace]:
+def owned_by(owner: Owner, fingerprints: Iterable[Fingerprint]) -> dict[str, Fingerprint]:
     """By key. Those that were stored without an owner count for anyone who has none of its own."""
-    usable = [trace for trace in traces if not trace.owner or trace.owner.is_same(owner)]
-    return {trace.key: trace for trace in sorted(usable, key=lambda trace: bool(trace.owner))}
+    usable = [
+        fingerprint
+        for fingerprint in fingerprints
+        if not fingerprint.owner or fingerprint.owner.is_same(owner)
+    ]
+    return {
+        fingerprint.key: fingerprint
+        for fingerprint in sorted(usable, key=lambda fingerprint: bool(fingerprint.owner))
+    }
 
 
 def rejection_key(key: str) -> str:

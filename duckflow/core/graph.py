@@ -101,7 +101,7 @@ class Query:
 
     sql: str
     files: tuple[str, ...] = ()  # Patterns that it names in read_parquet(...) and the like.
-    untracked: str = ""  # What makes it run every time, such as now().
+    volatile: str = ""  # What makes it run every time, such as now().
     order: str = ""  # A digest of its ORDER BY clauses.
     keeps_order: bool = True  # It may pass on the order of its inputs.
     reads_order: bool = False  # Its rows may depend on that order, as with a bare LIMIT.
@@ -241,7 +241,7 @@ class Graph:
     def read_by(self, keys: Iterable[str]) -> set[str]:
         """All that running these nodes' SQL would read, looking through views."""
         views = self.reach_through_views(keys, lambda key: self.nodes[key].inputs)
-        return {each for view in views for each in self.nodes[view].inputs}
+        return {parent for view in views for parent in self.nodes[view].inputs}
 
     def is_view(self, key: str) -> bool:
         node = self.nodes[key]

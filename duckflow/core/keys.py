@@ -36,5 +36,5 @@ def repeated_key(queries: Queries, rows: str, keys: str) -> str | None:
 
 
 def refuse_repeated_keys(queries: Queries, select: str, key: Sequence[Column]) -> None:
-    if value := repeated_key(queries, subquery(select), identifiers(each.name for each in key)):
+    if value := repeated_key(queries, subquery(select), identifiers(part.name for part in key)):
         raise DataError(f"several rows have the key {value}, so a merge could keep any of them")

@@ -47,7 +47,9 @@ class Target:
         return f"{self.schema}_" if self.shares_database and self.schema != "main" else ""
 
     def attachment(self, alias: str) -> Mapping[str, Any] | None:
-        return next((each for each in self.attach if each["alias"].lower() == alias.lower()), None)
+        return next(
+            (entry for entry in self.attach if entry["alias"].lower() == alias.lower()), None
+        )
 
     def is_remote(self, parts: tuple[str, ...]) -> bool:
         """Whether a table's name is within an attached database that is not DuckDB's."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DuckflowError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Check, ModelNode, Node, Query, Ref, TestNode
 from duckflow.core.templates import Answer, Run, Template
 
@@ -71,15 +71,18 @@ class Session(Scripts, Protocol):
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         """Insert rows. Where they can be told from the old: their query, number and sum."""
 
+    def read_locally(self, read: Callable[[Queries], str], scratch: Path) -> str:
+        """`read` gives a query over this machine's files. A query for its rows on this engine."""
+
     def set_aside(self, select: str, path: Path) -> str:
         """Get rows out of a transaction that may be rolled back; the query that reads them."""
 
-    def record(self, traces: Iterable[Trace]) -> None: ...
+    def record(self, fingerprints: Iterable[Fingerprint]) -> None: ...
 
     def forget(self, key: str) -> None: ...
 
     def forget_stored(self, stored_key: str) -> None:
-        """Forget a trace that was stored for another owner, or for none."""
+        """Forget a fingerprint that was stored for another owner, or for none."""
 
     def turn(self) -> AbstractContextManager[None]:
         """Around a thread's work. One whose script changes a setting goes on alone."""
@@ -119,7 +122,7 @@ class Engine(Protocol):
     def has_working_copy(self) -> bool:
         """Whether some commits have gone to a copy of a database, and a kill would lose them."""
 
-    def stored_traces(self) -> Mapping[str, Trace]:
+    def stored_fingerprints(self) -> Mapping[str, Fingerprint]:
         """Those of every owner, by stored key."""
 
     def publish(self) -> None:
@@ -132,19 +135,19 @@ class Engine(Protocol):
     def interrupt(self) -> None: ...
 
     def close(self, verified: bool) -> None:
-        """`verified`: the traces are true of the tables, so the next build need not look."""
+        """`verified`: the fingerprints are true of the tables, so the next build need not look."""
 
 
 @dataclass(frozen=True)
 class Version:
     inputs: Mapping[str, str] = field(default_factory=dict)  # A digest for each file or object.
-    untracked: str = ""  # Why it has to be read to know.
+    volatile: str = ""  # Why it has to be read to know.
     restate: bool = False  # The rows are as they were, but the view has to be written again.
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A source's rows. With `adds`, only those that it has gained since its last trace."""
+    """A source's rows. With `adds`, only those that it has gained since its last fingerprint."""
 
     copied: str | None = None  # The query for the rows to keep with the database.
     direct: str | None = None  # The query for all the rows that the view reads where they are.
@@ -159,11 +162,11 @@ class Selection:
 
 
 class Source(Protocol):
-    def version(self, previous: Trace | None) -> Version:
+    def version(self, previous: Fingerprint | None) -> Version:
         """What it holds now, as cheaply as that can be told."""
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         """Read that version. `previous` is given if its rows can be added to. `scans` is how many
         queries will read the source."""
@@ -191,14 +194,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Shipment:
+class ExportBatch:
     """The rows that an export is to hold."""
 
     select: str
     columns: Sequence[Column]
-    order: str = ""  # As in a trace.
+    order: str = ""  # As in a fingerprint.
     table: Ref | None = None  # Where `select` only scans a stored table.
-    added: str | None = None  # The query for the rows gained since the last trace, if that is all.
+    added: str | None = (
+        None  # The query for the rows gained since the last fingerprint, if that is all.
+    )
 
 
 @dataclass(frozen=True)
@@ -210,13 +215,15 @@ class Receipt:
 
 
 class Export(Protocol):
-    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
         """What has happened to the last delivery, or "". `connect` is None when no database has
         been touched."""
 
     def exists(self, session: Session) -> bool: ...
 
-    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
+    def stage(
+        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
+    ) -> None:
         """Do all that can be done without readers seeing it."""
 
     def publish(self, session: Session) -> Receipt: ...

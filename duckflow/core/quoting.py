@@ -68,7 +68,7 @@ def without_semicolon(sql: str) -> str:
 def unquoted(sql: str) -> str | None:
     """The SQL without its strings, quoted names and comments; None if one is not closed."""
     pieces = re.compile(rf"{_QUOTED}|{COMMENT}|(?P<open>{_OPENING})", re.DOTALL)
-    return None if any(each["open"] for each in pieces.finditer(sql)) else pieces.sub(" ", sql)
+    return None if any(match["open"] for match in pieces.finditer(sql)) else pieces.sub(" ", sql)
 
 
 def names_after_from(text: str) -> list[tuple[str, ...]]:
@@ -84,7 +84,10 @@ def names_after_from(text: str) -> list[tuple[str, ...]]:
 
 
 def may_have_subquery(*expressions: str | None) -> bool:
-    return any(re.search(r"(?i)\b(select|from|table|pivot)\b", each or "") for each in expressions)
+    return any(
+        re.search(r"(?i)\b(select|from|table|pivot)\b", expression or "")
+        for expression in expressions
+    )
 
 
 def subquery(select: str) -> str:

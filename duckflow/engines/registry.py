@@ -8,12 +8,12 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Engine, Export, Source
 from duckflow.exports import registry as exports
 from duckflow.sources import registry as sources
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 
 if TYPE_CHECKING:
-    from duckflow.engines.duckdb.planning import StandIn
-    from duckflow.engines.duckdb.read_only import Visitor
-    from duckflow.engines.spark.read_only import SparkStandIn
+    from duckflow.engines.duckdb.planning import EmptyCatalog
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
+    from duckflow.engines.spark.read_only import SparkEmptyCatalog
 
 Say = Callable[[str], None]
 
@@ -29,46 +29,46 @@ def open_engine(project: LoadedProject, say: Say) -> Engine:
     return DuckDBEngine(project, say)
 
 
-def open_visitor(project: LoadedProject, say: Say) -> "Visitor":
+def open_read_only(project: LoadedProject, say: Say) -> "ReadOnlySession":
     """For queries."""
     if project.target.is_spark:
-        from duckflow.engines.spark.read_only import SparkVisitor
+        from duckflow.engines.spark.read_only import SparkReadOnlySession
 
-        return SparkVisitor(project.target, project.root)
-    from duckflow.engines.duckdb.read_only import Visitor
+        return SparkReadOnlySession(project.target, project.root)
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
 
-    return Visitor(project.target, project.root, say)
+    return ReadOnlySession(project.target, project.root, say)
 
 
-def open_onlooker(project: LoadedProject, say: Say) -> "Visitor":
+def open_for_planning(project: LoadedProject, say: Say) -> "ReadOnlySession":
     """For a plan. Within `visit` it is an engine that only reads."""
     if project.target.is_spark:
-        from duckflow.engines.spark.read_only import SparkOnlooker
+        from duckflow.engines.spark.read_only import SparkPlanningSession
 
-        return SparkOnlooker(project.target, project.root)
-    from duckflow.engines.duckdb.planning import Onlooker
+        return SparkPlanningSession(project.target, project.root)
+    from duckflow.engines.duckdb.planning import PlanningSession
 
-    return Onlooker(project, say)
+    return PlanningSession(project, say)
 
 
-def open_stand_in(project: LoadedProject, say: Say) -> "StandIn | SparkStandIn":
+def open_empty_catalog(project: LoadedProject, say: Say) -> "EmptyCatalog | SparkEmptyCatalog":
     """For `check`."""
     if project.target.is_spark:
-        from duckflow.engines.spark.read_only import SparkStandIn
+        from duckflow.engines.spark.read_only import SparkEmptyCatalog
 
-        return SparkStandIn(project.target, project.root)
-    from duckflow.engines.duckdb.planning import StandIn
+        return SparkEmptyCatalog(project.target, project.root)
+    from duckflow.engines.duckdb.planning import EmptyCatalog
 
-    return StandIn(project.target, project.root, say)
+    return EmptyCatalog(project.target, project.root, say)
 
 
-def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
+def open_source(node: SourceNode, source_context: SourceContext) -> Source | None:
     """None for a source that only declares a table which is in the database already."""
-    if surroundings.project.target.is_spark:
+    if source_context.project.target.is_spark:
         from duckflow.engines.spark.sources.kinds import open_on_spark
 
-        return open_on_spark(node, surroundings)
-    return sources.open_source(node, surroundings)
+        return open_on_spark(node, source_context)
+    return sources.open_source(node, source_context)
 
 
 def open_export(node: ExportNode, project: LoadedProject) -> Export:

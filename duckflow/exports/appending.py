@@ -6,14 +6,13 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any
 
 from duckflow.connectors.base import Connector, Delivery, Mark, Wanted
 from duckflow.connectors.fields import encoded
 from duckflow.connectors.registry import open_connector
-from duckflow.core.cluster import Cluster
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject
@@ -43,7 +42,7 @@ class _Append:
         project: LoadedProject,
         connector: Connector,
         delivery: Delivery,
-        previous: Trace | None,
+        previous: Fingerprint | None,
     ) -> None:
         self._node, self._project, self._connector = node, project, connector
         self._delivery, self._previous, self._session = delivery, previous, delivery.session
@@ -133,10 +132,7 @@ class MarkedAppend(_Append):
         from duckflow.connectors.reading import fetch_rows
 
         fetch = partial(fetch_rows, self._connector, Wanted(self._table), path=folder / "rows")
-        if not self._project.target.is_spark:
-            return fetch(self._session)
-        cluster = cast(Cluster, self._session)
-        return cluster.upload(fetch(cluster.local), folder)
+        return self._session.read_locally(fetch, folder)
 
     def _reconciled(self, contents: TableContents, restart: str) -> tuple[Ledger, list[str], bool]:
         """The ledger, notes for the report, and whether the mark needs no change."""
@@ -190,7 +186,7 @@ class UnmarkedAppend(_Append):
             with journal.sending(whole if replaces else _OUTGOING, replaces) as (name, note):
                 if count and not delivery.is_new:
                     if self._previous:  # Whatever the rows are by the next build, it has to look.
-                        unfinished = replace(self._previous, damage="its last run did not finish")
+                        unfinished = replace(self._previous, drift="its last run did not finish")
                         self._session.record([unfinished])
                     send(replace(delivery, select=_OUTGOING, before_commit=note))
             ledger.confirm(name, self._count())

@@ -13,11 +13,11 @@ from duckflow.connectors.registry import attachment, connector_class, open_conne
 from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import identifier, name_parts
 from duckflow.exports import rows
 from duckflow.exports.appending import MarkedAppend, UnmarkedAppend, last_delivery, mark_key
@@ -38,8 +38,8 @@ class DatabaseExport:
         self._connector = open_connector(attachment(project.target, alias), project)
         self._mode = node.config.get("mode", self._connector.modes[0])
         self._owner = Owner.abroad(project)
-        self._shipment: Shipment | None = None
-        self._previous: Trace | None = None
+        self._export_batch: ExportBatch | None = None
+        self._previous: Fingerprint | None = None
 
     @staticmethod
     def check_settings(settings: Mapping[str, Any], target: Target) -> None:
@@ -57,7 +57,7 @@ class DatabaseExport:
         if settings.get("format", "json") not in ("json", "avro"):
             raise ProjectError(f"`format` for {entry['type']} is json or avro")
 
-    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
         connector, state = self._connector, previous.state
 
         def look() -> str:
@@ -87,8 +87,10 @@ class DatabaseExport:
             found = connector.attempt(lambda: connector.describe(connector.locate(self._parts)))
         return found is not None
 
-    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        self._shipment, self._previous = shipment, previous
+    def stage(
+        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
+    ) -> None:
+        self._export_batch, self._previous = export_batch, previous
 
     def publish(self, session: Session) -> Receipt:
         with _TURNS[f"table {self._parts[-1].lower()}"], _TURNS[self._connector.path]:
@@ -100,8 +102,8 @@ class DatabaseExport:
 
     def _plan(self, session: Session) -> Delivery:
         """What is to be sent, in the columns that the table has or will have."""
-        assert self._shipment
-        connector, columns = self._connector, self._shipment.columns
+        assert self._export_batch
+        connector, columns = self._connector, self._export_batch.columns
         table = connector.attempt(lambda: connector.locate(self._parts))
         theirs, before, own_key = connector.attempt(
             lambda: (connector.describe(table), connector.mark(table), connector.own_key(table))
@@ -115,7 +117,9 @@ class DatabaseExport:
         delivery.is_new = theirs is None
         made = self._match_columns(delivery, theirs or [], key)
         delivery.key = [delivery.fields[columns.index(column)] for column in key]
-        delivery.select = fitted(self._shipment.select, columns, delivery.fields, connector.alias)
+        delivery.select = fitted(
+            self._export_batch.select, columns, delivery.fields, connector.alias
+        )
         if connector.attempt(lambda: connector.can_mark(table)):
             sent = {**before.get("sent", {}), mark_key(self._node): new_delivery()}
             delivery.mark = {"owner": vars(self._owner), "made": made, "sent": sent}
@@ -134,12 +138,12 @@ class DatabaseExport:
 
         It gives the type that was asked for each of the former.
         """
-        assert self._shipment
+        assert self._export_batch
         connector, made = self._connector, dict(delivery.before.get("made", {}))
         follows = delivery.is_new or (delivery.mode == "overwrite" and bool(made))
         unused = {field.name: field for field in theirs}
         fields, added, retyped = [], [], []
-        for column in self._shipment.columns:
+        for column in self._export_batch.columns:
             field = unused.pop(choose(column.name, unused), None)
             if field is None and not follows and not connector.takes_any_column:
                 raise DataError(

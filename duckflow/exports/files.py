@@ -9,11 +9,11 @@ from typing import Any
 from duckflow.core.columns import Column, has_rowid
 from duckflow.core.disk.atomic import flush_to_disk
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import ExportNode, ModelNode, Node
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
 from duckflow.core.values import as_list
 from duckflow.exports import partitions, rows
@@ -55,7 +55,7 @@ class FileExport:
             raise ProjectError("`ambiguous_keys` is allow or refuse")
         FileFormat.parse(settings)
 
-    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
         if "generation" not in previous.state:  # It left what it found alone.
             return "" if self._destination.listing() else "its files were removed"
         try:
@@ -73,8 +73,10 @@ class FileExport:
     def exists(self, session: Session) -> bool:
         return bool(self._destination.listing())
 
-    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        columns, self._is_ordered = shipment.columns, bool(shipment.order)
+    def stage(
+        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
+    ) -> None:
+        columns, self._is_ordered = export_batch.columns, bool(export_batch.order)
         self._live = self._destination.live(previous.state if previous else {})
         self._new = Generation.after(self._live)
         self._keys = named_columns(self._settings, "partition_by", columns)
@@ -100,14 +102,14 @@ class FileExport:
         if self._format.stores_as_text(columns):  # Files from before it did are not kept.
             self._new.shape += ":text"
         if self._mode == "append":
-            self._append(session, shipment, is_suspect)
+            self._append(session, export_batch, is_suspect)
         elif self._mode == "merge":
-            self._merge(session, shipment)
+            self._merge(session, export_batch)
         else:
-            self._new.shape += f":{shipment.order}"
+            self._new.shape += f":{export_batch.order}"
             follows = previous and self._live and previous.state.get("generation") == self._live.id
             follows = follows and not self._is_ordered
-            self._replace(session, shipment if follows else replace(shipment, added=None))
+            self._replace(session, export_batch if follows else replace(export_batch, added=None))
 
     def publish(self, session: Session) -> Receipt:
         live, new = self._live, self._new
@@ -206,8 +208,8 @@ class FileExport:
     def _write_ledger(self, session: Session, ids: str, path: Path) -> None:
         session.execute(f"copy ({ids}) to {literal(path)} (format parquet)")
 
-    def _merge(self, session: Session, shipment: Shipment) -> None:
-        select, columns = shipment.select, shipment.columns
+    def _merge(self, session: Session, export_batch: ExportBatch) -> None:
+        select, columns = export_batch.select, export_batch.columns
         key = named_columns(self._settings, "key", columns)
         refuse_repeated_keys(session, select, key)
         self._refuse_added_columns(session, columns)
@@ -216,7 +218,7 @@ class FileExport:
             kept = f"select * from ({old}) as old anti join {subquery(select)} as new"
             select = union_all([f"{kept} on {same_key(key, 'old', 'new')}", select])
         rows.hold(session, select)
-        self._replace(session, Shipment(f"select * from {rows.OUTGOING}", columns))
+        self._replace(session, ExportBatch(f"select * from {rows.OUTGOING}", columns))
 
     def _refuse_added_columns(self, session: Session, columns: Sequence[Column]) -> None:
         """Files that are written again would lose what another program has added to them."""
@@ -262,13 +264,13 @@ class FileExport:
             self._notes.append(rows.RESTORED)
         return union_all([ledger, _numbered(rows.unsent(held, by, ledger), by, live.deliveries)])
 
-    def _append(self, session: Session, shipment: Shipment, is_suspect: bool) -> None:
-        columns, live, new = shipment.columns, self._live, self._new
+    def _append(self, session: Session, export_batch: ExportBatch, is_suspect: bool) -> None:
+        columns, live, new = export_batch.columns, self._live, self._new
         by = named_columns(self._settings, "key", columns) or columns
         ledger = self._sent_rows(session, columns, by, is_suspect)
-        unsent = rows.unsent(shipment.select, by, ledger)
+        unsent = rows.unsent(export_batch.select, by, ledger)
         if ledger and self._is_ordered:
-            unsent = rows.unsent_in_order(shipment.select, by, ledger)
+            unsent = rows.unsent_in_order(export_batch.select, by, ledger)
         count = rows.hold(session, unsent)
         outgoing, present = f"select * from {rows.OUTGOING}", self._destination.listing()
         self._amends &= not count
@@ -298,12 +300,12 @@ class FileExport:
             self._write_partitions(session, outgoing, columns, set(found))
         self._written = count
 
-    def _replace(self, session: Session, shipment: Shipment) -> None:
+    def _replace(self, session: Session, export_batch: ExportBatch) -> None:
         """Write the partitions whose rows have changed, and keep the files of the others."""
-        select, columns, added = shipment.select, shipment.columns, shipment.added
+        select, columns, added = export_batch.select, export_batch.columns, export_batch.added
         live = self._live if self._live and self._live.shape == self._new.shape else None
         before = {name: (n, total) for name, (n, total) in live.sums.items()} if live else {}
-        if not self._keys:  # The trace has already shown that its one file is out of date.
+        if not self._keys:  # The fingerprint has already shown that its one file is out of date.
             [(self._written,)] = session.rows(f"select count(*) from {subquery(select)}")
             self._write(session, select, columns, empty=not self._written)
             return
@@ -321,7 +323,7 @@ class FileExport:
                 name: entry for name, entry in live.files.items() if entry[0] in kept
             }
             self._notes.append(f"wrote {len(changed):,} of {counted(len(now), 'partition')}")
-        table = shipment.table if has_rowid(columns) and len(changed) > 1 else None
+        table = export_batch.table if has_rowid(columns) and len(changed) > 1 else None
         if table and partitions.lie_together(session, table, self._keys, now):
             session.execute_side_by_side(self._copies(select, columns, changed))
             return

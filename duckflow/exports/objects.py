@@ -22,7 +22,7 @@ from duckflow.connectors.conditional_writes import ConditionalStore
 from duckflow.connectors.stores import Store, marker_of, side_by_side
 from duckflow.core.disk.permissions import PRIVATE
 from duckflow.core.errors import DataError, Place, ProjectError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Session
@@ -57,12 +57,12 @@ class ObjectExport(FileExport):
         Store(url, target)
         FileExport.check_settings({**settings, "path": url.partition("://")[2]}, target)
 
-    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
         try:
             self._objects.look()
         except DataError:
             return "its store cannot be reached"
-        found = super().damage(previous, connect)
+        found = super().drift(previous, connect)
         return found or "an upload was left unfinished" * self._objects.has_leftovers
 
 
@@ -280,4 +280,4 @@ def _fences(new: Generation, staged: set[str], replaced: set[str]) -> set[str]:
     if len(changed) < 2 or THE_FILE in changed or new.ledger_by:
         return set()
     paths = map(PurePosixPath, replaced or [min(staged)])
-    return {str(each.parent / f"part-{new.id}-{_FENCE}{''.join(each.suffixes)}") for each in paths}
+    return {str(path.parent / f"part-{new.id}-{_FENCE}{''.join(path.suffixes)}") for path in paths}

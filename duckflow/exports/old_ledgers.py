@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
@@ -51,7 +51,7 @@ def take_unmarked(
     project: LoadedProject,
     label: str,
     current: Mapping[str, str],
-    previous: Trace | None,
+    previous: Fingerprint | None,
     has_arrived: Callable[[str], bool] | None = None,
     replaces: bool = False,
 ) -> None:

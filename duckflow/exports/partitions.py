@@ -48,7 +48,7 @@ def partition_id(values: Iterable[str | None]) -> str:
 
 def of_folders(folders: Iterable[str]) -> str:
     values = (folder.partition("=")[2] for folder in folders)
-    return partition_id(None if each == NULL_PARTITION else unquote(each) for each in values)
+    return partition_id(None if value == NULL_PARTITION else unquote(value) for value in values)
 
 
 def check_names(keys: Iterable[Column]) -> None:
@@ -62,7 +62,7 @@ def check_names(keys: Iterable[Column]) -> None:
 
 def folder_of(partition: str, keys: Sequence[Column]) -> Path:
     values = (
-        NULL_PARTITION if each is None else quote(each, safe="") for each in json.loads(partition)
+        NULL_PARTITION if load is None else quote(load, safe="") for load in json.loads(partition)
     )
     pairs = zip(keys, values, strict=True)
     return Path(*(f"{key.name}={with_plain_letters(value)}" for key, value in pairs))

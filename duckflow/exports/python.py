@@ -11,11 +11,11 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import literal
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
@@ -35,8 +35,8 @@ class PythonExport:
         self._node, self._project = node, project
         self._step = Step.parse(node.config["python"])
         self._appends = node.config.get("mode") == "append"
-        self._shipment: Shipment | None = None
-        self._previous: Trace | None = None
+        self._export_batch: ExportBatch | None = None
+        self._previous: Fingerprint | None = None
         self._sent = 0
 
     @staticmethod
@@ -54,7 +54,7 @@ class PythonExport:
         if not isinstance(settings.get("params", {}), Mapping):
             raise ProjectError("`params` holds keys and values")
 
-    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
         code = previous.state.get("code", {})
         return next((f"{name} changed" for name in code if self._digest(name) != code[name]), "")
 
@@ -66,24 +66,26 @@ class PythonExport:
         """Only its function could tell."""
         return False
 
-    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        self._shipment, self._previous = shipment, previous
+    def stage(
+        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
+    ) -> None:
+        self._export_batch, self._previous = export_batch, previous
 
     def publish(self, session: Session) -> Receipt:
         from duckflow.project.python.imports import local_modules
 
-        assert self._shipment
-        root, select = self._project.root, self._shipment.select
+        assert self._export_batch
+        root, select = self._project.root, self._export_batch.select
         files = local_modules(root / self._step.file, module_folders(root, self._project.target))
         state = {"code": {os.path.relpath(p, root): digest(m.text) for p, m in files.items()}}
         # Whatever the rows are by the next build, this one may have sent others.
         if self._previous:
-            session.record([replace(self._previous, damage="its last run did not finish")])
+            session.record([replace(self._previous, drift="its last run did not finish")])
         if not self._appends:
             self._send(session, select)
             return Receipt(self._sent, state=state)
         with _TURNS[self._address(self._node)]:
-            ledger, journal = self._open_ledger(session, self._shipment.columns)
+            ledger, journal = self._open_ledger(session, self._export_batch.columns)
             is_first = not ledger.bases()
             ledger.refuse_other_columns(START_AGAIN)
             if ledger.hold_unsent(select) or not (ledger.knows_sender and journal.exists()):

@@ -12,11 +12,11 @@ from typing import Any
 
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import DataError, ProjectError, suggest
-from duckflow.core.fingerprint import Trace, digest, row_hash
+from duckflow.core.fingerprint import Fingerprint, digest, row_hash
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import literal, name_parts, subquery
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.ledger import (
@@ -57,7 +57,7 @@ class TableExport:
         self._owners = Ref(OWN_SCHEMA, "exports", self._alias)
         self._ledger = Ref(OWN_SCHEMA, f"ledger:{self._ref.label.lower()}", self._alias)
         self._merged = self._ledger.suffixed(":merged")  # The table has rows that it lacks.
-        self._shipment: Shipment | None = None
+        self._export_batch: ExportBatch | None = None
 
     @cached_property
     def _siblings(self) -> list[ExportNode]:
@@ -76,7 +76,7 @@ class TableExport:
         for key in {"format", "partition_by", "compression"} & settings.keys():
             raise ProjectError(f"`{key}` is for exports to files")
 
-    def damage(self, previous: Trace, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
         if connect is None:
             return ""
         with _ONE_AT_A_TIME:
@@ -104,18 +104,20 @@ class TableExport:
     def exists(self, session: Session) -> bool:
         return session.kind_of(self._ref) is not None
 
-    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
+    def stage(
+        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
+    ) -> None:
         with _ONE_AT_A_TIME:
             session.attach_for_writing(self._alias)
         for ref in (self._ref, self._owners):
             session.create_schema(ref)
         if self._mode == "merge":
-            key = named_columns(self._settings, "key", shipment.columns)
-            refuse_repeated_keys(session, shipment.select, key)
-        self._shipment = shipment
+            key = named_columns(self._settings, "key", export_batch.columns)
+            refuse_repeated_keys(session, export_batch.select, key)
+        self._export_batch = export_batch
 
     def publish(self, session: Session) -> Receipt:
-        assert self._shipment
+        assert self._export_batch
         with _ONE_AT_A_TIME, session.transaction():
             existed = self.exists(session)
             self._claim(session, existed)
@@ -123,11 +125,11 @@ class TableExport:
                 for ledger in (self._ledger, *old_ledgers.attached(session, self._ref).values()):
                     session.drop(ledger)
             if self._mode == "append":
-                return self._append(session, self._shipment, existed)
+                return self._append(session, self._export_batch, existed)
             if self._mode == "merge" and existed:
-                count = self._merge(session, self._shipment)
+                count = self._merge(session, self._export_batch)
             else:
-                count = self._overwrite(session, self._shipment, existed)
+                count = self._overwrite(session, self._export_batch, existed)
             return Receipt(count, state={"checksum": self._checksum(session)})
 
     def discard(self, session: Session) -> None:
@@ -145,13 +147,13 @@ class TableExport:
             f"insert into {owners} values ({name}, {literal(json.dumps(vars(self._owner)))})"
         )
 
-    def _overwrite(self, session: Session, shipment: Shipment, existed: bool) -> int:
+    def _overwrite(self, session: Session, export_batch: ExportBatch, existed: bool) -> int:
         table = self._ref.sql
-        if existed and session.columns(f"from {table}") == list(shipment.columns):
+        if existed and session.columns(f"from {table}") == list(export_batch.columns):
             self._refuse_delete_triggers(session)
             session.execute(f"delete from {table}")  # This keeps its indexes and constraints.
-            return session.execute(f"insert into {table} {subquery(shipment.select)}")
-        return session.create_table(self._ref, shipment.select)
+            return session.execute(f"insert into {table} {subquery(export_batch.select)}")
+        return session.create_table(self._ref, export_batch.select)
 
     def _refuse_delete_triggers(self, session: Session) -> None:
         names = ", ".join(f"lower({literal(name)})" for name in self._ref.parts)
@@ -165,21 +167,24 @@ class TableExport:
                 hint="Use `mode: merge`, or drop the trigger.",
             )
 
-    def _merge(self, session: Session, shipment: Shipment) -> int:
-        key = named_columns(self._settings, "key", shipment.columns)
+    def _merge(self, session: Session, export_batch: ExportBatch) -> int:
+        key = named_columns(self._settings, "key", export_batch.columns)
         if session.kind_of(self._ledger):
             session.create_table(self._merged, "select true as merged")
         return session.execute(
-            f"merge into {self._ref.sql} as old using {subquery(self._fitted(session, shipment))} "
+            f"merge into {self._ref.sql} as old "
+            f"using {subquery(self._fitted(session, export_batch))} "
             f"as new on {same_key(key, 'old', 'new')} "
             "when matched then update by name when not matched then insert by name"
         )
 
-    def _append(self, session: Session, shipment: Shipment, existed: bool) -> Receipt:
+    def _append(self, session: Session, export_batch: ExportBatch, existed: bool) -> Receipt:
         table = self._ref.sql
         if not existed:
-            session.create_table(self._ref, f"select * from {subquery(shipment.select)} limit 0")
-        fitted, before = self._fitted(session, shipment), self._count(session)
+            session.create_table(
+                self._ref, f"select * from {subquery(export_batch.select)} limit 0"
+            )
+        fitted, before = self._fitted(session, export_batch), self._count(session)
         columns = session.columns(fitted)
         by = named_columns(self._settings, "key", columns) or columns
         ledger = Ledger(
@@ -188,7 +193,7 @@ class TableExport:
         contents = TableContents(self._settings["table"], before, lambda: f"from {table}")
         reconciler = Reconciler(ledger, contents, fitted)
         self._reconcile(ledger, reconciler)
-        count, delivery = ledger.hold_unsent(fitted, bool(shipment.order)), new_delivery()
+        count, delivery = ledger.hold_unsent(fitted, bool(export_batch.order)), new_delivery()
         ledger.record(f"from {rows.OUTGOING}", delivery)
         ledger.confirm(delivery, before + count)
         session.execute(f"insert into {table} by name from {rows.OUTGOING}")
@@ -211,19 +216,21 @@ class TableExport:
         if is_restarted:
             ledger.insert(entries(HEADER, NO_SENDER, "", restart, 0))
 
-    def _fitted(self, session: Session, shipment: Shipment) -> str:
+    def _fitted(self, session: Session, export_batch: ExportBatch) -> str:
         """The rows in the table's own types. A bare INSERT would round."""
         from duckflow.ingest.casting.guarded import fitted
 
-        theirs = {each.name.lower(): each for each in session.columns(f"from {self._ref.sql}")}
-        for name in (column.name for column in shipment.columns):
+        theirs = {
+            column.name.lower(): column for column in session.columns(f"from {self._ref.sql}")
+        }
+        for name in (column.name for column in export_batch.columns):
             if name.lower() not in theirs:
                 raise DataError(
                     f'{self._settings["table"]} has no column "{name}"{suggest(name, theirs)}',
                     hint="Add it there with ALTER TABLE.",
                 )
-        columns = [theirs[column.name.lower()] for column in shipment.columns]
-        return fitted(session, shipment.select, columns)
+        columns = [theirs[column.name.lower()] for column in export_batch.columns]
+        return fitted(session, export_batch.select, columns)
 
     def _checksum(self, session: Session) -> str:
         columns = session.columns(f"from {self._ref.sql}")

@@ -119,18 +119,19 @@ def _keys(queries: Queries, group: list[RawTable]) -> list[tuple[int, str, bool]
 
 
 def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:
-    keys = [key for each in spellings for key in each]
+    keys = [key for spelling in spellings for key in spelling]
     places = {key: place for place, key in enumerate(keys, 1)}
     pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
     values = [
-        f"coalesce({', '.join(f'_values[{places[key]}]' for key in each)})" for each in spellings
+        f"coalesce({', '.join(f'_values[{places[key]}]' for key in spelling)})"
+        for spelling in spellings
     ]
     if options.null_values:
         values = [json_values.unless_among(value, options.null_words) for value in values]
     document = json_values.protect("_scan.json::varchar")
     return replace(
         scan,
-        columns=tuple(Column(each[0].strip(), READ_JSON) for each in spellings),
+        columns=tuple(Column(spelling[0].strip(), READ_JSON) for spelling in spellings),
         values=tuple(values),
         shared=f"json_extract({document}, {literal(pointers)}) as _values" if keys else "",
     )

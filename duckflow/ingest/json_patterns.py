@@ -190,7 +190,7 @@ def _layouts(shapes: list[Shape], required: set[str], order: Shape) -> list[tupl
 
 def _merged(shapes: Sequence[Shape]) -> Shape | None:
     """An order of the keys that all shapes keep to."""
-    sorter: TopologicalSorter[str] = TopologicalSorter({k: () for each in shapes for k in each})
+    sorter: TopologicalSorter[str] = TopologicalSorter({k: () for shape in shapes for k in shape})
     for earlier, later in {pair: None for shape in shapes for pair in pairwise(shape)}:
         sorter.add(later, earlier)
     try:

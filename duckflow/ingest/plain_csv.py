@@ -138,7 +138,7 @@ def partly_typed(
     """A tidied file's table, in which the fields that have proved plain need no more care."""
     if not (plan := verdict.plan):
         return table
-    chosen = [ANY_TEXT if each.two_way else each for each in plan.spellings]
+    chosen = [ANY_TEXT if spelling.two_way else spelling for spelling in plan.spellings]
     columns, values = list(table.scan.columns), list(table.scan.values)
     words = options.null_words
     for column in target.columns:

@@ -60,10 +60,10 @@ class PlainJson:
             broken = [table for table in others if self._has_broken_line(table.file.path)]
             copies = list(sieved(self.queries, broken, self.scratch))
             if copies:
-                self._sieved.update((each.copy.file.path, each) for each in copies)
-                copied = {each.original.file.path for each in copies}
+                self._sieved.update((copy.copy.file.path, copy) for copy in copies)
+                copied = {copy.original.file.path for copy in copies}
                 others = [table for table in others if table.file.path not in copied]
-                tables = self.tables + [each.copy for each in copies]
+                tables = self.tables + [copy.copy for copy in copies]
                 tables.sort(key=lambda table: table.file.label)
                 self.tables, unfit = self._divided(tables, target, survey)
                 others += unfit

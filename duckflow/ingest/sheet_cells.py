@@ -32,7 +32,9 @@ class Cells:
         sheet = load(dtypes="string")
         texts, errors = sheet.to_arrow_with_errors()
         # The empty columns before the first.
-        self.margin: int = min((each.absolute_index for each in sheet.selected_columns), default=0)
+        self.margin: int = min(
+            (column.absolute_index for column in sheet.selected_columns), default=0
+        )
         self.errors: list[tuple[int, int, str]] = []  # Row, column and what the cell holds.
         times: dict[int, dict[int, str]] = {index: {} for index in range(texts.num_columns)}
         for error in errors.errors if errors else ():

@@ -44,13 +44,15 @@ def column_number(letters: str) -> int:
 def member_of(archive: zipfile.ZipFile, sheet: str) -> str:
     def attributes(member: str) -> list[dict[str, str]]:
         elements = ElementTree.fromstring(archive.read(member)).iter()
-        return [{k.rpartition("}")[2]: v for k, v in each.items()} for each in elements]
+        return [{k.rpartition("}")[2]: v for k, v in element.items()} for element in elements]
 
     ids = {
-        each.get("name"): each.get("id") for each in attributes("xl/workbook.xml") if "id" in each
+        attribute.get("name"): attribute.get("id")
+        for attribute in attributes("xl/workbook.xml")
+        if "id" in attribute
     }
     links = attributes("xl/_rels/workbook.xml.rels")
-    target = {each["Id"]: each["Target"] for each in links if "Id" in each}[ids[sheet] or ""]
+    target = {link["Id"]: link["Target"] for link in links if "Id" in link}[ids[sheet] or ""]
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 

@@ -72,7 +72,7 @@ class Assembly:
         drafts = self._drafts()
         self._configure(drafts)
         schemas = read_schemas(
-            inputs, self._settings, [each for each in drafts if each.is_relation]
+            inputs, self._settings, [draft for draft in drafts if draft.is_relation]
         )
         drafts = [draft for draft in drafts if is_enabled(draft.config)]
         bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.is_relation}
@@ -177,10 +177,12 @@ class Assembly:
         ref = templates.world.refs[draft.question]
         with self._inputs.reporting(draft.place):
             description = constraints.description_of(draft.properties, templates, package)
-            for each in draft.properties.named_sections("columns"):
-                columns[str(each["name"])] = constraints.description_of(each, templates, package)
-                properties[str(each["name"])] = constraints.column_properties(
-                    each, templates, package
+            for section in draft.properties.named_sections("columns"):
+                columns[str(section["name"])] = constraints.description_of(
+                    section, templates, package
+                )
+                properties[str(section["name"])] = constraints.column_properties(
+                    section, templates, package
                 )
             if draft.config.get("materialized") == "external" and draft.kind == "model":
                 export = external_files.external_export(draft, ref, templates)

@@ -51,4 +51,6 @@ class Draft:
     def place_of(self, key: str) -> Place:
         """Where a setting was given."""
         layers, spellings = reversed([*self.layers, *self.overrides]), (key, key.replace("_", "-"))
-        return next((each.place(k) for each in layers for k in spellings if k in each), self.place)
+        return next(
+            (layer.place(k) for layer in layers for k in spellings if k in layer), self.place
+        )

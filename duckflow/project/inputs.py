@@ -71,7 +71,7 @@ class Inputs:
         """The files in a folder and below it, in order, less the hidden and the ignored."""
         found = [name for name in self._below(folder) if name.lower().endswith(suffixes)]
         tops = PurePosixPath(folder).parents if found else ()
-        top = next((each for each in tops if self.exists(str(each / PROJECT_FILES[0]))), None)
+        top = next((top for top in tops if self.exists(str(top / PROJECT_FILES[0]))), None)
         if top is None or not self.exists(file := str(top / ".dbtignore")):
             return found
         from pathspec import GitIgnoreSpec

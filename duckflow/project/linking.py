@@ -56,10 +56,10 @@ class Linker:
     def link(self, sql: str, origin: Origin, own: Relation | None = None) -> Linked:
         sql = without_semicolon(sql)
         facts = self._facts(sql, origin)
-        keys, replacements, untracked, foreign = [], {}, facts.untracked, []
+        keys, replacements, volatile, foreign = [], {}, facts.volatile, []
         # To DuckDB, and so in dbt, 'orders' is a table.
-        names = [each for each in facts.paths if self.inputs.is_dbt and "." not in each.parts[0]]
-        paths = [each for each in facts.paths if each not in names]
+        names = [path for path in facts.paths if self.inputs.is_dbt and "." not in path.parts[0]]
+        paths = [path for path in facts.paths if path not in names]
         for mention in (*facts.tables, *names):
             node, ref = self.resolve(mention.parts)
             parts = ref.parts if ref and ref.database else mention.parts
@@ -75,7 +75,7 @@ class Linker:
             ):
                 paths.append(mention._replace(parts=(name,)))
             else:
-                untracked = f"it reads {'.'.join(mention.parts)}, a foreign table"
+                volatile = f"it reads {'.'.join(mention.parts)}, a foreign table"
                 foreign.append(mention.parts)
                 if listing := _catalog_listing(mention.parts):
                     replacements[mention] = listing
@@ -90,22 +90,22 @@ class Linker:
                 read_by_duckdb.append(mention)
         for mention in read_by_duckdb:
             if "://" in (path := mention.parts[0]):
-                untracked = "it reads a remote file with DuckDB's own function"
+                volatile = "it reads a remote file with DuckDB's own function"
             elif not facts.shows_paths:  # A stored view must not depend on its reader's folder.
                 replacements[mention] = literal(self.inputs.root / os.path.expanduser(path))
-        may_hide_tables = bool(foreign or facts.untracked)
+        may_hide_tables = bool(foreign or facts.volatile)
         if facts.types and (
             made := sorted(facts.types - self.inputs.memo.get("types", list_types))
         ):
-            untracked = f"it uses the type {made[0]}"
+            volatile = f"it uses the type {made[0]}"
         if facts.functions:
             known = self.inputs.memo.get("functions", list_functions)
             if varying := sorted(facts.functions - known.stable):
-                untracked = f"it calls {varying[0]}()"
+                volatile = f"it calls {varying[0]}()"
             may_hide_tables |= bool(facts.functions - known.built_in)
         files = tuple(each.parts[0] for each in read_by_duckdb if "://" not in each.parts[0])
         query = Query(
-            substitute(sql, replacements), files, untracked, facts.order, not facts.groups,
+            substitute(sql, replacements), files, volatile, facts.order, not facts.groups,
             facts.reads_order, tuple(foreign), may_hide_tables, facts.viewable,
         )  # fmt: skip
         return Linked(query, list(dict.fromkeys(keys)))

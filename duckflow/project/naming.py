@@ -14,7 +14,7 @@ class Naming:
     ) -> None:
         self._templates, self._target, self._source_origins = templates, target, source_origins
         self._database = templates.world.target["database"]
-        names = (target.database, *(each["alias"] for each in target.attach))
+        names = (target.database, *(entry["alias"] for entry in target.attach))
         self._databases = {name.lower() for name in names}
 
     def table_of(self, draft: Draft) -> Ref:

@@ -17,7 +17,9 @@ def ordered(
     One with an `inferred` edge is meant: that node reads the table as the last build left it.
     """
     nodes = dict(nodes)
-    before = {key: [each for each in node.inputs if each in nodes] for key, node in nodes.items()}
+    before = {
+        key: [parent for parent in node.inputs if parent in nodes] for key, node in nodes.items()
+    }
     # A test holds back the last of its models, and that had best be the one it is declared on.
     wishes = set()
     for node in nodes.values():
@@ -45,9 +47,9 @@ def ordered(
 
 
 def _without_input(node: Node, key: str) -> Node:
-    node = replace(node, inputs=tuple(each for each in node.inputs if each != key))
+    node = replace(node, inputs=tuple(parent for parent in node.inputs if parent != key))
     if isinstance(node, ModelNode):
         return replace(
-            node, query=replace(node.query, untracked=f"it reads {key}, which follows it")
+            node, query=replace(node.query, volatile=f"it reads {key}, which follows it")
         )
     return node

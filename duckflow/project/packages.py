@@ -28,7 +28,7 @@ class Packages:
         root, installed = Settings.read(inputs), []
         folder = root.packages_folder
         for name in sorted(os.listdir(inputs.root / folder)) if inputs.exists(folder) else ():
-            files = (f"{folder}/{name}/{each}" for each in PROJECT_FILES)
+            files = (f"{folder}/{name}/{file}" for file in PROJECT_FILES)
             if not name.startswith(".") and (file := next(filter(inputs.exists, files), None)):
                 installed.append(Settings(read_yaml(inputs, file), f"{folder}/{name}/"))
         for file in filter(inputs.exists, PACKAGE_FILES):
@@ -47,7 +47,7 @@ class Packages:
             for package in self
             for folder in (
                 *package.folders("macro-paths"),
-                *(f"{each}/generic" for each in package.folders("test-paths")),
+                *(f"{folder}/generic" for folder in package.folders("test-paths")),
             )
             for file in self.inputs.under(folder, ".sql")
             for macro in macros_in(self.inputs.read(file), file, package.name or "")

@@ -36,7 +36,7 @@ def give_layers(draft: Draft, packages: Packages, templates: Templates) -> None:
         )
         return [templates.render_values(layer, layer.place(), draft.package) for layer in found]
 
-    own = next(each for each in packages if (each.name or "") == draft.package)
+    own = next(package for package in packages if (package.name or "") == draft.package)
     with packages.inputs.reporting(draft.place):
         draft.layers = layers(own)
         draft.overrides = [] if own is packages.root else layers(packages.root)

@@ -40,7 +40,7 @@ def python_draft(draft: Draft, text: str) -> Iterator[Draft]:
             return
         raise ProjectError(error.msg, Place(file, error.lineno, error.offset)) from None
     functions = [n for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
-    model = next((each for each in functions if each.name == "model"), None)
+    model = next((function for function in functions if function.name == "model"), None)
     for each in [model] if model else functions:
         names = [argument.arg for argument in (*each.args.posonlyargs, *each.args.args)]
         if len(names) != 2 if model else names == ["dbt", "session"]:
@@ -61,8 +61,10 @@ def python_draft(draft: Draft, text: str) -> Iterator[Draft]:
 
 def _as_template(name: str, call: ast.Call, file: str) -> str:
     try:
-        values = [ast.literal_eval(each) for each in call.args]
-        named: dict[Any, Any] = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+        values = [ast.literal_eval(argument) for argument in call.args]
+        named: dict[Any, Any] = {
+            keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords
+        }
     except ValueError:
         message = f"dbt.{name}() takes only literal values, because it is read without being run"
         raise ProjectError(message, Place(file, call.lineno, call.col_offset + 1)) from None
@@ -84,10 +86,10 @@ def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
     strings = [text for tree in trees for text in _strings_in(tree)]
     tables, selects = list(_tables_in_sql(strings, trees, node, linker)), {}
     files: list[str] = []
-    untracked = "" if node.config.get("pure") is True else "it runs Python, and is not `pure`"
+    volatile = "" if node.config.get("pure") is True else "it runs Python, and is not `pure`"
     for key, table in sorted(_NAMED_TABLE.findall(draft.rendering.sql)):
         query, read = linker.link(f"select * from {table}", Origin(draft.place), node)
-        selects[key], untracked = query.sql, untracked or query.untracked
+        selects[key], volatile = query.sql, volatile or query.volatile
         files += query.files  # A source may stand for files, as in dbt-duckdb.
         tables += (each for each in read if each != node.key)
     text = inputs.read(draft.place.file)
@@ -99,7 +101,7 @@ def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
     }
     may_sort = any(re.search(b"(?i)sort|order\\b", module.text) for module in modules.values())
     query = Query(
-        text, tuple(files), untracked, "sorted" * may_sort, reads_order=True, viewable=False
+        text, tuple(files), volatile, "sorted" * may_sort, reads_order=True, viewable=False
     )
     return replace(
         node,

@@ -58,9 +58,9 @@ def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | N
         raise ProjectError(f"{own.name} reads itself; only an incremental model may")
     if rendering.incremental_sql and keeps_history:
         again, more = linker.link(rendering.incremental_sql, origin, own)
-        untracked, files = query.untracked or again.untracked, query.files + again.files
+        volatile, files = query.volatile or again.volatile, query.files + again.files
         foreign = query.foreign_tables + again.foreign_tables
-        query = replace(query, untracked=untracked, files=files, foreign_tables=foreign)
+        query = replace(query, volatile=volatile, files=files, foreign_tables=foreign)
         read += more
     for used in (query, again or query) if rendering.has_secret else ():
         secrets.remember_uses(used.sql, draft.text or "")
@@ -80,7 +80,7 @@ def _late(
     texts, is_spark = [rendering.sql], dialects.is_spark(draft.config)
     if is_spark:
         texts = dialects.table_reads(rendering, Origin(draft.place, draft.text))
-    for text in (*texts, *(f"from {each}" for each in files)):
+    for text in (*texts, *(f"from {file}" for file in files)):
         try:
             linked: Linked = linker.link(text, Origin(draft.place), own)
         except ProjectError:

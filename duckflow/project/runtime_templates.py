@@ -78,7 +78,7 @@ class LateRenderer:
         self.rendered[node.key] = replace(
             query,
             files=tuple(dict.fromkeys(live.files)),
-            untracked=rendering.varies or live.untracked,
+            volatile=rendering.varies or live.volatile,
             viewable=query.viewable and not secrets.holds_secret(query.sql),
             origins=node.query.origins,
         )
@@ -101,7 +101,7 @@ class LiveRendering:
     node: Node | None
     unit_test: Mapping[str, Any] | None = None
     files: list[str] = field(default_factory=list)
-    untracked: str = ""
+    volatile: str = ""
 
     @property
     def project(self) -> LoadedProject:
@@ -132,18 +132,18 @@ class LiveRendering:
     def note(self, linked: Linked) -> Query:
         self.files += linked.query.files
         self.run.tables.extend(linked.query.foreign_tables)
-        self.untracked = self.untracked or linked.query.untracked
+        self.volatile = self.volatile or linked.query.volatile
         for key in linked.inputs:
             self._note_reading(key)
         return linked.query
 
     def _linked(self, sql: str) -> str:
-        if [each.only_reads for each in split(sql)] == [True] and self.node:
+        if [statement.only_reads for statement in split(sql)] == [True] and self.node:
             try:
                 return self.note(self.renderer.linker.link(sql, Origin(self.node.place))).sql
             except DuckflowError:
                 pass  # Running it will say what is wrong.
-        self.untracked = self.untracked or "its template runs statements"
+        self.volatile = self.volatile or "its template runs statements"
         self.run.tables.extend(names_after_from(sql))
         return sql
 
@@ -153,10 +153,10 @@ class LiveRendering:
             return
         is_history = key == node.key and isinstance(node, ModelNode) and node.keeps_history
         is_behind_source = any(
-            nodes[each].kind == "source" and key in nodes[each].inputs for each in node.inputs
+            nodes[parent].kind == "source" and key in nodes[parent].inputs for parent in node.inputs
         )
         if not is_history and not is_behind_source:
-            self.untracked = self.untracked or f"its template reads {key}, which it does not `ref`"
+            self.volatile = self.volatile or f"its template reads {key}, which it does not `ref`"
             if isinstance(other := nodes.get(key), Relation):
                 self.run.tables.append(other.ref.parts)
 

@@ -139,7 +139,7 @@ def _defined(graph: Graph, definition: Any, follow: bool) -> set[str]:
 
 def with_followers(graph: Graph, keys: set[str]) -> set[str]:
     """The keys, with the tests that read them and the exports that send them."""
-    followers = (graph.nodes[each] for key in keys for each in graph.dependents[key])
+    followers = (graph.nodes[dependent] for key in keys for dependent in graph.dependents[key])
     return keys | {
         node.key
         for node in followers
@@ -181,7 +181,7 @@ def _one(graph: Graph, selector: str, follow: bool) -> set[str]:
         keys |= graph.upstream(named, int(up_depth) if up_depth else None)
     beside = {key for key, node in graph.beside.items() if matches(node, value)}
     if up or at:
-        read = (each for key in beside for each in graph.beside[key].inputs)
+        read = (parent for key in beside for parent in graph.beside[key].inputs)
         keys |= graph.upstream(read, int(up_depth) - 1 if up_depth else None)
     if down or at:
         beside |= {key for key, node in graph.beside.items() if not keys.isdisjoint(node.inputs)}

@@ -10,7 +10,7 @@ from duckflow.state.file_digests import Digests
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class SourceContext:
     project: LoadedProject
     digests: Digests
     listener: Listener

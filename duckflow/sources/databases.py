@@ -11,13 +11,13 @@ from duckflow.connectors.reading import fetch_rows
 from duckflow.connectors.registry import open_connector
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import identifier, literal, subquery, union_all
 from duckflow.sources import typed_rows
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.sources.history import History
 
 
@@ -25,28 +25,28 @@ class DatabaseSource:
     def __init__(
         self,
         node: SourceNode,
-        surroundings: Surroundings,
+        source_context: SourceContext,
         entry: Mapping[str, Any],
         parts: Sequence[str],
     ) -> None:
         self._node, self._parts = node, parts
-        self._connector = open_connector(entry, surroundings.project)
+        self._connector = open_connector(entry, source_context.project)
         self._label = node.config.get("table") or node.name
-        self._starts_again = surroundings.full_refresh
-        self._trace: Trace | None = None
+        self._starts_again = source_context.full_refresh
+        self._fingerprint: Fingerprint | None = None
 
-    def version(self, previous: Trace | None) -> Version:
-        self._trace = None if self._starts_again else previous
+    def version(self, previous: Fingerprint | None) -> Version:
+        self._fingerprint = None if self._starts_again else previous
         connector, found = self._connector, ""
         if self._parts and connector.has_versions:
             with closing(connector):
                 found = connector.attempt(lambda: connector.version(connector.locate(self._parts)))
         if found:
             return Version({self._label: digest(found)})
-        return Version(untracked=f"it reads {connector.alias}, another database")
+        return Version(volatile=f"it reads {connector.alias}, another database")
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         if "cursor" in self._node.config:
             return self._select_newer(session, scratch)
@@ -78,7 +78,7 @@ class DatabaseSource:
         """The rows at the last value are fetched again, as more may have come with that value."""
         config = self._node.config
         origin = digest(self._parts, config.get("query"), config["cursor"].lower())
-        history = History.of(session, self._node, self._trace, origin)
+        history = History.of(session, self._node, self._fingerprint, origin)
         before = history.state or {}
         wanted = Wanted()
         if before.get("last") is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.protocols import Queries, Selection, Session
 from duckflow.core.quoting import file_list, identifier
 from duckflow.ingest.inputs import InputFile, format_of
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class DbtPath(FileSource):
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         """A new file can change the guess, so all of them are read again."""
         is_same = previous and previous.inputs == self._inputs

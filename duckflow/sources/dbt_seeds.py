@@ -9,11 +9,11 @@ from pathlib import Path
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, EngineError, Place, counted
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import file_list, identifier, literal
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.sources.seed_shapes import refuse_odd_shape
 
 _NULLS = ("", "null", "NULL", "Null")
@@ -33,19 +33,19 @@ _DOUBLE_DIGITS = 17
 
 
 class DbtSeed:
-    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
-        self._node, self._digests = node, surroundings.digests
+    def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
+        self._node, self._digests = node, source_context.digests
         self._label: str = node.config["path"]
-        self._path = surroundings.project.root / self._label
+        self._path = source_context.project.root / self._label
         self._delimiter = str(node.config.get("delimiter") or ",")
         self._notes: list[str] = []
 
-    def version(self, previous: Trace | None) -> Version:
+    def version(self, previous: Fingerprint | None) -> Version:
         [(_, content)] = self._digests.of([str(self._path)])
         return Version({f"file:{self._label}": content})
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         return Selection(copied=self.read_afresh(session, scratch), notes=self._notes)
 
@@ -174,7 +174,7 @@ def _is_moment(form: re.Pattern[str]) -> Callable[[str], bool]:
     def fits(word: str) -> bool:
         try:
             parts = form.fullmatch(word)
-            return bool(parts and datetime(*(int(each or 0) for each in parts.groups())))  # type: ignore[arg-type]
+            return bool(parts and datetime(*(int(group or 0) for group in parts.groups())))  # type: ignore[arg-type]
         except ValueError:
             return False
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import DataError, Place, counted
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
@@ -13,7 +13,7 @@ from duckflow.core.values import as_list
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile, find_files
 from duckflow.ingest.options import ReadOptions
 from duckflow.sources import in_place
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import Stamp, content_digest, stamp
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _MOST_SCANS_OF_TEXT = 5
 
 
 def state_after(reading: "Reading", in_place: list[Any]) -> dict[str, Any]:
-    """What a trace keeps, so that a later build can read new files by themselves."""
+    """What a fingerprint keeps, so that a later build can read new files by themselves."""
     return {
         "columns": [column.definition for column in reading.columns],
         "findings": reading.findings.to_json(),
@@ -39,8 +39,8 @@ def state_after(reading: "Reading", in_place: list[Any]) -> dict[str, Any]:
 
 
 class FileSource:
-    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
-        self._node, self._surroundings = node, surroundings
+    def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
+        self._node, self._source_context = node, source_context
         self._options = ReadOptions.parse(node.config)
         self._files: dict[str, InputFile] = {}
         self._stamps: dict[str, Stamp] = {}
@@ -53,18 +53,20 @@ class FileSource:
             if pattern.lower().startswith(("http://", "https://")):
                 from duckflow.sources.http import fetch
 
-                found += fetch(pattern, self._node.config, self._surroundings)
+                found += fetch(pattern, self._node.config, self._source_context)
             elif "://" in pattern:
                 from duckflow.sources import objects
 
-                found += objects.fetch(pattern, self._options.format, self._surroundings)
+                found += objects.fetch(pattern, self._options.format, self._source_context)
             else:
-                found += find_files(self._surroundings.project.root, pattern, self._options.format)
+                found += find_files(
+                    self._source_context.project.root, pattern, self._options.format
+                )
         return found
 
-    def version(self, previous: Trace | None) -> Version:
+    def version(self, previous: Fingerprint | None) -> Version:
         self._files = {file.label: file for file in self.find()}
-        seen = self._surroundings.digests.of([file.path for file in self._files.values()])
+        seen = self._source_context.digests.of([file.path for file in self._files.values()])
         self._stamps = {label: each[0] for label, each in zip(self._files, seen, strict=True)}
         self._inputs = {
             f"file:{label}": each[1] for label, each in zip(self._files, seen, strict=True)
@@ -79,7 +81,7 @@ class FileSource:
         return digest([(file.path, self._stamps[label][:2]) for label, file in self._files.items()])
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         if previous and previous.inputs.items() <= self._inputs.items():
             new = [f for label, f in self._files.items() if f"file:{label}" not in previous.inputs]

@@ -47,7 +47,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 class GitSource(FileSource):
     def find(self) -> list[InputFile]:
-        config, project = self._node.config, self._surroundings.project
+        config, project = self._node.config, self._source_context.project
         url, ref = config["git"], config.get("ref", "HEAD")
         if user := re.match(r"https?://([^/:@]+)@", url):  # A token, where no password follows.
             secrets.remember(user[1])
@@ -55,9 +55,9 @@ class GitSource(FileSource):
         stall_seconds = math.ceil(float(config.get("timeout", _STALL_SECONDS)))
         clone = _Clone(folder, url, project.root, stall_seconds)
         with _locks[folder]:
-            if _fetched_for.get(folder) is not self._surroundings:
+            if _fetched_for.get(folder) is not self._source_context:
                 clone.check_out(ref)
-                _fetched_for[folder] = self._surroundings
+                _fetched_for[folder] = self._source_context
         try:
             found = [
                 f
@@ -146,7 +146,7 @@ class _Clone:
         others = {k: v for k, v in os.environ.items() if not _OF_ANOTHER_REPOSITORY.fullmatch(k)}
         try:
             return subprocess.run(
-                ["git", *(word for each in settings for word in ("-c", each)), *arguments],
+                ["git", *(word for setting in settings for word in ("-c", setting)), *arguments],
                 cwd=self._root if arguments[0] == "fetch" else self.files,  # A URL may be relative.
                 env=others | own, stdin=subprocess.DEVNULL, capture_output=True,
                 encoding="utf-8", errors="replace",

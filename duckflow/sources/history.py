@@ -10,7 +10,7 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, counted
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Selection, Session
 from duckflow.core.quoting import identifier, subquery, union_all
@@ -28,20 +28,22 @@ class History:
     rows: str | None = None  # The query for them; None where the source starts from nothing.
     bad_rows: str | None = None
     state: Mapping[str, Any] | None = None
-    is_intact: bool = False  # Its trace is true, so rows can simply be added.
+    is_intact: bool = False  # Its fingerprint is true, so rows can simply be added.
 
     @classmethod
-    def of(cls, session: Session, node: SourceNode, trace: Trace | None, origin: str) -> "History":
+    def of(
+        cls, session: Session, node: SourceNode, fingerprint: Fingerprint | None, origin: str
+    ) -> "History":
         """`origin` is a digest of where the rows come from."""
-        refs = [ref for ref, _ in trace.tables] if trace and trace.history else []
+        refs = [ref for ref, _ in fingerprint.tables] if fingerprint and fingerprint.history else []
         found = [f"select * from {r.sql}" if session.kind_of(r) == "table" else None for r in refs]
-        if not trace or not found or not found[0]:
+        if not fingerprint or not found or not found[0]:
             return cls(session, node)
-        if trace.state.get("origin") != origin:
+        if fingerprint.state.get("origin") != origin:
             message = f"{node.name} now reads something else than the rows that it holds came from"
             raise DataError(message, hint=START_AGAIN.format(node.name))
-        is_intact = not trace.damage and trace.definition == node.definition
-        return cls(session, node, found[0], (*found, None)[1], trace.state, is_intact)
+        is_intact = not fingerprint.drift and fingerprint.definition == node.definition
+        return cls(session, node, found[0], (*found, None)[1], fingerprint.state, is_intact)
 
     @cached_property
     def _earlier(self) -> EarlierTypes:
@@ -89,7 +91,7 @@ class History:
     ) -> Selection:
         """With the `old` rows as they stand, the new ones are added; else all are written again."""
         counts = (f"select count(*) from {subquery(each)}" for each in (self.bad_rows, bad) if each)
-        count = sum(self.session.rows(each)[0][0] for each in counts)
+        count = sum(self.session.rows(count)[0][0] for count in counts)
         state = {**state, **self._earlier.state}
         selection = Selection(history=True, state=state, warning=bad_rows_warning(self.node, count))
         if self.is_intact and old == self.rows:

@@ -24,7 +24,7 @@ from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import digest
 from duckflow.core.secrets import without_credentials
 from duckflow.ingest.inputs import InputFile, extension, format_of
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import stamp
 
 TIMEOUT_SECONDS = 30
@@ -45,20 +45,22 @@ class Page(NamedTuple):
     next_url: httpx.URL | None
 
 
-def fetch(address: str, settings: Mapping[str, Any], surroundings: Surroundings) -> list[InputFile]:
+def fetch(
+    address: str, settings: Mapping[str, Any], source_context: SourceContext
+) -> list[InputFile]:
     """The reply and its further pages. The sources of one command that share a URL share these."""
     key = digest(address, settings.get("headers"))
     with _locks[key]:
-        if key not in surroundings.downloads:
-            with _connected(address, settings, surroundings) as site:
-                surroundings.downloads[key] = _all_pages(site)
-        return surroundings.downloads[key]
+        if key not in source_context.downloads:
+            with _connected(address, settings, source_context) as site:
+                source_context.downloads[key] = _all_pages(site)
+        return source_context.downloads[key]
 
 
-def fetch_page(address: str, settings: Mapping[str, Any], surroundings: Surroundings) -> Page:
+def fetch_page(address: str, settings: Mapping[str, Any], source_context: SourceContext) -> Page:
     with (
         _locks[digest(address, settings.get("headers"))],
-        _connected(address, settings, surroundings) as site,
+        _connected(address, settings, source_context) as site,
     ):
         return site.page(1, site.url)
 
@@ -79,7 +81,7 @@ def _all_pages(site: "_Site") -> list[InputFile]:
 
 @contextmanager
 def _connected(
-    address: str, settings: Mapping[str, Any], surroundings: Surroundings
+    address: str, settings: Mapping[str, Any], source_context: SourceContext
 ) -> Iterator["_Site"]:
     headers = {"User-Agent": f"duckflow/{__version__}", "Accept-Encoding": "gzip"}
     timeout = float(settings.get("timeout", TIMEOUT_SECONDS))
@@ -88,7 +90,7 @@ def _connected(
     except (ImportError, ValueError) as error:  # A SOCKS proxy needs a package of its own.
         raise DataError(f"the environment's proxy cannot be used: {error}") from None
     with client:
-        yield _Site(client, address, settings, surroundings)
+        yield _Site(client, address, settings, source_context)
 
 
 class _Site:
@@ -99,7 +101,7 @@ class _Site:
         client: httpx.Client,
         address: str,
         settings: Mapping[str, Any],
-        surroundings: Surroundings,
+        source_context: SourceContext,
     ) -> None:
         try:
             self.url = httpx.URL(address)
@@ -109,8 +111,8 @@ class _Site:
         if self.url.query:
             self.label += f"?{digest(self.url.query)[:6]}"
         self._headers = {name: str(value) for name, value in settings.get("headers", {}).items()}
-        self._client, self._listener = client, surroundings.listener
-        self._cache = surroundings.project.target_dir / "cache" / "http"
+        self._client, self._listener = client, source_context.listener
+        self._cache = source_context.project.target_dir / "cache" / "http"
 
     def page(self, number: int, url: httpx.URL) -> Page:
         label = self.label if number == 1 else f"{self.label} (page {number})"

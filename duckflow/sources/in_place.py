@@ -1,6 +1,6 @@
 """The SQL of a view that reads checked files where they are.
 
-A group is what a trace keeps of files that one query reads: the query with a gap for their paths.
+A group is what is stored of the files that one query reads: the query with a gap for their paths.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

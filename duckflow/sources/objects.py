@@ -16,7 +16,7 @@ from duckflow.connectors.faults import PassingFault, retried
 from duckflow.connectors.stores import Store, Stored, marker_of, options_for, side_by_side
 from duckflow.core.disk.atomic import replacing
 from duckflow.core.errors import DataError, Place, ProjectError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.values import as_list
@@ -31,7 +31,7 @@ from duckflow.ingest.inputs import (
 )
 from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.table_formats import LOGS, is_table_data, refuse_table
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.sources.history import bad_rows_warning
 
 if TYPE_CHECKING:
@@ -94,7 +94,9 @@ def _unpublished(store: Store, folder: str, present: Iterable[str]) -> set[str]:
             live, *others = said["generations"]
             starts = tuple(f"part-{generation}-" for generation in said.get("revoked", ()))
             late = {name for name in present if name.rpartition("/")[2].startswith(starts)}
-            return (late | {name for each in others for name in each["files"]}) - set(live["files"])
+            return (late | {name for other in others for name in other["files"]}) - set(
+                live["files"]
+            )
     return set()
 
 
@@ -103,16 +105,16 @@ def _regex(pattern: str) -> re.Pattern[str]:
     pieces = re.findall(r"\*\*/|\*\*|\[!?\w[\w-]*\]|.", pattern, re.DOTALL)
     return re.compile(
         "".join(
-            signs.get(each) or (each.replace("[!", "[^") if len(each) > 1 else re.escape(each))
-            for each in pieces
+            signs.get(piece) or (piece.replace("[!", "[^") if len(piece) > 1 else re.escape(piece))
+            for piece in pieces
         ),
         re.DOTALL,
     )
 
 
-def fetch(pattern: str, format: str | None, surroundings: Surroundings) -> list[InputFile]:
+def fetch(pattern: str, format: str | None, source_context: SourceContext) -> list[InputFile]:
     """A copy is named for its object's version, so only what has changed is downloaded."""
-    project = surroundings.project
+    project = source_context.project
     store, folder = Store(pattern, project.target), project.target_dir / "cache" / "objects"
     folder /= digest(pattern, project.target.name, *filter(None, [format]))
 
@@ -121,14 +123,14 @@ def fetch(pattern: str, format: str | None, surroundings: Surroundings) -> list[
         folders = (name.replace("\\", "%5C") for name in file.folders)
         copy = folder.joinpath(*folders, digest(file.path, stored))
         if not copy.exists() or copy.stat().st_size != stored.size:
-            surroundings.listener.transferred(file.label, 1, stored.size)
+            source_context.listener.transferred(file.label, 1, stored.size)
             try:
                 with replacing(copy) as draft:
                     store.download(file.path, draft)
                     if store.find(file.path) != stored or draft.stat().st_size != stored.size:
                         raise PassingFault(f"{file.name} changed while it was being fetched")
             finally:
-                surroundings.listener.transferred(file.label, 0, 0)
+                source_context.listener.transferred(file.label, 0, 0)
         # An object that was stored with a Content-Encoding is packed, whatever its name.
         packing = extension(file.name) not in COMPRESSIONS and packed_as(copy)
         name = f"{file.name}.{packing}" if packing else file.name
@@ -151,12 +153,12 @@ def fetch(pattern: str, format: str | None, surroundings: Surroundings) -> list[
 class UncachedSource:
     """Its view reads the store, and only the row groups and columns that a query needs."""
 
-    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
-        self._node, self._target = node, surroundings.project.target
+    def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
+        self._node, self._target = node, source_context.project.target
         self._options = ReadOptions.parse(node.config)
         self._found: dict[InputFile, Stored] = {}
 
-    def version(self, previous: Trace | None) -> Version:
+    def version(self, previous: Fingerprint | None) -> Version:
         self._found = {}
         for pattern in as_list(self._node.config["path"]):
             if options_for(pattern, self._target) is None:
@@ -169,7 +171,7 @@ class UncachedSource:
         return Version({f"file:{f.label}": digest(each) for f, each in self._found.items()})
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         reading = self._read(session, scratch)
         return Selection(

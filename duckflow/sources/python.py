@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from duckflow.core import secrets
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, ProjectError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.ingest.inputs import InputFile, find_files
 from duckflow.project.python.calling import Context, running
 from duckflow.project.python.locating import Step
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.sources.files import FileSource
 from duckflow.sources.registry import KINDS
 from duckflow.state.file_digests import stamp
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class SourceContext(Context):
+class FunctionContext(Context):
     _download: Callable[[str, Mapping[str, str] | None], Path]
 
     def download(self, url: str, headers: Mapping[str, str] | None = None) -> Path:
@@ -46,17 +46,17 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 
 class PythonSource:
-    def __init__(self, node: SourceNode, surroundings: Surroundings) -> None:
-        self._node, self._surroundings = node, surroundings
+    def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
+        self._node, self._source_context = node, source_context
         self._run: _Run | None = None
 
-    def version(self, previous: Trace | None) -> Version:
-        return Version(untracked="it runs Python")
+    def version(self, previous: Fingerprint | None) -> Version:
+        return Version(volatile="it runs Python")
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        run = _Run(self._node, self._surroundings, scratch)
+        run = _Run(self._node, self._source_context, scratch)
         inputs = run.version(None).inputs
         before = previous and replace(previous, inputs=previous.state["files"])
         selection = run.select(session, before, scratch, scans)
@@ -82,8 +82,8 @@ class _Page(NamedTuple):
 class _Run(FileSource):
     """One call of the function. What it gives is read as any files are, its rows as Parquet."""
 
-    def __init__(self, node: SourceNode, surroundings: Surroundings, scratch: Path) -> None:
-        super().__init__(node, surroundings)
+    def __init__(self, node: SourceNode, source_context: SourceContext, scratch: Path) -> None:
+        super().__init__(node, source_context)
         self._step = Step.parse(node.config["python"])
         self._scratch, self._own = scratch, scratch / "own"
         self._labels: dict[str, str] = {}  # Of the downloads, by path.
@@ -94,11 +94,11 @@ class _Run(FileSource):
         from duckflow.ingest.frames.tables import tables_in
         from duckflow.ingest.spool import spool
 
-        project, node = self._surroundings.project, self._node
+        project, node = self._source_context.project, self._node
         schema = node.schema.to_columns() if node.schema else ()
         fields = Context.fields(project, node.config.get("params"), self._own)
         with running(project, self._step) as call:
-            result = call(context=SourceContext(**fields, _download=self._download))
+            result = call(context=FunctionContext(**fields, _download=self._download))
             if result is None:  # Taken for no rows, a forgotten `return` would empty the table.
                 raise DataError(
                     f"{self._step.function} returned None", hint="For no rows, return []."
@@ -154,10 +154,10 @@ class _Run(FileSource):
             from duckflow.sources.http import fetch
 
             secrets.remember_within(path)
-            for file in fetch(path, {**self._node.config, "headers": {}}, self._surroundings):
+            for file in fetch(path, {**self._node.config, "headers": {}}, self._source_context):
                 self._add_files(self._own_copy(file))
             return
-        root = self._surroundings.project.root
+        root = self._source_context.project.root
         for file in find_files(root, path, self._options.format):
             base = self._own if Path(file.path).is_relative_to(self._own) else root
             label = self._labels.get(file.path) or os.path.relpath(file.path, base)
@@ -173,7 +173,7 @@ class _Run(FileSource):
 
         settings = {**self._node.config, "headers": dict(headers or {})}
         secrets.remember_within([url, settings["headers"]])
-        file, next_url = fetch_page(url, settings, self._surroundings)
+        file, next_url = fetch_page(url, settings, self._source_context)
         # The function may spell a page's query in its own way.
         place = secrets.without_credentials(url)
         self._unfinished = [page for page in self._unfinished if place not in page.places]

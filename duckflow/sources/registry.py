@@ -10,7 +10,7 @@ from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Source
 from duckflow.core.values import SECONDS, mistyped
 from duckflow.ingest import options
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 
 # The key that says where the rows are, and the class that reads them.
 KINDS = {
@@ -42,22 +42,22 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             raise ProjectError(f"`{key}` is for sources with `{owner}`")
 
 
-def open_source(node: SourceNode, surroundings: Surroundings) -> Source | None:
+def open_source(node: SourceNode, source_context: SourceContext) -> Source | None:
     """None for a source that only declares a table which is in the database already."""
     if node.kind == "seed" and "column_types" in node.config:
         from duckflow.sources.dbt_seeds import DbtSeed
 
-        return DbtSeed(node, surroundings)
-    if surroundings.project.is_dbt and node.is_undeclared and "path" in node.config:
+        return DbtSeed(node, source_context)
+    if source_context.project.is_dbt and node.is_undeclared and "path" in node.config:
         from duckflow.sources.dbt_paths import DbtPath
 
-        return DbtPath(node, surroundings)
+        return DbtPath(node, source_context)
     if node.config.get("cache") is False:
         from duckflow.sources.objects import UncachedSource
 
-        return UncachedSource(node, surroundings)
+        return UncachedSource(node, source_context)
     for key, place in KINDS.items():
         if key in node.config:
-            source: Source = resolve_name(place)(node, surroundings)
+            source: Source = resolve_name(place)(node, source_context)
             return source
     return None

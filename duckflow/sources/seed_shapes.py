@@ -22,7 +22,9 @@ def refuse_odd_shape(path: Path, label: str, delimiter: str | None) -> None:
         lines = list(islice(file, _HEAD_LINES))
     if not (rows := _rows(lines, delimiter or ",")):
         return
-    others = {} if delimiter else {each: _rows(lines, each) for each in _OTHER_SEPARATORS}
+    others = (
+        {} if delimiter else {separator: _rows(lines, separator) for separator in _OTHER_SEPARATORS}
+    )
     for separator, split in others.items():
         widths = {len(row) for row in split if row}
         if len(widths) == 1 and min(widths) > len(rows[0]):

@@ -6,12 +6,12 @@ from typing import Any
 
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import ProjectError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Source, Version
 from duckflow.core.quoting import name_parts, qualified
 from duckflow.sources import typed_rows
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 
 # Each setting, and those of which it needs one beside it.
 _NEEDS = {
@@ -23,7 +23,7 @@ _NEEDS = {
 def check_settings(settings: Mapping[str, Any]) -> None:
     for key, others in _NEEDS.items():
         if key in settings and not settings.keys() & others:
-            raise ProjectError(f"`{key}` needs {' or '.join(f'`{each}`' for each in others)}")
+            raise ProjectError(f"`{key}` needs {' or '.join(f'`{other}`' for other in others)}")
     if len(given := [key for key in ("table", "query", "path") if key in settings]) > 1:
         raise ProjectError(f"`{given[0]}` and `{given[1]}` both say where the rows are; keep one")
     for key in ("table", "query", "connection", "cursor"):
@@ -35,8 +35,8 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         raise ProjectError("`cache` is true or false")
 
 
-def open_table(node: SourceNode, surroundings: Surroundings) -> Source:
-    config, target = node.config, surroundings.project.target
+def open_table(node: SourceNode, source_context: SourceContext) -> Source:
+    config, target = node.config, source_context.project.target
     alias, *parts = name_parts(config["table"]) if "table" in config else [config["connection"]]
     is_own = "table" in config and (len(parts) < 2 or alias.lower() == target.database.lower())
     entry = target.attachment(alias) if is_own else attachment(target, alias)
@@ -47,21 +47,21 @@ def open_table(node: SourceNode, surroundings: Surroundings) -> Source:
     if entry["type"] == "kafka":
         from duckflow.sources.topics import TopicSource
 
-        return TopicSource(node, surroundings, entry, ".".join(parts))
+        return TopicSource(node, source_context, entry, ".".join(parts))
     from duckflow.sources.databases import DatabaseSource
 
-    return DatabaseSource(node, surroundings, entry, parts)
+    return DatabaseSource(node, source_context, entry, parts)
 
 
 class DuckDBTableSource:
     def __init__(self, node: SourceNode) -> None:
         self._node = node
 
-    def version(self, previous: Trace | None) -> Version:
-        return Version(untracked="it reads a foreign table")
+    def version(self, previous: Fingerprint | None) -> Version:
+        return Version(volatile="it reads a foreign table")
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         return typed_rows.selection(session, self._node, *self._typed(session, scratch))
 

@@ -10,32 +10,36 @@ from typing import Any, cast
 from duckflow.connectors.kafka import Kafka, Partition
 from duckflow.connectors.registry import open_connector
 from duckflow.core.errors import DataError, counted
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.sources.history import START_AGAIN, History
 from duckflow.sources.messages import Messages
 
 
 class TopicSource:
     def __init__(
-        self, node: SourceNode, surroundings: Surroundings, entry: Mapping[str, Any], pattern: str
+        self,
+        node: SourceNode,
+        source_context: SourceContext,
+        entry: Mapping[str, Any],
+        pattern: str,
     ) -> None:
         self._node, self._pattern = node, pattern
-        self._kafka = cast(Kafka, open_connector(entry, surroundings.project))
-        self._starts_again = surroundings.full_refresh
-        self._trace: Trace | None = None
+        self._kafka = cast(Kafka, open_connector(entry, source_context.project))
+        self._starts_again = source_context.full_refresh
+        self._fingerprint: Fingerprint | None = None
         self._notes: list[str] = []
 
-    def version(self, previous: Trace | None) -> Version:
-        self._trace = None if self._starts_again else previous
-        return Version(untracked="it reads Kafka")
+    def version(self, previous: Fingerprint | None) -> Version:
+        self._fingerprint = None if self._starts_again else previous
+        return Version(volatile="it reads Kafka")
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        history = History.of(session, self._node, self._trace, "kafka")
+        history = History.of(session, self._node, self._fingerprint, "kafka")
         messages, state = self._consume(history.state or {}, scratch)
         if history.is_intact and not messages.count:
             selection = history.continued(history.rows, None, None, state)

@@ -56,7 +56,7 @@ def added_rows(
 ) -> str | None:
     """`gains` gives the query for a table's new rows, or None if the table is as it was."""
     trees = parse(sql)
-    hidden = (each for each in read_sql(sql).tables if each.start == each.end)
+    hidden = (table for table in read_sql(sql).tables if table.start == table.end)
     if trees is None or any(gains(each.parts) for each in hidden):
         return None
     analysis = _Analysis(sql, gains, row_wise)

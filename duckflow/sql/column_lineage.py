@@ -51,9 +51,9 @@ def _names(scope: Scope) -> list[str]:
         return list(dict.fromkeys(left + right)) if query.args.get("by_name") else left
     if not isinstance(query, exp.Select):
         raise Untraceable("it is not a plain SELECT")
-    if any(each.is_star or each.find(exp.Columns) for each in query.selects):
+    if any(select.is_star or select.find(exp.Columns) for select in query.selects):
         raise Untraceable("it has a * or COLUMNS whose columns are not known")
-    return [name.lower() for name in (each.alias_or_name for each in query.selects)]
+    return [name.lower() for name in (select.alias_or_name for select in query.selects)]
 
 
 class _Tracer:
@@ -91,7 +91,7 @@ class _Tracer:
         for query in find_all_in_scope(expression, exp.Select, exp.SetOperation):
             if inner := self._scopes.get(id(query)):
                 found = found.union(*(self.output(inner, i) for i in range(len(_names(inner)))))
-        named = {each.name: each for each in scope.expression.args.get("windows") or ()}
+        named = {window.name: window for window in scope.expression.args.get("windows") or ()}
         for window in find_all_in_scope(expression, exp.Window):
             if window.alias in named and named[window.alias] is not window:
                 found |= self._expression(scope, named[window.alias])
@@ -110,8 +110,8 @@ class _Tracer:
             if isinstance(source, exp.Table) and isinstance(source.this, exp.GenerateSeries):
                 return self._expression(owner, source.this)
             raise Untraceable(f"{column.name} comes from outside the project")
-        own = [each.lower() for each in self._tables[source.name]]
-        renamed = [each.lower() for each in source.alias_column_names]
+        own = [table.lower() for table in self._tables[source.name]]
+        renamed = [name.lower() for name in source.alias_column_names]
         seen_as = renamed + own[len(renamed) :]
         if name not in seen_as:
             raise Untraceable(f"it is not clear where {column.name} comes from")

@@ -36,7 +36,7 @@ class Facts:
     functions: set[str] = field(default_factory=set)
     types: set[str] = field(default_factory=set)
     reads_order: bool = False
-    untracked: str = ""
+    volatile: str = ""
     order: str = ""
     groups: bool = False
     viewable: bool = True
@@ -58,7 +58,9 @@ class Facts:
             end = place[1] if mention.end > mention.start else place[0]
             return Mention(mention.parts, place[0], end, within=(text, mention))
 
-        self.tables += [outside(each) for each in inner.tables if each.parts[0].lower() not in ctes]
+        self.tables += [
+            outside(table) for table in inner.tables if table.parts[0].lower() not in ctes
+        ]
         self.paths += map(outside, inner.paths)
         self.files += map(outside, inner.files)
         self.functions |= inner.functions
@@ -66,4 +68,4 @@ class Facts:
         self.reads_order |= inner.reads_order
         self.shows_paths |= inner.shows_paths
         self.certain &= inner.certain
-        self.untracked = self.untracked or inner.untracked
+        self.volatile = self.volatile or inner.volatile

@@ -37,7 +37,7 @@ def read_unserialisable(sql: str, read_inner: Callable[[str], Facts]) -> Facts:
     stable = list_functions().stable
     for word, following in zip(words, [*words[1:], ""], strict=True):
         if _CLOCK.fullmatch(word) or (following == "(" and _READS_ELSEWHERE.fullmatch(word)):
-            facts.untracked = f"it uses {word}"
+            facts.volatile = f"it uses {word}"
     for name, bracket, token, closing in zip(words, words[1:], tokens[2:], words[3:], strict=False):
         if (name, bracket, token[0][0], closing) == ("query", "(", "'", ")"):
             text = token[0][1:-1].replace("''", "'")
@@ -84,7 +84,7 @@ def _by_keywords(tokens: list[re.Match[str]], facts: Facts) -> None:
     """The last resort: names after FROM and its kin give the order, and nothing is skipped."""
     words = [token[0].lower() for token in tokens]
     ctes = {word for word, following in pairwise(words) if following == "as"}
-    facts.untracked = "only DuckDB can read its SQL"
+    facts.volatile = "only DuckDB can read its SQL"
     facts.certain = False
     for before, token in zip(words, tokens[1:], strict=False):
         is_name = re.match(_PART, token[0]) and token[0].lower() not in ctes

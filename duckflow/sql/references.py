@@ -101,7 +101,7 @@ def _visit(
         pending.append((call.get("arguments", []), ctes))
         _table_function(sql, call, ctes, facts)
     elif kind == "SHOW_REF" and "query" not in node:
-        facts.untracked = "it reads the catalog"
+        facts.volatile = "it reads the catalog"
     elif kind == "ORDER_MODIFIER" and "orders" in node:
         terms = [{k: v for k, v in each.items() if type(v) is str} for each in walk(node)]
         facts.order = digest(facts.order, terms, [each.get("column_names") for each in walk(node)])
@@ -109,7 +109,7 @@ def _visit(
         facts.functions.add(node["function_name"].lower())
         pending.append((node.pop("order_bys", {}).get("orders", []), ctes))  # Not the rows' order.
     if "sample" in node:
-        facts.untracked = "it takes a sample"
+        facts.volatile = "it takes a sample"
     if "group_sets" in node or node.get("aggregate_handling") == "FORCE_AGGREGATES":
         facts.groups = True
     return ctes
@@ -150,9 +150,11 @@ def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) ->
         return
     first = call["arguments"][0]["expression"] if call.get("arguments") else {}
     is_list = first.get("function_name") == "list_value" or first.get("type") == "ARRAY_CONSTRUCTOR"
-    items = first.get("children") or [each["expression"] for each in first.get("arguments", ())]
+    items = first.get("children") or [
+        argument["expression"] for argument in first.get("arguments", ())
+    ]
     constants = items if is_list else [first]
-    texts = [each.get("literal", {}).get("text") for each in constants]
+    texts = [constant.get("literal", {}).get("text") for constant in constants]
     if name in FILE_FUNCTIONS and all(texts):
         facts.files += [
             Mention((t,), *span(sql, c), is_in_list=is_list)
@@ -171,7 +173,7 @@ def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) ->
     elif name == "query" and all(texts):
         facts.add_query(texts[0], read_sql(texts[0]), span(sql, first), ctes)
     else:
-        facts.untracked = f"it calls {name}()"
+        facts.volatile = f"it calls {name}()"
 
 
 def substitute(sql: str, replacements: Mapping[Mention, str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ModelNode, Ref, Relation, SourceNode, TestNode
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Engine, Session
@@ -30,8 +30,8 @@ class Ownership:
     """Who had each table when the build began."""
 
     target: Target
-    own: dict[Ref, list[Trace]] = field(default_factory=dict)
-    others: dict[Ref, Trace] = field(default_factory=dict)
+    own: dict[Ref, list[Fingerprint]] = field(default_factory=dict)
+    others: dict[Ref, Fingerprint] = field(default_factory=dict)
 
     def is_shared(self, ref: Ref) -> bool:
         return place_of(self.target, ref) in self.others
@@ -51,90 +51,114 @@ class Ownership:
     def protect(self, session: Session, node: Relation, is_dbt: bool) -> None:
         """Raise where building the node would drop rows that no build could make again."""
         place = place_of(self.target, node.ref)
-        traces = [*self.own.get(place, ()), *filter(None, [self.others.get(place)])]
+        fingerprints = [*self.own.get(place, ()), *filter(None, [self.others.get(place)])]
         if (isinstance(node, ModelNode) and node.keeps_history) or not session.kind_of(node.ref):
             return
         hint = f"If that is meant, run: duckflow build --select {node.name} --full-refresh"
         if any(
-            t.history and not (isinstance(node, SourceNode) and t.key == node.key) for t in traces
+            t.history and not (isinstance(node, SourceNode) and t.key == node.key)
+            for t in fingerprints
         ):
             message = f"holds history, which building {node.name} as it is now would drop"
             raise DataError(f"{node.ref.label} {message}", hint=hint)
         # A dbt project takes over dbt's tables, and an attached database outlives the state.
-        is_unknown = not (traces or is_dbt or place.database or node.kind == "source")
+        is_unknown = not (fingerprints or is_dbt or place.database or node.kind == "source")
         if is_unknown and session.kind_of(node.ref) == "table":
             message = f"is a table that duckflow did not make, and {node.name} would replace it"
             raise DataError(f"{node.ref.label} {message}", hint=hint)
 
 
-def read_own_traces(project: LoadedProject, engine: Engine) -> tuple[dict[str, Trace], Ownership]:
-    """The target's traces by key, with those that it takes over from an earlier name or version."""
-    target, stored = project.target, list(engine.stored_traces().values())
+def read_own_fingerprints(
+    project: LoadedProject, engine: Engine
+) -> tuple[dict[str, Fingerprint], Ownership]:
+    """The target's fingerprints by key, with those of its earlier names and versions."""
+    target, stored = project.target, list(engine.stored_fingerprints().values())
     own = {t.key: t for t in stored if t.stored_key == target.owner.stored_key(t.key)}
-    rest = [trace for trace in stored if own.get(trace.key) is not trace]
+    rest = [fingerprint for fingerprint in stored if own.get(fingerprint.key) is not fingerprint]
     inherited = {t.key: t for t in _inherited(project, rest) if t.key not in own}
     if inherited:
         session = engine.session()
-        taken = {key: _upgraded(session, target, trace) for key, trace in inherited.items()}
+        taken = {
+            key: _upgraded(session, target, fingerprint) for key, fingerprint in inherited.items()
+        }
         with session.transaction():
             session.record(taken.values())
-            for trace in inherited.values():
-                if not _is_for_all_targets(project, trace):
-                    session.forget_stored(trace.stored_key)
+            for fingerprint in inherited.values():
+                if not _is_for_all_targets(project, fingerprint):
+                    session.forget_stored(fingerprint.stored_key)
         own |= taken
     ownership = Ownership(target)
-    for trace in stored:
-        for place in (place_of(target, ref) for ref in trace.refs):
-            is_taken = trace is inherited.get(trace.key) and not _is_for_all_targets(project, trace)
-            if is_taken or trace is own.get(trace.key):
-                ownership.own.setdefault(place, []).append(trace)
+    for fingerprint in stored:
+        for place in (place_of(target, ref) for ref in fingerprint.refs):
+            is_taken = fingerprint is inherited.get(fingerprint.key) and not _is_for_all_targets(
+                project, fingerprint
+            )
+            if is_taken or fingerprint is own.get(fingerprint.key):
+                ownership.own.setdefault(place, []).append(fingerprint)
             else:
-                ownership.others[place] = trace
+                ownership.others[place] = fingerprint
     return own, ownership
 
 
-def _is_renamed(trace: Trace, target: Target) -> bool:
+def _is_renamed(fingerprint: Fingerprint, target: Target) -> bool:
     """Whether its target is one of this project's that the profile no longer has."""
-    owner = trace.owner
+    owner = fingerprint.owner
     is_gone = owner is not None and owner.target not in target.other_targets
     return owner is not None and is_gone and owner.is_same_project(target.owner)
 
 
-def _is_for_all_targets(project: LoadedProject, trace: Trace) -> bool:
+def _is_for_all_targets(project: LoadedProject, fingerprint: Fingerprint) -> bool:
     """In state version 1, targets in one file shared a source. Each goes on from its history."""
-    node = project.graph.nodes.get(trace.key)
-    is_moved = isinstance(node, SourceNode) and node.ref != trace.ref
-    return is_moved and not trace.owner and project.target.shares_database
+    node = project.graph.nodes.get(fingerprint.key)
+    is_moved = isinstance(node, SourceNode) and node.ref != fingerprint.ref
+    return is_moved and not fingerprint.owner and project.target.shares_database
 
 
-def _inherited(project: LoadedProject, traces: Collection[Trace]) -> list[Trace]:
+def _inherited(project: LoadedProject, fingerprints: Collection[Fingerprint]) -> list[Fingerprint]:
     target, nodes = project.target, project.graph.nodes
 
-    def has_same_table(trace: Trace) -> bool:
-        node = nodes.get(trace.key)
-        return isinstance(node, Relation) and node.ref == trace.ref
+    def has_same_table(fingerprint: Fingerprint) -> bool:
+        node = nodes.get(fingerprint.key)
+        return isinstance(node, Relation) and node.ref == fingerprint.ref
 
-    doubtful = [trace for trace in traces if not trace.owner or _is_renamed(trace, target)]
-    predecessors = {trace.owner for trace in doubtful if has_same_table(trace)}
+    doubtful = [
+        fingerprint
+        for fingerprint in fingerprints
+        if not fingerprint.owner or _is_renamed(fingerprint, target)
+    ]
+    predecessors = {fingerprint.owner for fingerprint in doubtful if has_same_table(fingerprint)}
     found = []
-    for trace in doubtful:
-        is_ours = trace.owner.is_same(target.owner) if trace.owner else not target.shares_database
-        is_tableless = not trace.ref and trace.owner in predecessors
-        if is_ours or is_tableless or has_same_table(trace) or _is_for_all_targets(project, trace):
-            found.append(trace)
+    for fingerprint in doubtful:
+        is_ours = (
+            fingerprint.owner.is_same(target.owner)
+            if fingerprint.owner
+            else not target.shares_database
+        )
+        is_tableless = not fingerprint.ref and fingerprint.owner in predecessors
+        if (
+            is_ours
+            or is_tableless
+            or has_same_table(fingerprint)
+            or _is_for_all_targets(project, fingerprint)
+        ):
+            found.append(fingerprint)
     return found
 
 
-def _upgraded(session: Session, target: Target, trace: Trace) -> Trace:
+def _upgraded(session: Session, target: Target, fingerprint: Fingerprint) -> Fingerprint:
     """The sums of state version 1 could miss a change. So what can be built again is, once."""
-    if trace.owner or not trace.tables or target.is_spark:
-        return trace
+    if fingerprint.owner or not fingerprint.tables or target.is_spark:
+        return fingerprint
     tables = [
         (
             ref,
-            measure(session, ref, trace.is_ordered).total if session.kind_of(ref) == "table" else 0,
+            measure(session, ref, fingerprint.is_ordered).total
+            if session.kind_of(ref) == "table"
+            else 0,
         )
-        for ref, _ in trace.tables
+        for ref, _ in fingerprint.tables
     ]
-    aspect: Mapping[str, str] = {} if trace.history else {"the format of duckflow's state": "1"}
-    return replace(trace, tables=tables, definition={**trace.definition, **aspect})
+    aspect: Mapping[str, str] = (
+        {} if fingerprint.history else {"the format of duckflow's state": "1"}
+    )
+    return replace(fingerprint, tables=tables, definition={**fingerprint.definition, **aspect})

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
 
 STATE_VERSION = 2
 # A build only adds rows, so that its threads cannot conflict; the last row for a key counts, and
-# a NULL trace says that the key is forgotten. The table is compacted when a build ends.
-TRACES = f"{OWN_SCHEMA}.traces"
-_LATEST = f"select key, arg_max_null(trace, serial) as trace from {TRACES}"
+# a NULL fingerprint says that the key is forgotten. The table is compacted when a build ends.
+FINGERPRINTS = f"{OWN_SCHEMA}.traces"
+_LATEST = f"select key, arg_max_null(trace, serial) as trace from {FINGERPRINTS}"
 _VIEWS = f"{OWN_SCHEMA}.views"
 # The schema of an attached database is stored with that database's name before it.
 _VIEWS_NOW = """select database_name, schema_name as schema, view_name, md5(sql) as definition,
@@ -22,7 +22,7 @@ _VIEWS_NOW = """select database_name, schema_name as schema, view_name, md5(sql)
 
 CREATE = f"""begin; create schema if not exists {OWN_SCHEMA};
     create table {OWN_SCHEMA}.state as select {STATE_VERSION} as version;
-    create table {TRACES} (key varchar, serial bigint, trace varchar);
+    create table {FINGERPRINTS} (key varchar, serial bigint, trace varchar);
     create table {_VIEWS} (schema_name varchar, view_name varchar, definition varchar); commit"""
 UPGRADE = f"update {OWN_SCHEMA}.state set version = {STATE_VERSION}"
 
@@ -30,7 +30,7 @@ UPGRADE = f"update {OWN_SCHEMA}.state set version = {STATE_VERSION}"
 def compact_statement(made_views: Iterable[str]) -> str:
     """Only the views that this build made get a new digest: it vouches for no other."""
     was_made = f"list_contains({literal(list(made_views))}::varchar[], now.full_name)"
-    return f"""begin; create or replace table {TRACES} as
+    return f"""begin; create or replace table {FINGERPRINTS} as
     select key, 0::bigint as serial, trace from ({_LATEST} group by key) where trace is not null;
     create or replace table {_VIEWS} as
     select place as schema_name, now.view_name, if({was_made}, now.definition, old.definition)
@@ -49,11 +49,13 @@ def check_version(queries: Queries) -> int:
     return int(version)
 
 
-def read_traces(queries: Queries, keys: Iterable[str] | None = None) -> dict[str, Trace]:
+def read_fingerprints(
+    queries: Queries, keys: Iterable[str] | None = None
+) -> dict[str, Fingerprint]:
     """Of every owner, by stored key. `keys` are those of nodes."""
     where = "" if keys is None else f"where list_contains({literal(list(keys))}, trace ->> 'key')"
     latest = queries.rows(f"from ({_LATEST} group by key) {where}")
-    return {key: Trace.from_json(text) for key, text in latest if text}
+    return {key: Fingerprint.from_json(text) for key, text in latest if text}
 
 
 def altered_views(queries: Queries) -> set[Ref]:
@@ -66,9 +68,9 @@ def altered_views(queries: Queries) -> set[Ref]:
     return {Ref(*row) for row in found}
 
 
-def insert_statement(entries: Iterable[tuple[str, int, Trace | None]]) -> str:
+def insert_statement(entries: Iterable[tuple[str, int, Fingerprint | None]]) -> str:
     rows = (
-        f"({literal(key)}, {serial}, {literal(trace and trace.to_json())})"
-        for key, serial, trace in entries
+        f"({literal(key)}, {serial}, {literal(fingerprint and fingerprint.to_json())})"
+        for key, serial, fingerprint in entries
     )
-    return f"insert into {TRACES} values {', '.join(rows)}"
+    return f"insert into {FINGERPRINTS} values {', '.join(rows)}"

@@ -67,7 +67,7 @@ def _connect(project: LoadedProject, entry: Mapping[str, Any]) -> str:
 
 
 def _open_file(project: LoadedProject, path: str) -> str:
-    from duckflow.engines.duckdb.read_only import Visitor
+    from duckflow.engines.duckdb.read_only import ReadOnlySession
 
     if path != IN_MEMORY and not os.path.exists(path):
         return "not there yet; the first build makes it"
@@ -76,14 +76,17 @@ def _open_file(project: LoadedProject, path: str) -> str:
         database="tried",
         settings={} if project.target.is_spark else project.target.settings,
     )
-    with closing(Visitor(alone, project.root, lambda message: None)) as visitor, visitor.visit():
-        return f"DuckDB {visitor.rows('select version()')[0][0]}"
+    with (
+        closing(ReadOnlySession(alone, project.root, lambda message: None)) as read_only,
+        read_only.attached(),
+    ):
+        return f"DuckDB {read_only.rows('select version()')[0][0]}"
 
 
 def _reach_spark(target: Target) -> str:
-    from duckflow.engines.spark.cluster import Site
+    from duckflow.engines.spark.cluster import Cluster
 
-    with closing(Site.of(target).connection) as connection, connection.explaining() as spark:
+    with closing(Cluster.of(target).connection) as connection, connection.explaining() as spark:
         return f"Spark {spark.version}"
 
 

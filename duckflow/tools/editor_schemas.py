@@ -30,7 +30,7 @@ def write_schemas(folder: Path) -> dict[str, list[str]]:
     schemas = {
         "project": (_project(), ["duckflow.yml"]),
         "profiles": (_profiles(), ["profiles.yml"]),
-        "properties": (_properties(), [f"{each}/**/*.yml" for each in beside_models]),
+        "properties": (_properties(), [f"{model}/**/*.yml" for model in beside_models]),
     }
     patterns = {}
     for name, (schema, files) in schemas.items():

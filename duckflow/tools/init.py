@@ -17,12 +17,12 @@ from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier
 from duckflow.core.schema import ColumnSchema, TableSchema
-from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest.casting.votes import both_formats, votes_of_columns
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.reader import read
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.sources.files import FileSource
 from duckflow.state.file_digests import Digests
 from duckflow.tools import scaffold
@@ -89,7 +89,7 @@ def files_at(
     project = LoadedProject(Path.cwd(), None, Target(), Graph({}), scratch)
     config = {"path": path, **settings}
     node = SourceNode(name=path, kind="source", place=Place(path), config=config, ref=Ref("", ""))
-    return FileSource(node, Surroundings(project, Digests(), listener)).find()
+    return FileSource(node, SourceContext(project, Digests(), listener)).find()
 
 
 def _examine(
@@ -99,11 +99,11 @@ def _examine(
     root = Path.cwd()
     with (
         TemporaryDirectory() as scratch,
-        closing(Visitor(Target(), root, listener.said)) as visitor,
+        closing(ReadOnlySession(Target(), root, listener.said)) as read_only,
     ):
         files = files_at(path, settings, listener, Path(scratch))
-        reading = read(visitor, files, ReadOptions.parse(settings), None, Path(scratch))
-        for note in (*reading.notes, *_doubts(visitor, reading.select, reading.columns)):
+        reading = read(read_only, files, ReadOptions.parse(settings), None, Path(scratch))
+        for note in (*reading.notes, *_doubts(read_only, reading.select, reading.columns)):
             listener.said(note)
         candidates = [
             c.name
@@ -112,7 +112,7 @@ def _examine(
         ]
         counts = ", ".join(f"count(distinct {identifier(name)})" for name in candidates)
         [distinct] = (
-            visitor.rows(f"select {counts} from ({reading.select})") if candidates else [()]
+            read_only.rows(f"select {counts} from ({reading.select})") if candidates else [()]
         )
     key = next(
         (name for name, n in zip(candidates, distinct, strict=True) if n == reading.rows), None
@@ -126,7 +126,7 @@ def _doubts(queries: Queries, select: str, columns: Sequence[Column]) -> Iterato
     sample = f"select * from ({select}) limit {_SAMPLE_ROWS}"
     for at, votes in sorted(votes_of_columns(queries, sample, texts).items()):
         start, examples = f"note: {columns[at].name} is STRING, since", votes.examples
-        if not all(each[0].isdigit() for each in examples.values()):  # It holds words too.
+        if not all(example[0].isdigit() for example in examples.values()):  # It holds words too.
             continue
         if date := examples.get("two-way date"):
             yield (

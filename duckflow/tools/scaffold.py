@@ -41,7 +41,7 @@ def schema_text(schema: TableSchema) -> str:
 
 def example() -> dict[str, str]:
     types = {"order_id": "INTEGER", "day": "DATE", "country": "STRING", "amount": "NUMERIC(12,2)"}
-    schema = TableSchema("orders", tuple(ColumnSchema(*each) for each in types.items()))
+    schema = TableSchema("orders", tuple(ColumnSchema(*item) for item in types.items()))
     return {
         "data/orders/2026-01.csv": _ORDERS,
         **around({"path": "data/orders/*.csv"}, schema, "order_id"),

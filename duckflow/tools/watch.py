@@ -73,7 +73,7 @@ def _read(project: LoadedProject) -> Iterator[Path]:
         patterns = node.query.files if isinstance(node, ModelNode) else ()
         if isinstance(node, SourceNode):
             patterns = tuple(as_list(node.config.get("path")))
-        for pattern in (each for each in patterns if "://" not in each):
+        for pattern in (pattern for pattern in patterns if "://" not in pattern):
             path = Path(os.path.normpath(project.root / os.path.expanduser(pattern)))
             yield next(each for each in (path, *path.parents) if not glob.has_magic(str(each)))
 
@@ -82,7 +82,7 @@ def _written(project: LoadedProject) -> Iterator[Path]:
     target = project.target
     yield project.target_dir
     yield from [Path(target.warehouse)] * target.is_spark
-    for path in (target.path, *(each["path"] for each in target.attach)):
+    for path in (target.path, *(entry["path"] for entry in target.attach)):
         yield from (Path(path + suffix) for suffix in ("", ".wal", ".tmp"))
     for node in project.graph.nodes.values():
         if isinstance(node, ExportNode) and "path" in node.config:

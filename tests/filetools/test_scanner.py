@@ -19,7 +19,7 @@ from duckflow.api.filetools import Input
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
-from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest import records
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.reader import read
@@ -64,7 +64,7 @@ block_sizes = st.sampled_from([1, 7, 64, 200, 1 << 19])
 
 @pytest.fixture(scope="module")
 def duckdb():
-    with closing(Visitor(Target(), Path.cwd(), print)) as visitor:
+    with closing(ReadOnlySession(Target(), Path.cwd(), print)) as visitor:
         yield visitor
 
 

@@ -25,7 +25,7 @@ def shop(project):
     return project
 
 
-def test_the_pending_version_is_built_aside_and_compared(shop):
+def test_the_pending_version_is_preview_build_of_and_compared(shop):
     assert "No differences in 3 rows" in shop.run("diff", "m").out
     before = [(shop / name).read_bytes() for name in ("warehouse.duckdb", "out/m.csv")]
     found = diff(

@@ -19,7 +19,7 @@ import duckflow
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.core.quoting import literal
-from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest import plain_json, plans
 from duckflow.ingest.casting.guarded import guarded
 from duckflow.ingest.inputs import find_files
@@ -58,7 +58,7 @@ TYPES = {
 
 @pytest.fixture(scope="module")
 def visitor():
-    with closing(Visitor(Target(), Path(), print)) as connection:
+    with closing(ReadOnlySession(Target(), Path(), print)) as connection:
         yield connection
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
-from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest import careful, layout, plain_json, plans, proving
 from duckflow.ingest.inputs import find_files
 from duckflow.ingest.options import ReadOptions
@@ -29,7 +29,7 @@ from duckflow.sources import files
 
 @pytest.fixture(scope="module")
 def visitor():
-    with closing(Visitor(Target(), Path(), print)) as connection:
+    with closing(ReadOnlySession(Target(), Path(), print)) as connection:
         yield connection
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
-from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest import csv_files, proving, quoted_breaks, records
 from duckflow.ingest.inputs import find_files
 from duckflow.ingest.options import ReadOptions
@@ -32,7 +32,7 @@ VALUES = {
 @pytest.fixture(scope="module")
 def visitor():
     with (
-        closing(Visitor(Target(), Path(), print)) as connection,
+        closing(ReadOnlySession(Target(), Path(), print)) as connection,
         pytest.MonkeyPatch.context() as patch,
     ):
         for module, size in (

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from duckflow import __version__
-from duckflow.app.cli.console import Talk, show_problems
 from duckflow.app.cli.options import dbt_flags, log_options
+from duckflow.app.cli.reporting import Reporter, show_problems
 from duckflow.core.errors import DuckflowError, Place, Problem, suggest
 
 # By their headings in --help. Each command is the function of that name in its module.
@@ -69,14 +69,14 @@ class _Commands(click.Group):
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
-        talk = ctx.ensure_object(Talk)
+        reporter = ctx.ensure_object(Reporter)
         try:
             try:
                 return super().invoke(ctx)
             finally:
-                talk.quiet()
+                reporter.quiet()
         except DuckflowError as error:
-            show_problems(error.problems, talk.root)
+            show_problems(error.problems, reporter.root)
             ctx.exit(error.exit_code)
         except OSError as error:
             if error.errno == errno.EPIPE:  # As after `| head`; click ends quietly.

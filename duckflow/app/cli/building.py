@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from duckflow.app.cli.console import Talk, as_json, safe, say, show_problems, show_summary
 from duckflow.app.cli.options import Selecting, in_project, selection, together
+from duckflow.app.cli.reporting import Reporter, as_json, safe, say, show_problems, show_summary
 from duckflow.build import command
 from duckflow.build.loading import Call
 from duckflow.core.errors import DuckflowError
@@ -41,7 +41,7 @@ _full_refresh = click.option(
 
 
 @contextmanager
-def _only_talk() -> Iterator[None]:
+def _only_reporter() -> Iterator[None]:
     """What a Python step prints is talk, not data; so is what a program that it starts prints."""
     sys.stdout.flush()
     stdout = os.dup(1)
@@ -64,7 +64,7 @@ def _run(
 ) -> bool:
     context = click.get_current_context()
     try:
-        with _only_talk():
+        with _only_reporter():
             report = command.build(call, command.BuildOptions(str(context.command.name), **options))
     except DuckflowError as error:
         if wants_json:
@@ -73,7 +73,7 @@ def _run(
             )
         raise
     finally:
-        context.ensure_object(Talk).quiet()
+        context.ensure_object(Reporter).quiet()
     if preview or explain:
         from duckflow.tools.query.previews import previews
 

@@ -4,8 +4,8 @@ import textwrap
 
 import click
 
-from duckflow.app.cli.console import safe
 from duckflow.app.cli.options import in_project
+from duckflow.app.cli.reporting import safe
 from duckflow.build.loading import Call
 from duckflow.tools import debug as debugging
 

@@ -13,8 +13,8 @@ import click
 
 from duckflow.api import filetools
 from duckflow.api.filetools import Input
-from duckflow.app.cli.console import Talk
 from duckflow.app.cli.options import Command, file_layout, file_values, project_dir_option, together
+from duckflow.app.cli.reporting import Reporter
 from duckflow.core.errors import DataError, Place, ProjectError, counted
 from duckflow.core.text_tables import printable, text_table
 from duckflow.ingest.options import KEYS
@@ -78,17 +78,17 @@ def _reading(command: Command) -> Command:
     ) -> Any:
         # On import, numpy starts threads for linear algebra, which spin on every core for a while.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        talk = click.get_current_context().ensure_object(Talk)
+        reporter = click.get_current_context().ensure_object(Reporter)
         given = {key: rest.pop(key) for key in KEYS if key in rest}
         settings = {key: value for key, value in given.items() if value not in (None, ())}
         # The other commands need a schema only for the names.
         is_wanted = no_header or command.__name__ == "transform"
         if not (schema_path or no_schema) and is_wanted and _DEFAULT_SCHEMA.is_file():
             schema_path = _DEFAULT_SCHEMA
-            talk.said(f"note: using {schema_path}; --no-schema leaves it alone")
+            reporter.said(f"note: using {schema_path}; --no-schema leaves it alone")
         settings["header"] = not no_header
         return command(
-            Input(_path(file, file_path), settings, schema_path, batch_size, talk), **rest
+            Input(_path(file, file_path), settings, schema_path, batch_size, reporter), **rest
         )
 
     return with_source
@@ -222,12 +222,12 @@ def _print(pieces: Iterable[bytes]) -> None:
 @_output_dir
 @click.option("--resume", is_flag=True, help="Leave out the segments that have been loaded.")
 @click.pass_obj
-def load(talk: Talk, /, file: str | None, file_path: str | None, **options: Any) -> None:
+def load(reporter: Reporter, /, file: str | None, file_path: str | None, **options: Any) -> None:
     """Run a script on each segment that `transform` made of a file."""
     # Like an interrupt, this lets the scripts under way finish, and records which did.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        done = filetools.load(_path(file, file_path), listener=talk, **options)
+        done = filetools.load(_path(file, file_path), listener=reporter, **options)
     finally:
         signal.signal(signal.SIGTERM, before)
     earlier = f", {done.skipped:,} earlier" * bool(done.skipped)
@@ -235,7 +235,7 @@ def load(talk: Talk, /, file: str | None, file_path: str | None, **options: Any)
     if done.failures:
         hint = "Fix the cause, and run the command again with --resume."
         raise DataError(f"{outcome}; {len(done.failures):,} failed", hint=hint)
-    talk.said(outcome)
+    reporter.said(outcome)
 
 
 @click.command()
@@ -244,7 +244,7 @@ def load(talk: Talk, /, file: str | None, file_path: str | None, **options: Any)
 @project_dir_option
 @click.pass_obj
 def clean(
-    talk: Talk,
+    reporter: Reporter,
     /,
     file: str | None,
     file_path: str | None,
@@ -254,7 +254,7 @@ def clean(
     """Remove a file's manifest or, with no file, duckflow's caches in target/."""
     if file is not None or file_path is not None:
         removed = filetools.clean(_path(file, file_path), partition_dir)
-        talk.said(f"removed {removed}" if removed else f"it has no manifest in {partition_dir}")
+        reporter.said(f"removed {removed}" if removed else f"it has no manifest in {partition_dir}")
         return
     from duckflow.build.loading import Call
     from duckflow.tools.clean import clean_project
@@ -263,4 +263,4 @@ def clean(
         raise click.UsageError("There is no project here. For a manifest, name its FILE.")
     target, kept = clean_project(call)
     others = "".join(f"\nkept {path}" for path in kept)
-    talk.said(f"removed {'the caches in ' * bool(kept)}{target}{others}")
+    reporter.said(f"removed {'the caches in ' * bool(kept)}{target}{others}")

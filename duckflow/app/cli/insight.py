@@ -7,8 +7,8 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from duckflow.app.cli.console import as_json, safe, say, show_problems
 from duckflow.app.cli.options import Selecting, in_project, node_names, one_of, selection
+from duckflow.app.cli.reporting import as_json, safe, say, show_problems
 from duckflow.build.command import BuildOptions
 from duckflow.build.loading import Call
 from duckflow.core.errors import counted
@@ -109,7 +109,7 @@ def diff(
     from duckflow.tools.diff import command
     from duckflow.tools.diff.views import describe
 
-    columns = [column.strip() for each in key for column in each.split(",")]
+    columns = [column.strip() for part in key for column in part.split(",")]
     if new_file and against:
         raise click.UsageError("--against is for a model, not for two files")
     found = (

@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from duckflow.app.cli.console import safe
+from duckflow.app.cli.reporting import safe
 from duckflow.core.outcome import Report
 
 

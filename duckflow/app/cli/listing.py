@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import click
 
-from duckflow.app.cli.console import safe, say, write_data
 from duckflow.app.cli.options import Selecting, in_project, one_of, selection
+from duckflow.app.cli.reporting import safe, say, write_data
 from duckflow.build import listing
 from duckflow.build.loading import Call
 from duckflow.core.errors import counted

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from duckflow.app.cli.console import as_json, safe, say, show_summary, write_data
 from duckflow.app.cli.options import Selecting, in_project, one_of, selection
+from duckflow.app.cli.reporting import as_json, safe, say, show_summary, write_data
 from duckflow.build.loading import Call, load, parse_variables
 from duckflow.core.errors import counted
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from duckflow.app.cli.console import Talk
+from duckflow.app.cli.reporting import Reporter
 from duckflow.core.errors import DuckflowError, ProjectError
 
 Command = Callable[..., Any]
@@ -102,7 +102,7 @@ project_dir_option = click.option(
 
 def _note_log_option(context: click.Context, option: click.Parameter, value: str | None) -> None:
     if value:
-        context.ensure_object(Talk).log_options[str(option.name)] = value
+        context.ensure_object(Reporter).log_options[str(option.name)] = value
 
 
 log_options = together(
@@ -141,16 +141,16 @@ def in_project(command: Command) -> Command:
         from duckflow.build.loading import Call
         from duckflow.core.project import Choices
 
-        talk = click.get_current_context().ensure_object(Talk)
-        if talk.log_options:
+        reporter = click.get_current_context().ensure_object(Reporter)
+        if reporter.log_options:
             from duckflow.app.cli.logs import start_logging
 
-            talk.logs = start_logging(**talk.log_options)
+            reporter.logs = start_logging(**reporter.log_options)
         choices = Choices(
             rest.pop("profiles_dir"), rest.pop("profile"), rest.pop("store_failures", False)
         )
-        call = Call(project_dir, target, _variables(variables), talk.logs or talk, choices)
-        talk.root = call.root()
+        call = Call(project_dir, target, _variables(variables), reporter.logs or reporter, choices)
+        reporter.root = call.root()
         return command(call, **rest)
 
     return with_call

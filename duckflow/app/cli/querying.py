@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from duckflow.app.cli.console import write_data
 from duckflow.app.cli.options import in_project
 from duckflow.app.cli.outputs import format_for, replacing
+from duckflow.app.cli.reporting import write_data
 from duckflow.build.loading import Call
 from duckflow.core.errors import ProjectError
 from duckflow.tools.query.console import FORMATS, Console

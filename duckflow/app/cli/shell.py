@@ -7,8 +7,8 @@ from contextlib import closing
 
 import click
 
-from duckflow.app.cli.console import say, show_problems, write_data
 from duckflow.app.cli.options import in_project
+from duckflow.app.cli.reporting import say, show_problems, write_data
 from duckflow.build.loading import Call
 from duckflow.core.errors import DuckflowError, ProjectError, suggest
 from duckflow.core.quoting import unquoted

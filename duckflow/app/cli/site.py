@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from duckflow.app.cli.console import safe, say
 from duckflow.app.cli.options import in_project
+from duckflow.app.cli.reporting import safe, say
 from duckflow.build.loading import Call
 from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.errors import DuckflowError, ProjectError, needing

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from duckflow.app.cli.console import Talk, safe, say
 from duckflow.app.cli.options import file_layout, file_values, together
+from duckflow.app.cli.reporting import Reporter, safe, say
 from duckflow.tools import init as starting
 
 _reading = together(file_layout, file_values)
@@ -30,9 +30,9 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 )
 @_reading
 @click.pass_obj
-def init(talk: Talk, /, folder: Path, data: str | None, **settings: Any) -> None:
+def init(reporter: Reporter, /, folder: Path, data: str | None, **settings: Any) -> None:
     """Start a project that builds at once."""
-    for name in starting.init(folder, data, _given(settings), talk):
+    for name in starting.init(folder, data, _given(settings), reporter):
         say(safe(f"created {folder / name}"))
     say(safe(f"Next: {'' if folder == Path() else f'cd {folder} && '}duckflow build"))
 
@@ -46,9 +46,11 @@ def schema() -> None:
 @click.argument("file", type=click.Path(readable=False))
 @_reading
 @click.pass_obj
-def infer(talk: Talk, /, file: str, **settings: Any) -> None:
+def infer(reporter: Reporter, /, file: str, **settings: Any) -> None:
     """Print the schema of a file, a folder or a pattern, found from all of its rows."""
-    click.echo(starting.schema_text(starting.infer_schema(file, _given(settings), talk)), nl=False)
+    click.echo(
+        starting.schema_text(starting.infer_schema(file, _given(settings), reporter)), nl=False
+    )
 
 
 @schema.command()

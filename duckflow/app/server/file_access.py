@@ -69,12 +69,12 @@ class _ConfinedConsole(Console):
 def _selecting(call: Call, sql: str) -> Iterator[tuple[Console, str]]:
     """One SELECT, without Jinja, which could read the environment."""
     with closing(_ConfinedConsole(call)) as console, console.resolving() as resolver:
-        project, visitor = resolver.project, console.visitor
-        statements = visitor.statements(sql)
+        project, read_only = resolver.project, console.read_only
+        statements = read_only.statements(sql)
         if len(statements) != 1 or not statements[0][1]:
             raise ProjectError("only one SELECT can be run here")
         tabular = "select function_name from duckdb_functions() where function_type like 'table%'"
-        barred = {name for (name,) in visitor.rows(tabular)} - _READING_FUNCTIONS
+        barred = {name for (name,) in read_only.rows(tabular)} - _READING_FUNCTIONS
         for name in barred.intersection(_CALLED.findall(sql.lower())):
             raise ProjectError(f"{name}() cannot be run here")
         project.target_dir.mkdir(exist_ok=True)
@@ -86,7 +86,7 @@ def _selecting(call: Call, sql: str) -> Iterator[tuple[Console, str]]:
             if not _is_private(path.name) and not path.is_symlink()
         ]
         files = [*filter(Path.is_file, shared), *_source_files(project)]
-        visitor.execute(
+        read_only.execute(
             f"set allowed_directories = {literal([*filter(Path.is_dir, shared)])}; "
             f"set allowed_paths = {literal(files)}::varchar[]; "
             "set enable_external_access = false"
@@ -107,13 +107,13 @@ def _source_files(project: LoadedProject) -> list[str]:
 
 def query(call: Call, sql: str, limit: int) -> dict[str, Any]:
     with _selecting(call, sql) as (console, select):
-        return text_rows(console.visitor, select, limit)
+        return text_rows(console.read_only, select, limit)
 
 
 def query_to_csv(call: Call, sql: str, path: str) -> None:
     """For a spreadsheet, which must not take text for a formula."""
     with _selecting(call, sql) as (console, select):
-        items = map(_harmless, console.visitor.columns(select))
+        items = map(_harmless, console.read_only.columns(select))
         pieces = console.formatted(f"select {', '.join(items)} from {subquery(select)}", "csv")
         with open(path, "w", encoding="utf-8", newline="") as file:
             file.writelines(map(redact, pieces))

@@ -10,7 +10,7 @@ from duckflow.build.error_places import problems_of
 from duckflow.build.reads import check_reads, names_read_by
 from duckflow.build.reasons import UNCHANGED, reason_to_run
 from duckflow.core.errors import DuckflowError, Problem, counted
-from duckflow.core.fingerprint import Trace, digest, rejection_key
+from duckflow.core.fingerprint import Fingerprint, digest, rejection_key
 from duckflow.core.graph import TestNode
 from duckflow.core.outcome import Outcome, Status
 from duckflow.core.protocols import Finding, Probe
@@ -21,7 +21,7 @@ from duckflow.core.secrets import redact
 class Verdict(NamedTuple):
     test: TestNode
     outcome: Outcome
-    trace: Trace | None = None  # To record, if the test ran and did not fail.
+    fingerprint: Fingerprint | None = None  # To record, if the test ran and did not fail.
     failures: str | None = None  # The query for its bad rows, where they are to be stored.
 
 
@@ -77,12 +77,14 @@ def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
 
 
 def standing_outcome(context: Context, test: TestNode) -> Outcome:
-    """Of a test whose trace is still true. A warning is repeated."""
-    trace = context.traces[test.key]
-    if not trace.notes:
+    """Of a test whose fingerprint is still true. A warning is repeated."""
+    fingerprint = context.fingerprints[test.key]
+    if not fingerprint.notes:
         return Outcome(test.name, "test", "unchanged", UNCHANGED, 0, place=test.place)
-    problems = tuple(Problem(note, test.place) for note in trace.notes)
-    return Outcome(test.name, "test", "warned", UNCHANGED, trace.rows, 0, test.place, problems)
+    problems = tuple(Problem(note, test.place) for note in fingerprint.notes)
+    return Outcome(
+        test.name, "test", "warned", UNCHANGED, fingerprint.rows, 0, test.place, problems
+    )
 
 
 def _outcome(test: TestNode, status: Status, reason: str) -> Outcome:
@@ -90,14 +92,14 @@ def _outcome(test: TestNode, status: Status, reason: str) -> Outcome:
 
 
 def _probe(context: Context, test: TestNode) -> Probe:
-    previous, check = context.traces.get(test.key), test.check
-    subject = context.traces.get(test.owner or "")
+    previous, check = context.fingerprints.get(test.key), test.check
+    subject = context.fingerprints.get(test.owner or "")
     rows = subject.rows if subject else None
     # Old rows that have passed still pass, unless a subquery makes them depend on the new ones.
     if (
         previous
         and not previous.rows
-        and rejection_key(test.key) not in context.traces
+        and rejection_key(test.key) not in context.fingerprints
         and check.subject
         and not may_have_subquery(check.where, test.column)
     ):
@@ -135,11 +137,13 @@ def _verdict(
     problems = [Problem(message.rstrip(), test.place)] if is_error or is_warning else []
     if is_error or (is_warning and context.request.warnings_fail):
         return Verdict(test, outcome("failed", found, problems))
-    trace = Trace(
+    fingerprint = Fingerprint(
         test.key, "test", test.definition, inputs, rows=finding.bad_rows,
         origins=test.query.origins, notes=[message] if problems else [],
     )  # fmt: skip
-    trace = rendering.with_what_it_read(trace, test)
+    fingerprint = rendering.with_what_it_read(fingerprint, test)
     return Verdict(
-        test, outcome("warned", found, problems) if problems else outcome("passed", reason), trace
+        test,
+        outcome("warned", found, problems) if problems else outcome("passed", reason),
+        fingerprint,
     )

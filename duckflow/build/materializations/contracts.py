@@ -123,8 +123,8 @@ def has_constraints(node: Relation) -> bool:
 def _constraints(node: Relation) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
     """Each with its column, where it is declared on one."""
     for name, column in node.column_properties.items():
-        yield from ((name, each) for each in column.get("constraints") or ())
-    yield from ((None, each) for each in node.config.get("constraints") or ())
+        yield from ((name, constraint) for constraint in column.get("constraints") or ())
+    yield from ((None, constraint) for constraint in node.config.get("constraints") or ())
 
 
 def _columns(name: str | None, constraint: Mapping[str, Any]) -> str:

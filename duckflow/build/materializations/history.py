@@ -5,7 +5,7 @@ from typing import Any
 from duckflow.build.materializations import contracts
 from duckflow.build.materializations.incremental import add_increment, refuse_null_keys
 from duckflow.build.materializations.snapshots import take_snapshot
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ModelNode
 from duckflow.core.protocols import Session
 from duckflow.ingest.casting.earlier_types import EarlierTypes
@@ -15,7 +15,7 @@ def store(
     session: Session,
     node: ModelNode,
     select: str,
-    previous: Trace | None,
+    previous: Fingerprint | None,
     is_increment: bool,
     is_dbt: bool,
 ) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def add_increment(
     elif strategy == "merge":
         _merge(session, node, key, columns)
     else:
-        predicates = "".join(f" and ({each})" for each in _predicates(config))
+        predicates = "".join(f" and ({predicate})" for predicate in _predicates(config))
         keys = ", ".join(f"{each} as _key{index}" for index, each in enumerate(key))
         same = " and ".join(f"({each}) = _key{index}" for index, each in enumerate(key))
         alias = f"as {_OLD_ROW}" if _OLD_ROW in predicates.upper() else ""
@@ -79,7 +79,7 @@ def _predicates(config: Mapping[str, Any]) -> list[str]:
 
 def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[Column]) -> None:
     config = node.config
-    has_key = " and ".join(f"{each} is not null" for each in key)
+    has_key = " and ".join(f"{part} is not null" for part in key)
     if value := repeated_key(session, f"{_NEW} where {has_key}", ", ".join(key)):
         raise DataError(
             f"several new rows have the key {value}, so the merge could keep any of them"
@@ -91,7 +91,7 @@ def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[
         for column in columns
         if (not only or column.name.lower() in only) and column.name.lower() not in left_alone
     ]
-    same = [f"{_OLD_ROW}.{each} = {_NEW_ROW}.{each}" for each in key]
+    same = [f"{_OLD_ROW}.{part} = {_NEW_ROW}.{part}" for part in key]
     condition = " and ".join(f"({each})" for each in [*same, *_predicates(config)])
     session.execute(
         f"merge into {node.ref.sql} as {_OLD_ROW} using {_NEW} as {_NEW_ROW} on {condition} "

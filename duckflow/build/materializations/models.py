@@ -9,7 +9,7 @@ from duckflow.build.materializations.pinning import pinned
 from duckflow.build.reads import check_reads, refuse_exported_paths
 from duckflow.build.rendering import run_of
 from duckflow.core.errors import DataError, DuckflowError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import QUARANTINE, ModelNode, Relation
 from duckflow.core.protocols import Session
 from duckflow.core.secrets import redact
@@ -39,27 +39,27 @@ def stage_model(context: Context, session: Session, node: ModelNode) -> Staged:
         except DuckflowError:  # Reading a table too early may be why it has failed.
             check_reads(context, node, run.tables)
             raise
-    return replace(staged, trace=replace(staged.trace, sql=redact(node.query.sql)))
+    return replace(staged, fingerprint=replace(staged.fingerprint, sql=redact(node.query.sql)))
 
 
 def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
-    previous = context.traces.get(node.key)
-    trace = Trace(
+    previous = context.fingerprints.get(node.key)
+    fingerprint = Fingerprint(
         node.key, node.kind, node.definition, context.inputs(node), ref=node.ref,
         is_view=node.is_view, order=_order(context, node), history=node.keeps_history,
         sql=redact(node.query.sql), origins=node.query.origins,
         in_order=context.needs_order(node) and not node.is_view and not node.keeps_history,
     )  # fmt: skip
     if node.is_view:
-        return _view(context, session, node, trace, previous)
-    may_append = not (trace.is_ordered or node.keeps_history or node.enforces_contract)
+        return _view(context, session, node, fingerprint, previous)
+    may_append = not (fingerprint.is_ordered or node.keeps_history or node.enforces_contract)
     if (
         previous
         and may_append
         and not previous.is_ordered
         and (added := _added_rows(context, session, node, previous))
     ):
-        return _append(session, node, trace, previous, added)
+        return _append(session, node, fingerprint, previous, added)
     notes: list[str] = []
     is_increment = run_of(context, session, node).incremental
     sql = (is_increment and node.incremental_sql) or node.query.sql
@@ -68,20 +68,22 @@ def _stage(context: Context, session: Session, node: ModelNode) -> Staged:
         from duckflow.build.materializations.history import store
 
         state = store(session, node, select, previous, is_increment, context.project.is_dbt)
-        trace = replace(trace, state=state)
+        fingerprint = replace(fingerprint, state=state)
     else:
         contracts.create_table(session, node, select)
     if node.enforces_contract:
         contracts.check_foreign_keys(session, node)
-    now = checksums.measure(session, node.ref, trace.is_ordered)
-    trace = _with_contents(trace, node, now)
+    now = checksums.measure(session, node.ref, fingerprint.is_ordered)
+    fingerprint = _with_contents(fingerprint, node, now)
     if (
         previous
-        and not previous.damage
-        and (previous.tables, previous.order) == (trace.tables, trace.order)
+        and not previous.drift
+        and (previous.tables, previous.order) == (fingerprint.tables, fingerprint.order)
     ):
-        trace = replace(trace, result=previous.result)  # An older version may have made it.
-    return Staged(trace, "built", now.rows, notes=notes)
+        fingerprint = replace(
+            fingerprint, result=previous.result
+        )  # An older version may have made it.
+    return Staged(fingerprint, "built", now.rows, notes=notes)
 
 
 def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str:
@@ -97,18 +99,24 @@ def _typed(session: Session, node: ModelNode, sql: str, notes: list[str]) -> str
 
 
 def _order(context: Context, node: ModelNode) -> str:
-    traces = (context.traces.get(key) for key in node.inputs if node.query.keeps_order)
-    inherited = [trace.order for trace in traces if trace and trace.order]
+    fingerprints = (context.fingerprints.get(key) for key in node.inputs if node.query.keeps_order)
+    inherited = [
+        fingerprint.order for fingerprint in fingerprints if fingerprint and fingerprint.order
+    ]
     return digest(node.query.order, inherited) if node.query.order or inherited else ""
 
 
-def _with_contents(trace: Trace, node: ModelNode, now: Contents) -> Trace:
-    result = digest(now, trace.order)
-    return replace(trace, result=result, rows=now.rows, tables=[(node.ref, now.total)])
+def _with_contents(fingerprint: Fingerprint, node: ModelNode, now: Contents) -> Fingerprint:
+    result = digest(now, fingerprint.order)
+    return replace(fingerprint, result=result, rows=now.rows, tables=[(node.ref, now.total)])
 
 
 def _view(
-    context: Context, session: Session, node: ModelNode, trace: Trace, previous: Trace | None
+    context: Context,
+    session: Session,
+    node: ModelNode,
+    fingerprint: Fingerprint,
+    previous: Fingerprint | None,
 ) -> Staged:
     notes: list[str] = []
     state, select = {}, node.query.sql
@@ -120,18 +128,27 @@ def _view(
     rows = None
     if node.schema:  # Only reading every value shows that it fits.
         state["casts"], rows = digest(select), checksums.measure(session, node.ref).rows
-    trace = replace(trace, rows=rows, state={**state, "select": select} if state else {})
-    trace = replace(trace, result=view_result(trace, trace.inputs, context.version(node).untracked))
+    fingerprint = replace(
+        fingerprint, rows=rows, state={**state, "select": select} if state else {}
+    )
+    fingerprint = replace(
+        fingerprint,
+        result=view_result(fingerprint, fingerprint.inputs, context.version(node).volatile),
+    )
     added = previous and _added_rows(context, session, node, previous)
     growth = Growth(previous.result, added) if previous and added else None
-    return Staged(trace, "built", rows, growth, notes)
+    return Staged(fingerprint, "built", rows, growth, notes)
 
 
-def _append(session: Session, node: ModelNode, trace: Trace, previous: Trace, added: str) -> Staged:
+def _append(
+    session: Session, node: ModelNode, fingerprint: Fingerprint, previous: Fingerprint, added: str
+) -> Staged:
     before = Contents(previous.rows or 0, previous.tables[0][1])
     now, query = checksums.append(session, node.ref, added, before)
     growth = Growth(previous.result, query) if query else None
-    return Staged(_with_contents(trace, node, now), "appended", now.rows - before.rows, growth)
+    return Staged(
+        _with_contents(fingerprint, node, now), "appended", now.rows - before.rows, growth
+    )
 
 
 @cache
@@ -141,7 +158,9 @@ def _row_wise_functions() -> frozenset[str]:
     return list_functions().row_wise
 
 
-def _added_rows(context: Context, session: Session, node: ModelNode, previous: Trace) -> str | None:
+def _added_rows(
+    context: Context, session: Session, node: ModelNode, previous: Fingerprint
+) -> str | None:
     """The query for the model's new rows, if it is row-wise in inputs that have only grown."""
     gains = context.gains(node, previous)
     if not gains or node.python is not None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from duckflow.build.context import Context, Growth, Staged, view_result
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, QUARANTINE, Graph, Ref, SourceNode
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import union_all
@@ -14,16 +14,21 @@ from duckflow.state.checksums import Contents
 
 
 def stage_source(context: Context, session: Session, node: SourceNode) -> Staged:
-    version, trace = context.version(node), context.traces.get(node.key)
+    version, fingerprint = context.version(node), context.fingerprints.get(node.key)
     source = context.sources.get(node.key)
     if source is None:
         return _declared(context, session, node)
     is_seed = node.kind == "seed"
-    if not is_seed and not trace and session.kind_of(node.ref) == "table":
+    if not is_seed and not fingerprint and session.kind_of(node.ref) == "table":
         hint = "Give the source another name, or drop the table."
         raise DataError(f"{node.ref.label} is a table that duckflow did not make", hint=hint)
-    can_add = trace and not trace.damage and trace.definition == node.definition and not node.hooks
-    previous = trace if can_add and not context.request.full_refresh else None
+    can_add = (
+        fingerprint
+        and not fingerprint.drift
+        and fingerprint.definition == node.definition
+        and not node.hooks
+    )
+    previous = fingerprint if can_add and not context.request.full_refresh else None
     in_order = _stays_in_order(previous, version.inputs)
     if not in_order and context.needs_order(node):
         previous, in_order = None, True
@@ -33,10 +38,15 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     quarantine = node.ref.suffixed(QUARANTINE)
     with context.scratch() as scratch:
         selection = source.select(session, previous, scratch, _scans(context, node.key))
-        if trace and trace.history and not selection.history and not context.request.full_refresh:
+        if (
+            fingerprint
+            and fingerprint.history
+            and not selection.history
+            and not context.request.full_refresh
+        ):
             hint = f"To drop them: build --full-refresh --select {node.name}"
             raise DataError(f"{node.name} holds rows that it could not read again", hint=hint)
-        previous = (trace if selection.history else previous) if selection.adds else None
+        previous = (fingerprint if selection.history else previous) if selection.adds else None
         tables = dict(previous.tables) if previous else {}
         sizes = dict(previous.state["sizes"]) if previous else {}
         added = []
@@ -54,7 +64,7 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
                 session.create_table(ref, select)
                 now, query = checksums.measure(session, ref), f"select * from {ref.sql}"
             else:
-                if not previous and trace and ref in dict(trace.tables):
+                if not previous and fingerprint and ref in dict(fingerprint.tables):
                     session.drop(ref)
                 continue
             sizes[role], tables[ref] = now
@@ -67,20 +77,20 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
 
     rows = sizes.get("copy", 0) + selection.direct_rows
     # A file's digest tells more than a sum of rows, which would hide a change in their order.
-    basis = list(tables.values()) if version.untracked else sorted(version.inputs.items())
-    new = Trace(
+    basis = list(tables.values()) if version.volatile else sorted(version.inputs.items())
+    new = Fingerprint(
         node.key, node.kind, node.definition, context.inputs(node), digest(node.definition, basis),
         rows, node.ref, is_view=not is_seed, tables=list(tables.items()), history=selection.history,
         notes=[selection.warning] if selection.warning else [],
         state={**selection.state, "sizes": sizes}, in_order=in_order or not previous,
     )  # fmt: skip
     if (
-        trace
-        and version.untracked
-        and not trace.damage
-        and (trace.tables, trace.definition) == (new.tables, new.definition)
+        fingerprint
+        and version.volatile
+        and not fingerprint.drift
+        and (fingerprint.tables, fingerprint.definition) == (new.tables, new.definition)
     ):
-        new = replace(new, result=trace.result)  # An older version may have made it.
+        new = replace(new, result=fingerprint.result)  # An older version may have made it.
     if not previous:
         return Staged(new, "built", rows, notes=selection.notes)
     if new.result == previous.result:
@@ -93,7 +103,7 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
     return Staged(new, "appended", rows - (previous.rows or 0), growth, selection.notes)
 
 
-def _stays_in_order(previous: Trace | None, files: Mapping[str, str]) -> bool:
+def _stays_in_order(previous: Fingerprint | None, files: Mapping[str, str]) -> bool:
     """Appended rows come last, where a first build would put them only if their files do."""
     return not previous or (
         previous.in_order and list(files)[: len(previous.inputs)] == list(previous.inputs)
@@ -105,9 +115,9 @@ def _declared(context: Context, session: Session, node: SourceNode) -> Staged:
     if not may_be_absent and not session.kind_of(node.ref):
         hint = "Give the source a `path`, or create the table."
         raise DataError(f"{node.name} has no `path`, and the database has no such table", hint=hint)
-    trace = Trace(node.key, node.kind, node.definition, context.inputs(node))
-    result = view_result(trace, trace.inputs, context.version(node).untracked)
-    return Staged(replace(trace, result=result), "unchanged")
+    fingerprint = Fingerprint(node.key, node.kind, node.definition, context.inputs(node))
+    result = view_result(fingerprint, fingerprint.inputs, context.version(node).volatile)
+    return Staged(replace(fingerprint, result=result), "unchanged")
 
 
 def _sized(
@@ -130,12 +140,12 @@ def _sized(
 def _readers(graph: Graph, key: str) -> set[str]:
     """All that read the source, directly or through views."""
     views = graph.reach_through_views([key], graph.dependents.__getitem__)
-    return {each for view in views for each in graph.dependents[view]}
+    return {dependent for view in views for dependent in graph.dependents[view]}
 
 
 def _scans(context: Context, key: str) -> int:
     """How many queries of a full build read the source, directly or through views."""
     graph = context.project.graph
-    readers = (each for each in _readers(graph, key) if not graph.is_view(each))
+    readers = (reader for reader in _readers(graph, key) if not graph.is_view(reader))
     # The tests that are declared on one relation share a scan.
-    return len({getattr(graph.nodes[each], "owner", None) or each for each in readers})
+    return len({getattr(graph.nodes[reader], "owner", None) or reader for reader in readers})

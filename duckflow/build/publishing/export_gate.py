@@ -22,9 +22,11 @@ def upstream_results(context: Context, export: ExportNode) -> dict[str, str]:
     graph, behind = context.project.graph, set()
     keys = graph.upstream(export.inputs)
     for key in keys:
-        if (trace := context.traces.get(key)) and not graph.is_view(key):
+        if (fingerprint := context.fingerprints.get(key)) and not graph.is_view(key):
             behind |= {
-                p for p in graph.nodes[key].inputs if trace.inputs.get(p) != context.results.get(p)
+                p
+                for p in graph.nodes[key].inputs
+                if fingerprint.inputs.get(p) != context.results.get(p)
             }
     behind = graph.upstream(behind)
     return {key: "" if key in behind else context.results.get(key, "") for key in sorted(keys)}
@@ -36,7 +38,7 @@ def objection(context: Context, export: ExportNode, upstream: Mapping[str, str])
     for test in own_tests(context, export):
         if test.key in failing or not _has_passed(context, test):
             return f"{test.name} has not passed on this data"
-    previous = context.traces.get(export.key)
+    previous = context.fingerprints.get(export.key)
     if export.config.get("external"):
         failing &= context.request.selected
     if not previous or not failing:
@@ -56,11 +58,11 @@ def objection(context: Context, export: ExportNode, upstream: Mapping[str, str])
 
 
 def _has_passed(context: Context, test: TestNode) -> bool:
-    trace = context.traces.get(test.key)
-    if trace is None or trace.definition != test.definition:
+    fingerprint = context.fingerprints.get(test.key)
+    if fingerprint is None or fingerprint.definition != test.definition:
         return False
     try:
-        return trace.inputs == context.inputs(test)
+        return fingerprint.inputs == context.inputs(test)
     except (DuckflowError, OSError):
         return False
 
@@ -69,8 +71,8 @@ def _files_of(context: Context, keys: Iterable[str]) -> set[str]:
     """Two sources, or two calls of read_csv, may read one file."""
     found: set[str] = set()
     for key in keys:
-        node, trace = context.project.graph.nodes[key], context.traces.get(key)
-        found.update(trace.inputs if trace else ())
+        node, fingerprint = context.project.graph.nodes[key], context.fingerprints.get(key)
+        found.update(fingerprint.inputs if fingerprint else ())
         if key in context.request.selected:
             try:
                 found.update(context.version(node).inputs)

@@ -8,29 +8,31 @@ from duckflow.build.error_places import problems_of
 from duckflow.build.publishing.export_gate import objection, upstream_results
 from duckflow.build.reasons import reason_to_run, unchanged
 from duckflow.core.errors import DataError, DuckflowError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode, Relation
 from duckflow.core.outcome import Outcome
-from duckflow.core.protocols import Receipt, Session, Shipment
+from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import identifier, may_have_subquery, subquery
 
 
 def follow_renames(context: Context) -> None:
     """An export's name has its model's in it, but a new name makes no first delivery."""
     nodes = context.project.graph.nodes
-    left = [t for key, t in context.traces.items() if t.kind == "export" and key not in nodes]
+    left = [t for key, t in context.fingerprints.items() if t.kind == "export" and key not in nodes]
     for node in nodes.values() if left else ():
-        for trace in left:
-            if node.key not in context.traces and node.definition == trace.definition:
-                context.record([replace(trace, key=node.key)])
+        for fingerprint in left:
+            if node.key not in context.fingerprints and node.definition == fingerprint.definition:
+                context.record([replace(fingerprint, key=node.key)])
 
 
-def run_export(context: Context, node: ExportNode, unrecorded: list[Trace]) -> Outcome:
-    """A delivery to a working copy is not safe from a kill yet; its trace goes to `unrecorded`."""
+def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]) -> Outcome:
+    """A kill would lose a delivery to a working copy, so its fingerprint goes to `unrecorded`."""
     reason, upstream = reason_to_run(context, node), upstream_results(context, node)
     if not reason:
-        if (trace := context.traces[node.key]).upstream != upstream:
-            context.record([replace(trace, upstream=upstream)])  # They have changed nothing here.
+        if (fingerprint := context.fingerprints[node.key]).upstream != upstream:
+            context.record(
+                [replace(fingerprint, upstream=upstream)]
+            )  # They have changed nothing here.
         return unchanged(context, node)
     outcome = Outcome(node.name, "export", "failed", reason, place=node.place)
     if objected := objection(context, node, upstream):
@@ -40,13 +42,13 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Trace]) -> O
     try:
         receipt = _deliver(context, engine.session(), node)
         inputs = context.inputs(node)
-        trace = Trace(
+        fingerprint = Fingerprint(
             node.key, "export", node.definition, inputs, state=receipt.state, upstream=upstream
         )
         if engine.has_working_copy:
-            unrecorded.append(trace)
+            unrecorded.append(fingerprint)
         else:
-            context.record([trace])
+            context.record([fingerprint])
         outcome = replace(
             outcome, status=receipt.status, rows=receipt.rows, notes=tuple(receipt.notes)
         )
@@ -56,19 +58,19 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Trace]) -> O
 
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
-    export, previous = context.wiring.open_export(node), context.traces.get(node.key)
+    export, previous = context.wiring.open_export(node), context.fingerprints.get(node.key)
     mode = node.config.get("mode")
     if mode in ("error", "ignore") and export.exists(session):
         if mode == "error":
             raise DataError(f"{node.name}: the destination exists, and its `mode` is error")
         return Receipt(0, "unchanged", ["left as it is, because its `mode` is ignore"])
-    shipment = _shipment(context, session, node, previous)
+    export_batch = _export_batch(context, session, node, previous)
     if node.config.get("protect_from_empty") and not session.rows(
-        f"from {subquery(shipment.select)} limit 1"
+        f"from {subquery(export_batch.select)} limit 1"
     ):
         raise DataError(f"{node.name}: there are no rows, and `protect_from_empty` is set")
     try:
-        export.stage(session, shipment, previous)
+        export.stage(session, export_batch, previous)
         context.confirm_files(node)
         receipt = export.publish(session)
         context.confirm_files(node)  # Some destinations read the rows only now.
@@ -77,21 +79,21 @@ def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
         export.discard(session)
 
 
-def _shipment(
-    context: Context, session: Session, node: ExportNode, previous: Trace | None
-) -> Shipment:
+def _export_batch(
+    context: Context, session: Session, node: ExportNode, previous: Fingerprint | None
+) -> ExportBatch:
     model = context.project.graph.nodes[node.inputs[0]]
     assert isinstance(model, Relation)
     where = f" where {subquery(node.config['where'])}" if node.config.get("where") else ""
     select = node.query.sql
     gains = context.gains(node, previous) if previous and not may_have_subquery(where) else None
     added = gains and gains.get(model.key)
-    trace = context.traces.get(model.key)
-    return Shipment(
+    fingerprint = context.fingerprints.get(model.key)
+    return ExportBatch(
         select,
         session.columns(select),
-        trace.order if trace else "",
-        model.ref if trace and model.ref in dict(trace.tables) and not where else None,
+        fingerprint.order if fingerprint else "",
+        model.ref if fingerprint and model.ref in dict(fingerprint.tables) and not where else None,
         f"select * from {subquery(added)} as {identifier(model.ref.name)}{where}"
         if added
         else None,

@@ -200,7 +200,9 @@ class _Attempt:
 
     def _commit(self) -> None:
         try:
-            self._transaction.commit([v.trace for v in self._verdicts.values() if v.trace])
+            self._transaction.commit(
+                [v.fingerprint for v in self._verdicts.values() if v.fingerprint]
+            )
         except (DuckflowError, OSError) as error:
             if not self._transaction.versions:
                 raise
@@ -211,10 +213,13 @@ class _Attempt:
     def _after_commit(self) -> None:
         context, group, versions = self._context, self._group, self._transaction.versions
         group.progress.built.update(versions)
-        for key in [*self._up_to_date, *(key for key, v in self._verdicts.items() if v.trace)]:
+        for key in [
+            *self._up_to_date,
+            *(key for key, v in self._verdicts.items() if v.fingerprint),
+        ]:
             rejected.drop_rejected(context, self._session, key)
         for key in self._up_to_date:
-            if key not in versions and key in context.traces:
+            if key not in versions and key in context.fingerprints:
                 group.outcomes.setdefault(key, unchanged(context, context.project.graph.nodes[key]))
         for key, version in versions.items():
             if key not in group.progress.blocked:
@@ -227,7 +232,9 @@ class _Attempt:
                 version.hooks.after_commit(version.staged)
         except (DuckflowError, OSError) as error:
             self._fail(version.node, error, version.outcome.reason, version.outcome.seconds)
-            self._context.record([replace(version.staged.trace, damage="a hook of its failed")])
+            self._context.record(
+                [replace(version.staged.fingerprint, drift="a hook of its failed")]
+            )
         self._session.restore_settings()
 
     def _keep_failures(self) -> None:

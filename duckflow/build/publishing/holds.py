@@ -64,7 +64,7 @@ class Holds:
             return None
         versions = self._transaction.versions
         if list(versions) == [node.key]:  # All that a view reads stays, so its SQL is enough.
-            rendered, state = versions[node.key].node, versions[node.key].staged.trace.state
+            rendered, state = versions[node.key].node, versions[node.key].staged.fingerprint.state
             if isinstance(rendered, ModelNode) and rendered.is_view:
                 return RejectedRows(state.get("select", rendered.query.sql), as_view=True)
         return rejected.set_aside(self._context, self._session, node)

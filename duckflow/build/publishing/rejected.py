@@ -6,7 +6,7 @@ from itertools import count
 
 from duckflow.build.context import Context
 from duckflow.core.errors import EngineError
-from duckflow.core.fingerprint import Trace, digest, rejection_key
+from duckflow.core.fingerprint import Fingerprint, digest, rejection_key
 from duckflow.core.graph import OWN_SCHEMA, Ref, Relation, TestNode
 from duckflow.core.protocols import Session
 from duckflow.state.checksums import measure
@@ -40,7 +40,7 @@ def record_rejection(
     tests: Sequence[str],
 ) -> Ref | None:
     """`tests` are the keys of those that held it back. Where its rows now are."""
-    marker = Trace(rejection_key(node.key), "rejected", state={"tests": list(tests)})
+    marker = Fingerprint(rejection_key(node.key), "rejected", state={"tests": list(tests)})
     if alias := place_of(context.project.target, node.ref).database:
         session.attach_for_writing(alias)
     with session.transaction():
@@ -57,25 +57,30 @@ def record_rejection(
 
 def record_failures(context: Context, tests: Iterable[TestNode]) -> None:
     """They run again until they pass. A unit test says nothing of the data."""
-    context.record([
-        Trace(rejection_key(test.key), "rejected", state={"tests": [] if test.unit else [test.key]})
-        for test in tests
-    ])  # fmt: skip
+    markers = []
+    for test in tests:
+        state = {"tests": [] if test.unit else [test.key]}
+        markers.append(Fingerprint(rejection_key(test.key), "rejected", state=state))
+    context.record(markers)
 
 
 def drop_rejected(context: Context, session: Session, key: str) -> None:
     """Not a table that a model or a user has put in its place."""
-    if marker := context.traces.get(rejection_key(key)):
+    if marker := context.fingerprints.get(rejection_key(key)):
         place = marker.ref and place_of(context.project.target, marker.ref)
         with session.transaction():
-            if marker.ref and not marker.damage and place not in places_in(context.project):
+            if marker.ref and not marker.drift and place not in places_in(context.project):
                 session.drop(marker.ref)
             context.forget(marker.key)
 
 
 def failing_tests(context: Context) -> set[str]:
     """The keys of the tests that have failed, in this build or an earlier one, and not passed."""
-    markers = (trace for trace in context.traces.values() if trace.kind == "rejected")
+    markers = (
+        fingerprint
+        for fingerprint in context.fingerprints.values()
+        if fingerprint.kind == "rejected"
+    )
     tests = {key for marker in markers for key in marker.state.get("tests", ())}
     return tests & context.project.graph.nodes.keys()
 

@@ -9,7 +9,7 @@ from duckflow.build import relations
 from duckflow.build.context import Context, Staged
 from duckflow.build.hooks import NodeHooks
 from duckflow.core.errors import EngineError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Relation
 from duckflow.core.outcome import Outcome
 from duckflow.state.ownership import place_of
@@ -19,14 +19,14 @@ from duckflow.state.ownership import place_of
 class NewVersion:
     node: Relation  # With the SQL that its template has given.
     staged: Staged
-    previous: Trace | None
+    previous: Fingerprint | None
     hooks: NodeHooks
     outcome: Outcome  # If it commits.
 
     @property
     def is_changed(self) -> bool:
         """Whether readers would see anything else than before, with the same inputs."""
-        before, now = self.previous, self.staged.trace
+        before, now = self.previous, self.staged.fingerprint
         if before and before.is_view and now.is_view and now.kind == "model":
             return (before.sql, before.state.get("select")) != (now.sql, now.state.get("select"))
         return bool(now.ref) and (not before or before.result != now.result)
@@ -76,24 +76,24 @@ class Transaction:
             self._open.enter_context(session.transaction())
             staged = relations.stage(context, session, node, hooks)
         session.restore_settings()
-        notes, seconds = (*staged.notes, *staged.trace.notes), time.perf_counter() - start
+        notes, seconds = (*staged.notes, *staged.fingerprint.notes), time.perf_counter() - start
         outcome = Outcome(
             node.name, node.kind, staged.status, reason, staged.rows, seconds, node.place,
             notes=notes,
         )  # fmt: skip
-        previous = context.traces.get(node.key)
+        previous = context.fingerprints.get(node.key)
         self.versions[node.key] = NewVersion(node, staged, previous, hooks, outcome)
         context.assume(staged)
 
-    def commit(self, passed_tests: Sequence[Trace]) -> None:
-        context, traces = self._context, list(passed_tests)
+    def commit(self, passed_tests: Sequence[Fingerprint]) -> None:
+        context, fingerprints = self._context, list(passed_tests)
         for version in self.versions.values():
-            left = relations.former(context, version.previous, version.staged.trace)
-            traces += [version.staged.trace, *left]
+            left = relations.former(context, version.previous, version.staged.fingerprint)
+            fingerprints += [version.staged.fingerprint, *left]
         with self._open:
-            if traces:
-                self._session.record(traces)
-        context.traces.update((trace.key, trace) for trace in traces)
+            if fingerprints:
+                self._session.record(fingerprints)
+        context.fingerprints.update((fingerprint.key, fingerprint) for fingerprint in fingerprints)
         context.uncommitted.difference_update(self.versions)
 
     def roll_back(self) -> None:

@@ -30,7 +30,7 @@ def affected_views(
         if not is_staged:
             unknown = os.urandom(12).hex()
             context.results[key] = unknown if has_old_sql else standing_result(context, node)
-            ref = context.traces[key].ref
+            ref = context.fingerprints[key].ref
             if ref and (error := _error_in(session.columns, f"from {ref.sql}")):
                 did_bind = not _error_in(session.rows_apart, f"from {ref.sql} limit 0")
                 if did_bind and key not in rebuilt_next:
@@ -41,7 +41,9 @@ def affected_views(
                 continue
         for test in map(graph.nodes.__getitem__, graph.dependents[key]):
             # A test that has never run may be about SQL that is not published yet.
-            has_run = test.key in context.traces or rejection_key(test.key) in context.traces
+            has_run = (
+                test.key in context.fingerprints or rejection_key(test.key) in context.fingerprints
+            )
             is_guard = test.key in context.request.guards and (has_run or not has_old_sql)
             if is_guard and isinstance(test, TestNode):
                 tests[test.key] = test

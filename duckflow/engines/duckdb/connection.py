@@ -128,11 +128,11 @@ class Cursor:
 
     def answer(self, sql: str) -> Answer:
         rows = self.rows(sql)
-        return Answer([each[0] for each in self.connection.description or ()], rows)
+        return Answer([column[0] for column in self.connection.description or ()], rows)
 
     def columns(self, select: str) -> list[Column]:
         self.rows(f"select * from {subquery(select)} limit 0")
-        return [Column.parse(each[0], str(each[1])) for each in self.connection.description]
+        return [Column.parse(column[0], str(column[1])) for column in self.connection.description]
 
     def arrow_batches(
         self, select: str, rows: int, params: Any = None

@@ -81,8 +81,8 @@ class Database:
             cursor.execute(tables.CREATE)
         if tables.check_version(cursor) < tables.STATE_VERSION:
             cursor.execute(tables.UPGRADE)
-        self.traces = tables.read_traces(cursor)
-        [(last,)] = cursor.rows(f"select coalesce(max(serial), 0) from {tables.TRACES}")
+        self.fingerprints = tables.read_fingerprints(cursor)
+        [(last,)] = cursor.rows(f"select coalesce(max(serial), 0) from {tables.FINGERPRINTS}")
         self.serials = itertools.count(last + 1)
 
     def _attach_all(self, cursor: Cursor) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import Ref
 from duckflow.core.project import IN_MEMORY, LoadedProject
 from duckflow.core.protocols import Session
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from duckflow.engines.duckdb.database import Database
 
 
-def cached_traces(project: LoadedProject) -> Mapping[str, Trace] | None:
+def cached_fingerprints(project: LoadedProject) -> Mapping[str, Fingerprint] | None:
     """As the last build left them, if no database file has been written to since."""
-    stamps, traces = cache.load(_cache_file(project)) or (None, None)
-    return traces if stamps == _stamps(project) else None
+    stamps, fingerprints = cache.load(_cache_file(project)) or (None, None)
+    return fingerprints if stamps == _stamps(project) else None
 
 
 def _cache_file(project: LoadedProject) -> Path:
@@ -31,7 +31,7 @@ def _cache_file(project: LoadedProject) -> Path:
 
 def _stamps(project: LoadedProject) -> list[Stamp | None]:
     target = project.target
-    paths = [target.path, *(each["path"] for each in target.attach if each["type"] == "duckdb")]
+    paths = [target.path, *(entry["path"] for entry in target.attach if entry["type"] == "duckdb")]
     return [stamp(path + suffix) for path in paths for suffix in ("", ".wal")]
 
 
@@ -42,10 +42,10 @@ class DuckDBEngine:
         self._opening, self._local = threading.Lock(), threading.local()
         path = project.target.path
         self._lock = None if path == IN_MEMORY else locks.take_build_lock(Path(path), say)
-        self._cached: Mapping[str, Trace] | None = None
+        self._cached: Mapping[str, Fingerprint] | None = None
         if self._lock:
             locks.finish_replacing(Path(path))
-            self._cached = cached_traces(project)
+            self._cached = cached_fingerprints(project)
 
     def _open(self) -> "Database":
         with self._opening:
@@ -59,8 +59,8 @@ class DuckDBEngine:
     def touched(self) -> bool:
         return self._cached is None
 
-    def stored_traces(self) -> Mapping[str, Trace]:
-        return dict(self._open().traces) if self._cached is None else self._cached
+    def stored_fingerprints(self) -> Mapping[str, Fingerprint]:
+        return dict(self._open().fingerprints) if self._cached is None else self._cached
 
     def session(self) -> Session:
         if not hasattr(self._local, "session"):
@@ -90,7 +90,7 @@ class DuckDBEngine:
             if self._database:
                 self._database.close()
                 if self._lock and verified:
-                    known = _stamps(self._project), self._database.traces
+                    known = _stamps(self._project), self._database.fingerprints
                     cache.save(_cache_file(self._project), known)
         finally:
             if self._lock:

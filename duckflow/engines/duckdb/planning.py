@@ -7,20 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, literal, subquery
-from duckflow.engines.duckdb.engine import cached_traces
-from duckflow.engines.duckdb.read_only import Visitor
+from duckflow.engines.duckdb.engine import cached_fingerprints
+from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.engines.duckdb.tables import Tables
 from duckflow.state import tables
 
 PUBLISHED = "_published"  # What the real database is called beside a stand-in.
 
 
-class Onlooker(Visitor, Tables):
+class PlanningSession(ReadOnlySession, Tables):
     """An engine for planning. It takes no lock and records nothing; use it inside `visit`."""
 
     def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
@@ -29,7 +29,7 @@ class Onlooker(Visitor, Tables):
 
     @cached_property
     def touched(self) -> bool:
-        return cached_traces(self._project) is None
+        return cached_fingerprints(self._project) is None
 
     @cached_property
     def _kinds(self) -> Mapping[tuple[str, ...], Any]:
@@ -46,7 +46,7 @@ class Onlooker(Visitor, Tables):
     def session(self) -> Session:
         return cast(Session, self)  # Planning only reads.
 
-    def record(self, traces: Iterable[Trace]) -> None:
+    def record(self, fingerprints: Iterable[Fingerprint]) -> None:
         """The next build finds the same again."""
 
     def forget(self, key: str) -> None:
@@ -62,10 +62,10 @@ class Onlooker(Visitor, Tables):
         return tables.altered_views(self)
 
 
-class StandIn(Visitor):
+class EmptyCatalog(ReadOnlySession):
     """An empty database under the target's name. What it lacks is looked up in the real one."""
 
-    published: Mapping[str, Trace] = {}
+    published: Mapping[str, Fingerprint] = {}
     published_as = PUBLISHED
 
     def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
@@ -81,12 +81,12 @@ class StandIn(Visitor):
         self.rows(f"create or replace table {table} as from {subquery(select)} limit 0")
 
     @contextmanager
-    def visit(self) -> Iterator[None]:
+    def attached(self) -> Iterator[None]:
         target, schemas = self._target, []
         if os.path.exists(target.path):
             self._attach({"path": target.path, "alias": PUBLISHED})
             self.execute(f"use {PUBLISHED}")
-            self.published = self.traces()
+            self.published = self.fingerprints()
             schemas = self.rows(
                 f"select schema_name from duckdb_schemas() where database_name = '{PUBLISHED}'"
             )

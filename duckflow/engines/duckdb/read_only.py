@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from duckflow.core.errors import EngineError, LockError
-from duckflow.core.fingerprint import Trace, owned_by
+from duckflow.core.fingerprint import Fingerprint, owned_by
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal
@@ -23,7 +23,7 @@ from duckflow.state import tables
 _BATCH_ROWS = 8192
 
 
-class Visitor(Cursor):
+class ReadOnlySession(Cursor):
     """Temporary tables, macros and settings last from one visit to the next."""
 
     def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
@@ -32,7 +32,7 @@ class Visitor(Cursor):
         self._attached: list[str] = []
 
     @contextmanager
-    def visit(self) -> Iterator[None]:
+    def attached(self) -> Iterator[None]:
         target = self._target
         try:
             if os.path.exists(target.path):
@@ -73,16 +73,16 @@ class Visitor(Cursor):
         name = os.path.basename(entry["path"])
         raise LockError(f"{holder} has {name} open for writing", hint="Close it there.")
 
-    def traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
+    def fingerprints(self, keys: Iterable[str] | None = None) -> dict[str, Fingerprint]:
         """What the target was built from; nothing where it has not been built."""
-        return owned_by(self._target.owner, self.stored_traces(keys).values())
+        return owned_by(self._target.owner, self.stored_fingerprints(keys).values())
 
-    def stored_traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
+    def stored_fingerprints(self, keys: Iterable[str] | None = None) -> dict[str, Fingerprint]:
         try:
             tables.check_version(self)
         except EngineError:
             return {}
-        return tables.read_traces(self, keys)
+        return tables.read_fingerprints(self, keys)
 
     def relations(self) -> list[tuple[str, str, str, str]]:
         """The database, schema, name and kind of each table and view that is not duckflow's own."""
@@ -106,7 +106,7 @@ class Visitor(Cursor):
     def statements(self, sql: str) -> list[tuple[str, bool]]:
         """Each statement in `sql`, and whether it is a query that can stand in a FROM."""
         found = []
-        for text in [each.text for each in split(sql)] if ";" in sql else [sql]:
+        for text in [statement.text for statement in split(sql)] if ";" in sql else [sql]:
             refuse_too_deep(text)
             with self.explaining(text):
                 parsed = self.connection.extract_statements(text)
@@ -130,7 +130,7 @@ class Visitor(Cursor):
         return each_interruptibly(self.connection, fetched())
 
     def last_columns(self) -> list[str]:
-        return [each[0] for each in self.connection.description or ()]
+        return [column[0] for column in self.connection.description or ()]
 
     def close(self) -> None:
         self.connection.close()

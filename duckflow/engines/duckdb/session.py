@@ -43,15 +43,17 @@ class DuckDBSession(Tables, Recording):
             return
         database = self._database
         self.execute("begin")
-        self._relations, self._traces, self._made_views = {}, {}, set()
+        self._relations, self._fingerprints, self._made_views = {}, {}, set()
         try:
             yield
-            if self._traces and self._wrote_elsewhere():
+            if self._fingerprints and self._wrote_elsewhere():
                 # One transaction writes to one database. After a kill between the two, the next
                 # build finds the table altered.
                 self.execute("select 1; commit; begin")
-            if self._traces:  # This also fails if the transaction has; COMMIT would not say.
-                entries = ((key, next(database.serials), t) for key, t in self._traces.items())
+            if self._fingerprints:  # This also fails if the transaction has; COMMIT would not say.
+                entries = (
+                    (key, next(database.serials), t) for key, t in self._fingerprints.items()
+                )
                 self.execute(tables.insert_statement(entries))
             else:
                 self.execute("select 1")
@@ -65,12 +67,16 @@ class DuckDBSession(Tables, Recording):
             database.changed = True
             database.made_views |= self._made_views
             _apply(database.relations, self._relations)
-            _apply(database.traces, self._traces)
+            _apply(database.fingerprints, self._fingerprints)
         finally:
             self._relations = None
 
     def _wrote_elsewhere(self) -> bool:
-        refs = (trace.ref for trace in self._traces.values() if trace and trace.ref)
+        refs = (
+            fingerprint.ref
+            for fingerprint in self._fingerprints.values()
+            if fingerprint and fingerprint.ref
+        )
         names = (*(self._relations or ()), *map(self._database.name_of, refs))
         return any(
             name[0] not in (self._database.target.database.lower(), "temp") for name in names

@@ -1,12 +1,13 @@
 """Summing a DuckDB table's rows, adding to them, and getting them out of a transaction."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from duckflow.core.columns import Column, cast_to, has_rowid
 from duckflow.core.fingerprint import digest, row_hash
 from duckflow.core.graph import Ref
+from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier, literal, subquery
 from duckflow.engines.duckdb.connection import Cursor
 from duckflow.sql.tree import walk
@@ -45,6 +46,9 @@ class Tables(Cursor):
             return None
         added = f"select * from {ref.sql} where rowid >= {end}"
         return added, *self._sum(subquery(added), columns, ordered=False)
+
+    def read_locally(self, read: Callable[[Queries], str], scratch: Path) -> str:
+        return read(self)
 
     def set_aside(self, select: str, path: Path) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -5,15 +5,15 @@ from typing import Any
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import OWN_SCHEMA
-from duckflow.engines.spark.cluster import Site
+from duckflow.engines.spark.cluster import Cluster
 from duckflow.engines.spark.entries import Entry
 from duckflow.engines.spark.translation.printing import printed
 from duckflow.engines.spark.translation.terms import as_type, name, text
 
 
-def publish(site: Site) -> None:
+def publish(cluster: Cluster) -> None:
     """It compares with what the state says is there, so it also finishes what a kill has left."""
-    warehouse, catalog = site.warehouse, site.target.options.get("catalog")
+    warehouse, catalog = cluster.warehouse, cluster.target.options.get("catalog")
     tables = (
         e for e in warehouse.entries.values() if e.kind == "table" and e.ref.schema != OWN_SCHEMA
     )
@@ -23,8 +23,8 @@ def publish(site: Site) -> None:
     versions = {view: digest(entry.json) for view, entry in wanted.items()}
     if versions == warehouse.published:
         return
-    mark = f"made by duckflow in {site.target.warehouse}"
-    with site.connection.explaining() as spark:
+    mark = f"made by duckflow in {cluster.target.warehouse}"
+    with cluster.connection.explaining() as spark:
         for view in warehouse.published.keys() - wanted.keys():
             spark.sql(f"drop view if exists {view}")
         for view, entry in wanted.items():
@@ -35,7 +35,8 @@ def publish(site: Site) -> None:
                 _refuse_others(spark, view, mark)
             if versions[view] != warehouse.published.get(view):
                 spark.sql(
-                    f"create or replace view {view} comment {text(mark)} as {_select(site, entry)}"
+                    f"create or replace view {view} comment {text(mark)} "
+                    f"as {_select(cluster, entry)}"
                 )
     warehouse.published = versions
     warehouse.commit({}, {})
@@ -53,7 +54,7 @@ def _schema(entry: Entry) -> str:
     return "default" if entry.ref.schema == "main" else entry.ref.schema
 
 
-def _select(site: Site, entry: Entry) -> str:
+def _select(cluster: Cluster, entry: Entry) -> str:
     """A time or an interval is shown as text."""
 
     def items(is_empty: bool) -> str:
@@ -62,6 +63,9 @@ def _select(site: Site, entry: Entry) -> str:
             f"{printed(t) if t.kind in 'cvN' else t} as {name(t.type.name)}" for t in terms
         )
 
-    paths = (site.connection.spelt(site.warehouse.path_of(each.folder)) for each in entry.segments)
+    paths = (
+        cluster.connection.spelt(cluster.warehouse.path_of(segment.folder))
+        for segment in entry.segments
+    )
     selects = [f"select {items(False)} from parquet.{name(path)}" for path in paths]
     return " union all ".join(selects) or f"select {items(True)} where false"

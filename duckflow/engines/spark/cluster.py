@@ -9,13 +9,13 @@ from duckflow.engines.spark.warehouse import Warehouse
 
 
 @dataclass
-class Site:
+class Cluster:
     target: Target
     warehouse: Warehouse
     connection: Connection
     datasets: Datasets
 
     @classmethod
-    def of(cls, target: Target) -> "Site":
+    def of(cls, target: Target) -> "Cluster":
         connection = Connection(target)
         return cls(target, Warehouse(target), connection, Datasets(connection))

@@ -54,7 +54,7 @@ class Datasets:
             return reader.table(paths[0])
         if dataset.format == "jdbc":
             return reader.format("jdbc").load()
-        for path in (each for each in paths if each.rpartition("/")[2].startswith(("_", "."))):
+        for path in (path for path in paths if path.rpartition("/")[2].startswith(("_", "."))):
             raise EngineError(f"Spark would pass over {path}, whose name starts with _ or a dot")
         spelt = [self._connection.spelt(path) for path in paths]
         if dataset.format == "text":

@@ -8,7 +8,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Ref
-from duckflow.engines.spark.cluster import Site
+from duckflow.engines.spark.cluster import Cluster
 from duckflow.engines.spark.datasets import Datasets
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
 from duckflow.engines.spark.transfers import Dataset, Destination
@@ -30,7 +30,7 @@ FOLDER = "duckflow_folder"  # The partition key by which Spark names a destinati
 
 @dataclass
 class Job:
-    site: Site
+    cluster: Cluster
     entries: Mapping[Name, Entry]
     _reads: list[Dataset] = field(default_factory=list)
 
@@ -49,7 +49,7 @@ class Job:
             source = self._view(entry.dataset)
         elif entry.segments:
             terms = [Term(f"c{n}", column) for n, column in enumerate(columns)]
-            paths = self.site.warehouse.paths_of(entry)
+            paths = self.cluster.warehouse.paths_of(entry)
             source = self._view(Dataset("parquet", paths, columns))
         else:
             terms, source = [as_type("null", column) for column in columns], "range(0)"
@@ -70,7 +70,7 @@ class Job:
 
     def _frame(self, spark: Any, sql: str) -> Any:
         for dataset in self._reads:
-            self.site.datasets.provide(dataset)
+            self.cluster.datasets.provide(dataset)
         return spark.sql(sql)
 
     def fetch(self, rows: Rows) -> Any:
@@ -78,12 +78,12 @@ class Job:
         # The cast lets every member be NULL, without which PySpark cannot convert a NULL struct.
         terms = [as_type(t.sql, t.type) if t.kind in "lrv" else t for t in rows.columns]
         sql = self.sql(replace(rows, columns=terms), [f"c{n}" for n in range(len(terms))])
-        with self.site.connection.explaining() as spark:
+        with self.cluster.connection.explaining() as spark:
             return self._frame(spark, sql).toArrow()
 
     def store(self, rows: Rows, entry: Entry) -> tuple[Segment, ...]:
         """Write the rows in the entry's columns; their segment, unless there are none."""
-        warehouse, connection = self.site.warehouse, self.site.connection
+        warehouse, connection = self.cluster.warehouse, self.cluster.connection
         folder, columns = warehouse.begin_segment(entry.ref.label), entry.stored_columns
         values = [*rows.columns, *(key.term for key in rows.order)]
         terms = [as_type(v.sql, column) for v, column in zip(values, columns, strict=True)]
@@ -100,7 +100,7 @@ class Job:
         return (segment,) if segment.rows else ()
 
     def measured(self, segment: Segment, entry: Entry) -> Segment:
-        job = Job(self.site, {})
+        job = Job(self.cluster, {})
         rows = job.scan(replace(entry, segments=(segment,)))
         sums = _sums([*rows.columns, *(key.term for key in rows.order)])
         [found] = job.fetch(
@@ -109,7 +109,7 @@ class Job:
         return segment._replace(rows=found["c0"], total=int(found["c1"]))
 
     def send(self, rows: Rows, names: Sequence[str], destination: Destination) -> None:
-        connection = self.site.connection
+        connection = self.cluster.connection
         if destination.by_folder:
             rows, names = self._by_folder(rows, destination.header), [FOLDER, *names[1:]]
         keys = [f"duckflow order {n}" for n in range(len(rows.order))]

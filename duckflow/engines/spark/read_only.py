@@ -7,12 +7,12 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import EngineError
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import Target
 from duckflow.core.templates import Answer
-from duckflow.engines.duckdb.read_only import Visitor
-from duckflow.engines.spark.cluster import Site
+from duckflow.engines.duckdb.read_only import ReadOnlySession
+from duckflow.engines.spark.cluster import Cluster
 from duckflow.engines.spark.entries import Entry, Name, name_of
 from duckflow.engines.spark.jobs import storable
 from duckflow.engines.spark.session import SparkSession
@@ -20,21 +20,21 @@ from duckflow.engines.spark.transfers import Dataset
 from duckflow.sql.statements import split
 
 
-class SparkVisitor(SparkSession, Visitor):
-    """DuckDB's visitor works on the shadow, and on rows that Spark has sent there."""
+class SparkReadOnlySession(SparkSession, ReadOnlySession):
+    """DuckDB's visitor works on the mirror, and on rows that Spark has sent there."""
 
     def __init__(self, target: Target, root: Path) -> None:
-        SparkSession.__init__(self, Site.of(target), root)
-        self.connection, self._target = self._shadow.connection, target
+        SparkSession.__init__(self, Cluster.of(target), root)
+        self.connection, self._target = self._mirror.connection, target
         self._names: list[str] = []
 
     @contextmanager
-    def visit(self) -> Iterator[None]:
-        self.site.warehouse.refresh()
+    def attached(self) -> Iterator[None]:
+        self.cluster.warehouse.refresh()
         yield
 
-    def stored_traces(self, keys: Iterable[str] | None = None) -> dict[str, Trace]:
-        return dict(self.site.warehouse.traces)
+    def stored_fingerprints(self, keys: Iterable[str] | None = None) -> dict[str, Fingerprint]:
+        return dict(self.cluster.warehouse.fingerprints)
 
     def relations(self) -> list[tuple[str, str, str, str]]:
         database = self._target.database
@@ -52,13 +52,13 @@ class SparkVisitor(SparkSession, Visitor):
         return self._names
 
     def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
-        return Visitor.batches(self, self.at_hand(sql))
+        return ReadOnlySession.batches(self, self.at_hand(sql))
 
-    def borrow(self, other: "SparkVisitor", ref: Ref) -> str:
+    def borrow(self, other: "SparkReadOnlySession", ref: Ref) -> str:
         """The query here for a relation of another warehouse, for as long as `other` is open."""
         entry = other.entries[name_of(ref)]
         entry = entry if entry.kind == "table" else other.stored(ref, f"from {ref.sql}")
-        paths = other.site.warehouse.paths_of(entry)
+        paths = other.cluster.warehouse.paths_of(entry)
         return self._named(Dataset("parquet", paths, entry.columns))
 
     def _commit(self, changes: dict[Name, Entry | None]) -> None:
@@ -67,22 +67,22 @@ class SparkVisitor(SparkSession, Visitor):
         )
 
     def close(self) -> None:
-        self.site.warehouse.sweep()
-        self.site.connection.close()
+        self.cluster.warehouse.sweep()
+        self.cluster.connection.close()
         SparkSession.close(self)
 
 
-class SparkOnlooker(SparkVisitor):
+class SparkPlanningSession(SparkReadOnlySession):
     """An engine for planning."""
 
     @property
     def touched(self) -> bool:
-        return self.site.warehouse.find_tampering()
+        return self.cluster.warehouse.find_tampering()
 
-    def session(self) -> "SparkOnlooker":
+    def session(self) -> "SparkPlanningSession":
         return self
 
-    def record(self, traces: Iterable[Trace]) -> None:
+    def record(self, fingerprints: Iterable[Fingerprint]) -> None:
         """The next build finds the same again."""
 
     def forget(self, key: str) -> None:
@@ -92,18 +92,18 @@ class SparkOnlooker(SparkVisitor):
         """As with `record`."""
 
     def altered_views(self) -> set[Ref]:
-        return self.site.warehouse.altered_views()
+        return self.cluster.warehouse.altered_views()
 
 
-class SparkStandIn(SparkVisitor):
+class SparkEmptyCatalog(SparkReadOnlySession):
     """Translates each query and runs none. Its tables are empty, and are kept nowhere."""
 
     is_dry = True
     published_as = "memory"
 
     @property
-    def published(self) -> Mapping[str, Trace]:
-        return self.traces()
+    def published(self) -> Mapping[str, Fingerprint]:
+        return self.fingerprints()
 
     def columns(self, select: str) -> list[Column]:
         self.translated(select)
@@ -111,7 +111,7 @@ class SparkStandIn(SparkVisitor):
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         is_query = all(statement.only_reads for statement in split(sql))
-        return self.shadow.rows(sql) if is_query else super().rows(sql)
+        return self.mirror.rows(sql) if is_query else super().rows(sql)
 
     def create_empty(self, ref: Ref, select: str, is_stored: bool) -> None:
         columns = self.columns(select)

@@ -1,6 +1,6 @@
 """One thread's statements on Spark."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
+from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
 from duckflow.core.templates import Answer
 from duckflow.engines.duckdb.connection import Cursor, connect
@@ -38,7 +39,7 @@ _RESTORED = {
 class SparkSession(SparkTables):
     @cached_property
     def local(self) -> Cursor:
-        stores = Target(options={"filesystems": self.site.target.options.get("filesystems")})
+        stores = Target(options={"filesystems": self.cluster.target.options.get("filesystems")})
         return Cursor(connect(IN_MEMORY, stores, self._root))
 
     def at_hand(self, select: str, limit: int | None = None) -> str:
@@ -48,14 +49,14 @@ class SparkSession(SparkTables):
         job, rows = self.translated(f"from {subquery(select)} limit {limit}" if limit else select)
         columns = self.columns(select)
         items = (_restored(f"c{n}", column) for n, column in enumerate(columns))
-        self._shadow.connection.register("_duckflow_fetched", job.fetch(rows))
+        self._mirror.connection.register("_duckflow_fetched", job.fetch(rows))
         return f"select {', '.join(items)} from _duckflow_fetched"
 
     def answer(self, sql: str) -> Answer:
         found = Answer((), ())
         for statement in split(sql):
             if statement.only_reads:
-                found = self._shadow.answer(self.at_hand(statement.text))
+                found = self._mirror.answer(self.at_hand(statement.text))
             elif not statement.frames_a_transaction:
                 with blaming(statement.text):
                     found = run(self, statement)
@@ -64,7 +65,7 @@ class SparkSession(SparkTables):
 
     def script(self, sql: str) -> Answer:
         if not all(statement.changes_no_rows for statement in split(sql)):
-            self.site.warehouse.is_unchecked = True
+            self.cluster.warehouse.is_unchecked = True
         return self.answer(sql)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -86,7 +87,7 @@ class SparkSession(SparkTables):
     ) -> tuple[list[Column], Iterator[Any]]:
         if params:
             raise refusal("a query with parameters")
-        return self._shadow.arrow_batches(self.at_hand(select), rows)
+        return self._mirror.arrow_batches(self.at_hand(select), rows)
 
     def create_schema(self, ref: Ref) -> None:
         """A schema is there for as long as something is in it."""
@@ -106,14 +107,15 @@ class SparkSession(SparkTables):
 
     def checksum(self, ref: Ref, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
         """The keys of its order are among the values that are summed."""
-        job, entry = Job(self.site, {}), self.entries[name_of(ref)]
+        job, entry = Job(self.cluster, {}), self.entries[name_of(ref)]
         if entry.kind == "view":
             [(rows, total)] = self.rows(
                 f"select count(*), sum({self.row_hash(columns)}) from {ref.sql}"
             )
             return rows, total or 0
         known = [
-            job.measured(each, entry) if each.rows is None else each for each in entry.segments
+            job.measured(segment, entry) if segment.rows is None else segment
+            for segment in entry.segments
         ]
         return sum(each.rows or 0 for each in known), sum(each.total for each in known)
 
@@ -143,15 +145,18 @@ class SparkSession(SparkTables):
 
     def _linked(self, entry: Entry) -> str:
         ref = Ref(OWN_SCHEMA, link_name())
-        self.site.warehouse.link(replace(entry, ref=ref))
+        self.cluster.warehouse.link(replace(entry, ref=ref))
         return ref.sql
 
     def described(self, dataset: Dataset) -> str:
-        return self._named(replace(dataset, columns=tuple(self.site.datasets.describe(dataset))))
+        return self._named(replace(dataset, columns=tuple(self.cluster.datasets.describe(dataset))))
 
     def _named(self, dataset: Dataset) -> str:
         items = (f"c{n} as {identifier(each.name)}" for n, each in enumerate(dataset.columns))
         return f"select {', '.join(items)} from {self._link(dataset)}"
+
+    def read_locally(self, read: Callable[[Queries], str], scratch: Path) -> str:
+        return self.upload(read(self.local), scratch)
 
     def upload(self, select: str, scratch: Path) -> str:
         columns, path = self.local.columns(select), scratch / f"{link_name()[5:]}.parquet"
@@ -161,7 +166,7 @@ class SparkSession(SparkTables):
         )
         rows = f"select {', '.join(items)} from {subquery(select)}"
         self.local.execute(f"copy ({rows}) to {literal(path)} (format parquet)")
-        paths = () if self.is_dry else (self.site.warehouse.upload(path),)
+        paths = () if self.is_dry else (self.cluster.warehouse.upload(path),)
         return self._named(Dataset("parquet", paths, tuple(columns)))
 
     def send(self, select: str, destination: Destination) -> None:
@@ -180,7 +185,7 @@ class SparkSession(SparkTables):
         return ""
 
     def scanned_tables(self, select: str) -> list[Ref]:
-        return self.shadow.scanned_tables(select)
+        return self.mirror.scanned_tables(select)
 
     def execute_side_by_side(self, statements: Sequence[str]) -> None:
         for statement in statements:
@@ -193,7 +198,7 @@ class SparkSession(SparkTables):
         raise refusal(f'a table in the attached database "{alias}"')
 
     def close(self) -> None:
-        self._shadow.connection.close()
+        self._mirror.connection.close()
 
 
 def _restored(value: str, column: Column) -> str:

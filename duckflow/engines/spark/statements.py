@@ -19,16 +19,16 @@ _WITHOUT_EFFECT = ("create index", "drop index", "comment on", "analyze", "vacuu
 
 def run(session: SparkTables, statement: Statement) -> Answer:
     sql, words = statement.text, statement.opening.replace("or replace ", "").split()
-    with session.shadow.explaining(sql):
-        session.shadow.connection.extract_statements(sql)  # A syntax error is no refusal.
+    with session.mirror.explaining(sql):
+        session.mirror.connection.extract_statements(sql)  # A syntax error is no refusal.
     if statement.opening.startswith(_WITHOUT_EFFECT):
         return _NOTHING
     if words[:2] == ["create", "schema"]:
-        ref = Ref(plan_of(session.shadow, sql)["info"]["qualified_name"]["path"][-2], "")
+        ref = Ref(plan_of(session.mirror, sql)["info"]["qualified_name"]["path"][-2], "")
         session.put(ref, Entry(ref, "schema", "select 1"))
         return _NOTHING
     if words[0] == "copy" and not session.reads_tables(sql):
-        return session.shadow.answer(sql)
+        return session.mirror.answer(sql)
     if words[0] == "explain":
         select = sql[sql.lower().index("explain") + 7 :]
         job, rows = session.translated(select)
@@ -39,7 +39,7 @@ def run(session: SparkTables, statement: Statement) -> Answer:
         return _define(session, sql, "view" in words[1:3])
     if words[0] not in ("create", "drop", "insert", "update", "delete", "merge", "with"):
         raise refusal(f"the statement {words[0].upper()}")
-    plan, job = plan_of(session.shadow, sql), Job(session.site, session.entries)
+    plan, job = plan_of(session.mirror, sql), Job(session.cluster, session.entries)
     kind = plan["type"].removeprefix("LOGICAL_")
     if kind == "CREATE_TABLE":
         return _create(session, job, plan, sql)
@@ -79,8 +79,8 @@ def _create(session: SparkTables, job: Job, plan: Tree, sql: str) -> Answer:
 
 
 def _define(session: SparkTables, sql: str, is_view: bool) -> Answer:
-    """DuckDB works out the name. The statement is kept, for the shadows to run."""
-    info = plan_of(session.shadow, sql)["info"]
+    """DuckDB works out the name. The statement is kept, for the mirrors to run."""
+    info = plan_of(session.mirror, sql)["info"]
     ref = _ref(info).suffixed("" if is_view else "()")  # A macro may share a table's name.
     session.put(ref, Entry(ref, "view" if is_view else "macro", sql, is_from_script=is_view))
     return _NOTHING

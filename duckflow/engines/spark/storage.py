@@ -18,7 +18,7 @@ class Folder:
     def listing(self, name: str) -> dict[str, int]:
         """The size of each file below a folder, by its path from there."""
         top = Path(self.top, name)
-        paths = (Path(folder, each) for folder, _, names in os.walk(top) for each in names)
+        paths = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
         found = ((path, stamp(path)) for path in paths)
         return {path.relative_to(top).as_posix(): seen[0] for path, seen in found if seen}
 

@@ -9,10 +9,10 @@ from typing import Literal
 from duckflow.core.columns import Column
 from duckflow.core.errors import EngineError
 from duckflow.core.graph import Ref
-from duckflow.engines.spark.cluster import Site
-from duckflow.engines.spark.empty_catalog import Shadow
+from duckflow.engines.spark.cluster import Cluster
 from duckflow.engines.spark.entries import Entry, Name, name_of
 from duckflow.engines.spark.jobs import Job
+from duckflow.engines.spark.schema_mirror import SchemaMirror
 from duckflow.engines.spark.translation.binding import blaming, plan_of, reads_tables
 from duckflow.engines.spark.translation.selects import Rows, unordered
 from duckflow.engines.spark.translation.terms import RefusalError, refusal
@@ -26,40 +26,40 @@ class SparkTables(Recording):
 
     is_dry = False
 
-    def __init__(self, site: Site, root: Path) -> None:
-        self.site, self._root = site, root
-        self.writes, self._owner = 0, site.target.owner
-        self._shadow = Shadow(root)
+    def __init__(self, cluster: Cluster, root: Path) -> None:
+        self.cluster, self._root = cluster, root
+        self.writes, self._owner = 0, cluster.target.owner
+        self._mirror = SchemaMirror(root)
         self._temporary: dict[Name, Entry] = {}
         # What the open transaction has changed; None outside one.
         self._changes: dict[Name, Entry | None] | None = None
 
     @property
     def entries(self) -> dict[Name, Entry]:
-        warehouse = self.site.warehouse
+        warehouse = self.cluster.warehouse
         seen = {**warehouse.entries, **warehouse.links, **self._temporary, **(self._changes or {})}
         return {name: entry for name, entry in seen.items() if entry}
 
     @property
-    def shadow(self) -> Shadow:
-        self._shadow.show(self.entries)
-        return self._shadow
+    def mirror(self) -> SchemaMirror:
+        self._mirror.show(self.entries)
+        return self._mirror
 
     def translated(self, select: str) -> tuple[Job, Rows]:
-        job = Job(self.site, self.entries)
+        job = Job(self.cluster, self.entries)
         with blaming(select):
-            return job, job.planner.rows(plan_of(self.shadow, select))
+            return job, job.planner.rows(plan_of(self.mirror, select))
 
     def columns(self, select: str) -> list[Column]:
-        return self.shadow.columns(select)
+        return self.mirror.columns(select)
 
     def reads_tables(self, select: str) -> bool:
         try:
             with blaming(select):
-                return reads_tables(plan_of(self.shadow, select))
+                return reads_tables(plan_of(self.mirror, select))
         except RefusalError:
             with suppress(EngineError):
-                return "SEQ_SCAN" in str(self._shadow.rows(f"explain (format json) {select}"))
+                return "SEQ_SCAN" in str(self._mirror.rows(f"explain (format json) {select}"))
             return True
 
     @contextmanager
@@ -67,20 +67,20 @@ class SparkTables(Recording):
         if self._changes is not None:
             yield
             return
-        self._changes, self._traces = {}, {}
+        self._changes, self._fingerprints = {}, {}
         try:
-            with self.shadow.one_moment():
+            with self.mirror.one_moment():
                 yield
-            if self._changes or self._traces:
+            if self._changes or self._fingerprints:
                 self._commit(self._changes)
         finally:
             self._changes = None
 
     def _commit(self, changes: dict[Name, Entry | None]) -> None:
-        self.site.warehouse.commit(changes, self._traces)
+        self.cluster.warehouse.commit(changes, self._fingerprints)
 
     def put(self, ref: Ref, entry: Entry | None) -> None:
-        if ref.database not in (None, "temp", self.site.target.database):
+        if ref.database not in (None, "temp", self.cluster.target.database):
             raise refusal(f'a table in the attached database "{ref.database}"')
         if ref.database != "temp":
             with self.transaction():
@@ -105,7 +105,7 @@ class SparkTables(Recording):
         added = replace(table, segments=job.store(unordered(rows), table))
         table = replace(table, segments=table.segments + added.segments)
         if len(table.segments) > _MOST_SEGMENTS:
-            job = Job(self.site, {})
+            job = Job(self.cluster, {})
             table = replace(table, segments=job.store(job.scan(table), table))
         self.put(ref, table)
         return added

@@ -36,7 +36,7 @@ class Destination:
     header: str | None = None  # The first line of each such file of text.
 
 
-class Cluster(Session, Protocol):
+class ClusterSession(Session, Protocol):
     is_dry: bool  # It is for `check`, and runs nothing on Spark.
 
     @property

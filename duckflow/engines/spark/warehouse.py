@@ -1,6 +1,6 @@
 """A warehouse of plain Parquet. A commit is one new file, which names the segments that count.
 
-_duckflow/state/000000042.json    the tables, views and traces; the highest number holds
+_duckflow/state/000000042.json    the tables, views and fingerprints; the highest number holds
 tables/41-1f0c9a-orders/          a segment, begun when the state's number was 41
 """
 
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.core.errors import DataError, LockError, ProjectError
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import Ref
 from duckflow.core.project import Target
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
@@ -44,9 +44,11 @@ class Warehouse:
             raise ProjectError(message, hint="Upgrade duckflow.")
         entries = map(Entry.from_json, state.get("entries", ()))
         self.entries = {name_of(entry.ref): entry for entry in entries}
-        self.traces = {t.stored_key: t for t in map(Trace.from_json, state.get("traces", ()))}
-        self._texts = dict(zip(self.traces, state.get("traces", ()), strict=True))
-        # The user's own statements have run since a build last held the tables to their traces.
+        self.fingerprints = {
+            t.stored_key: t for t in map(Fingerprint.from_json, state.get("traces", ()))
+        }
+        self._texts = dict(zip(self.fingerprints, state.get("traces", ()), strict=True))
+        # The user's own statements have run since a build last checked the tables.
         self.is_unchecked: bool = state.get("unchecked", False)
         self.published: dict[str, str] = state.get("published", {})  # In the cluster's catalog.
 
@@ -64,7 +66,7 @@ class Warehouse:
         return 0, {}
 
     def find_tampering(self) -> bool:
-        """Whether a table may differ from its trace. One whose files are all gone is forgotten."""
+        """Whether a table may have drifted. One whose files are all gone is forgotten."""
         present, found = self._files_by_segment(), self.is_unchecked
         for name, entry in list(self.entries.items()):
             left = ((s, digest(present[s.folder])) for s in entry.segments if present[s.folder])
@@ -111,7 +113,7 @@ class Warehouse:
             self.links = {**self.links, name_of(entry.ref): entry}
 
     def commit(
-        self, entries: Mapping[Name, Entry | None], traces: Mapping[str, Trace | None]
+        self, entries: Mapping[Name, Entry | None], fingerprints: Mapping[str, Fingerprint | None]
     ) -> None:
         with self._mutex:
             now = {name: e for name, e in {**self.entries, **entries}.items() if e}
@@ -119,9 +121,10 @@ class Warehouse:
             links = {name: e for name, e in {**now, **self.links}.items() if _is_link(name)}
             now = {name: entry for name, entry in now.items() if name not in links}
             now |= {name: entry for name, entry in links.items() if name[1] in views}
-            known = {key: t for key, t in {**self.traces, **traces}.items() if t}
+            known = {key: t for key, t in {**self.fingerprints, **fingerprints}.items() if t}
             texts = {
-                key: known[key].to_json() if key in traces else self._texts[key] for key in known
+                key: known[key].to_json() if key in fingerprints else self._texts[key]
+                for key in known
             }
             self._write(
                 {
@@ -132,7 +135,7 @@ class Warehouse:
                     "unchecked": self.is_unchecked,
                 }
             )
-            self.entries, self.traces, self.links, self._texts = now, known, links, texts
+            self.entries, self.fingerprints, self.links, self._texts = now, known, links, texts
 
     def _write(self, state: object) -> None:
         """An object store has no lock, so of two builds that want a number, the second ends."""

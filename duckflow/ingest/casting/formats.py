@@ -89,13 +89,15 @@ def _any_of(choices: Sequence[Spelling]) -> Spelling:
     *others, last = choices
     if not others:
         return last
-    cases = " ".join(f"when {matches('{}', each.pattern)} then {each.convert}" for each in others)
+    cases = " ".join(
+        f"when {matches('{}', other.pattern)} then {other.convert}" for other in others
+    )
     return Spelling(
-        "|".join(each.pattern for each in choices),
+        "|".join(choice.pattern for choice in choices),
         "VARCHAR",
         f"(case {cases} else {last.convert} end)",
-        any(each.two_way for each in choices),
-        "|".join(each.pattern for each in choices if each.bare is None),
+        any(choice.two_way for choice in choices),
+        "|".join(choice.pattern for choice in choices if choice.bare is None),
     )
 
 

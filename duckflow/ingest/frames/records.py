@@ -53,7 +53,7 @@ def values_of(array: pa.Array | pa.ChunkedArray, column: Column) -> list[Any]:
         if parse := _PARSERS.get(column.type.partition("(")[0]):
             texts = _texts(array, column).to_pylist()
             return (
-                [each and parse(each) for each in texts]
+                [text and parse(text) for text in texts]
                 if array.null_count
                 else [*map(parse, texts)]
             )

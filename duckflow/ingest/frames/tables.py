@@ -72,7 +72,7 @@ def _from_series(series: Any, name: str, target: Column | None) -> pa.Array:
 
 
 def _find(schema: Sequence[Column], name: str) -> Column | None:
-    return next((each for each in schema if each.name.casefold() == name.casefold()), None)
+    return next((column for column in schema if column.name.casefold() == name.casefold()), None)
 
 
 def from_frame(value: Any, schema: Sequence[Column] = ()) -> Iterator[pa.Table] | None:

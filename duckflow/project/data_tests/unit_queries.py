@@ -56,7 +56,7 @@ def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, ru
     return Query(
         f"{sides} select 'unexpected' as diff, * from (from _actual except all from _expected) "
         "union all select 'missing', * from (from _expected except all from _actual)",
-        untracked=live.untracked,
+        volatile=live.volatile,
     )
 
 

@@ -47,7 +47,7 @@ class UnitTests:
         """The model, or each of its versions that the test is for."""
         name, versions = str(entry.get("model")), entry.section("versions")
         if ("latest", name) in self._templates.world.texts:
-            found = {each.removeprefix(f"{name}_v"): each for each in self._models}
+            found = {model.removeprefix(f"{name}_v"): model for model in self._models}
             left_out = [str(each) for each in versions.get("exclude", ())]
             wanted = [str(each) for each in versions.get("include", ())] or found
             return [found[v] for v in wanted if found.get(v, v) != v and v not in left_out]

@@ -15,15 +15,15 @@ def entries_of(
 ) -> Iterator[Section]:
     """The entry of each version. A draft whose file has another name is renamed."""
     name, versions = str(entry["name"]), entry.items_under("versions")
-    if not all(isinstance(each, Section) and "v" in each for each in versions):
+    if not all(isinstance(version, Section) and "v" in version for version in versions):
         raise ProjectError("each entry of `versions` needs a `v`", entry.place("versions"))
-    numbers = sorted((str(each["v"]) for each in versions), key=lambda v: (len(v), v))
+    numbers = sorted((str(version["v"]) for version in versions), key=lambda v: (len(v), v))
     latest = str(entry.get("latest_version", numbers[-1]))
     world.texts["latest", name] = f"{name}_v{latest}"
     for version in versions:
         own = f"{name}_v{version['v']}"
         files = [version.get("defined_in"), own, *([name] if str(version["v"]) == latest else [])]
-        if file := next((each for each in files if ("model", each) in drafts), None):
+        if file := next((file for file in files if ("model", file) in drafts), None):
             draft = drafts["model", own] = drafts.pop(("model", file))
             draft.name, draft.fqn = own, (*draft.fqn[:-1], name, f"v{version['v']}")
         merged = {k: v for k, v in {**entry, **version}.items() if k not in keys.VERSIONS}

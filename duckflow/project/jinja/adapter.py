@@ -49,7 +49,7 @@ class Adapter:
     def get_column_schema_from_query(self, sql: str) -> list[ColumnValue]:
         live = self._scope.live()
         columns = live.columns(sql) if live else []
-        return [ColumnValue.from_description(each.name, each.sql_type) for each in columns]
+        return [ColumnValue.from_description(column.name, column.sql_type) for column in columns]
 
     def get_missing_columns(
         self, from_relation: RelationValue, to_relation: RelationValue

@@ -15,7 +15,7 @@ def dateadd(datepart: str, interval: Any, from_date_or_timestamp: Any) -> str:
 def datediff(first_date: Any, second_date: Any, datepart: str) -> str:
     ends = [f"({each})::timestamp" for each in (first_date, second_date)]
     if datepart == "week":  # It counts the starts of weeks, which for dbt are Sundays.
-        starts = ", ".join(f"date_trunc('week', {each} + interval 1 day)" for each in ends)
+        starts = ", ".join(f"date_trunc('week', {end} + interval 1 day)" for end in ends)
         # Backwards to the same day of the week, dbt-duckdb counts one more.
         extra = f"{ends[0]} > {ends[1]} and dayofweek({ends[0]}) = dayofweek({ends[1]})"
         return f"(date_diff('day', {starts}) // 7 - ({extra})::int)"

@@ -39,7 +39,7 @@ def _is_draft() -> bool:
 def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
     """In a draft, the results of queries are undefined, and so is all that is made from them."""
 
-    def unless_draft(name: str, stand_in: Callable[[Any], Any]) -> Callable[..., Any]:
+    def unless_draft(name: str, catalog: Callable[[Any], Any]) -> Callable[..., Any]:
         def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
             is_special = name == "__getattr__" and arguments[0].startswith(("__", "jinja_"))
             if name == "__getattr__" and arguments[0] in ("unsafe_callable", "alters_data"):
@@ -51,7 +51,7 @@ def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
             if scope.world.inputs.is_dbt and is_in_sql and name in _USES:
                 scope.live()  # As in dbt, it is only a fault if it still is one in the build.
             if _is_draft():
-                return stand_in(self)
+                return catalog(self)
             return getattr(base, name)(self, *arguments, **keywords)
 
         return method

@@ -15,7 +15,7 @@ class Live(Protocol):
     run: Run
     node: Node | None
     unit_test: Mapping[str, Any] | None
-    untracked: str
+    volatile: str
 
     @property
     def project(self) -> LoadedProject: ...

@@ -39,9 +39,9 @@ def entry(node: Node, project: LoadedProject) -> dict[str, Any]:
         "fqn": list(node.fqn), "original_file_path": node.place.file,
         "path": node.place.file.partition("/")[2], "description": node.description,
         "tags": config["tags"], "meta": config["meta"], "config": config, "columns": {},
-        "depends_on": {"nodes": [unique_id(each) for each in inputs if each.fqn[0]], "macros": []},
-        "refs": [{"name": each.name} for each in inputs if each.kind != "source"],
-        "sources": [list(each.fqn[1:]) for each in inputs if each.kind == "source" and each.fqn[0]],
+        "depends_on": {"nodes": [unique_id(p) for p in inputs if p.fqn[0]], "macros": []},
+        "refs": [{"name": parent.name} for parent in inputs if parent.kind != "source"],
+        "sources": [list(p.fqn[1:]) for p in inputs if p.kind == "source" and p.fqn[0]],
     }  # fmt: skip
     config["materialized"] = node.materialized if isinstance(node, ModelNode) else node.kind
     if node.kind == "source":

@@ -142,7 +142,7 @@ def _render_simple(template: Template, scope: Scope) -> Any:
     """Most models only call ref and config with constants, and compiling Jinja is slow."""
     text, place = template.text, template.place
     pieces = _CALL.split(text)
-    if any(map(_JINJA.search, pieces[::2])) or any(each.endswith("{") for each in pieces[:-1:2]):
+    if any(map(_JINJA.search, pieces[::2])) or any(piece.endswith("{") for piece in pieces[:-1:2]):
         return None
     calls = [_constant_call(code) for code in pieces[1::2]]
     if None in calls:

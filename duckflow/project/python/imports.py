@@ -31,16 +31,16 @@ def local_modules(
         except (SyntaxError, ValueError):
             tree = ast.Module([], [])
         found[path] = Module(text, tree)
-        inside = (each for each in path.parents if folders[0] in each.parents)
+        inside = (parent for parent in path.parents if folders[0] in parent.parents)
         pending += [folder / "__init__.py" for folder in inside]
         for level, parts in _imported(tree):
             place: Path | None
             if level:
                 place = Path(path.parent, *[".."] * (level - 1), parts[0])
             else:
-                for each in candidates(parts[0], path, folders):
-                    watch(str(each))
-                    watch(f"{each}.py")
+                for candidate in candidates(parts[0], path, folders):
+                    watch(str(candidate))
+                    watch(f"{candidate}.py")
                 place = locate(parts[0], path, folders)
             for depth in range(1, len(parts) + 1) if place else ():
                 assert place
@@ -53,7 +53,7 @@ def _imported(tree: ast.Module) -> Iterator[tuple[int, list[str]]]:
     """How many leading dots each import has, and its parts, of which the last may be no module."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from ((0, each.name.split(".")) for each in node.names)
+            yield from ((0, name.name.split(".")) for name in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = node.module.split(".") if node.module else []
-            yield from ((node.level, [*base, each.name]) for each in node.names)
+            yield from ((node.level, [*base, name.name]) for name in node.names)

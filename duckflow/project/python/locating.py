@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
 def module_folders(root: Path, target: Target) -> tuple[Path, ...]:
     """Where any of the project's files can import from. `module_paths` is dbt-duckdb's key."""
-    return root, *(root / each for each in as_list(target.options.get("module_paths")))
+    return root, *(root / path for path in as_list(target.options.get("module_paths")))
 
 
 def candidates(name: str, importer: Path, folders: tuple[Path, ...]) -> list[Path]:

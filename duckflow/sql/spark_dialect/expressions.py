@@ -149,10 +149,13 @@ class Expressions:
     def _case(self, node: exp.Case) -> Value:
         branches = node.args["ifs"]
         conditions = [
-            self._compared(node.this, "=", each.this) if node.this else self.value(each.this)
-            for each in branches
+            self._compared(node.this, "=", branch.this) if node.this else self.value(branch.this)
+            for branch in branches
         ]
-        results = [*(each.args["true"] for each in branches), node.args["default"] or exp.Null()]
+        results = [
+            *(branch.args["true"] for branch in branches),
+            node.args["default"] or exp.Null(),
+        ]
         return functions.choice(conditions, list(map(self.value, results)), self.ansi)
 
     def _moved(self, time: Value, sign: str, interval: exp.Interval) -> Value:
@@ -181,7 +184,11 @@ class Expressions:
             raise refusal("a named window")
         keys = ", ".join(str(self.value(key)) for key in window.args.get("partition_by") or ())
         order, frame = window.args.get("order"), window.args.get("spec")
-        sorts = ", ".join(self.sort_key(each) for each in order.expressions) if order else ""
+        sorts = (
+            ", ".join(self.sort_key(expression) for expression in order.expressions)
+            if order
+            else ""
+        )
         clauses = (keys and f"partition by {keys}", sorts and f"order by {sorts}")
         return f"over ({' '.join(clauses)} {frame.sql('duckdb') if frame else ''})"
 

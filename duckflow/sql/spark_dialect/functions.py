@@ -189,7 +189,7 @@ def aggregate(name: str, args: list[Value], distinct: bool, after: str, ansi: bo
     if name in _RANKS:
         return applied(name, _RANKS[name], *args)
     if name in _PICKS and args and len(args) <= (3 if name in ("lag", "lead") else 1):
-        default = [cast(each, args[0].type, ansi) for each in args[2:]]
+        default = [cast(argument, args[0].type, ansi) for argument in args[2:]]
         return applied(name, args[0].type, *args[:2], *default)
     if len(args) != 1 or name not in AGGREGATES:
         raise refusal(f"{name}({', '.join(arg.type for arg in args)}){' OVER' * bool(after)}")

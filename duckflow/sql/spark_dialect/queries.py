@@ -138,13 +138,13 @@ class _Scope:
     def _clauses(self, node: exp.Select, tables: str) -> str:
         aliases = {e.alias.lower(): e.this for e in node.expressions if isinstance(e, exp.Alias)}
         plain = self._expressions(tables, aliases)
-        items = [self._item(each, plain, node, tables) for each in node.expressions]
+        items = [self._item(expression, plain, node, tables) for expression in node.expressions]
         sql = f"select {'distinct ' * bool(node.args.get('distinct'))}{', '.join(items)}{tables}"
         if where := node.args.get("where"):
             sql += f"\nwhere {plain.value(where.this)}"
         grouped = set()
         if group := node.args.get("group"):
-            grouped = {each.name.lower() for each in group.expressions}
+            grouped = {expression.name.lower() for expression in group.expressions}
             for key in list(group.iter_expressions()):
                 sets = (exp.Rollup, exp.Cube, exp.GroupingSets)
                 for each in key.expressions if isinstance(key, sets) else [key]:
@@ -243,8 +243,10 @@ def _name_of(item: exp.Expr) -> str:
 
 
 def _grouping(group: exp.Group) -> str:
-    keys = ", ".join(each.sql("duckdb", comments=False) for each in group.expressions)
-    others = [each for each in group.iter_expressions() if each.arg_key != "expressions"]
+    keys = ", ".join(expression.sql("duckdb", comments=False) for expression in group.expressions)
+    others = [
+        expression for expression in group.iter_expressions() if expression.arg_key != "expressions"
+    ]
     match others:
         case []:
             return "all" if group.args.get("all") else keys

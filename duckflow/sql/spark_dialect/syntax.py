@@ -39,7 +39,11 @@ def parse(sql: str) -> exp.Query:
         raise EngineError(f'syntax error at "{first["highlight"]}"', sql, max(offset, 0)) from None
     except SqlglotError:
         raise EngineError("a quote or a comment is not closed", sql) from None
-    match [each for each in statements if each and not isinstance(each, exp.Semicolon)]:
+    match [
+        statement
+        for statement in statements
+        if statement and not isinstance(statement, exp.Semicolon)
+    ]:
         case [exp.Query() as query]:
             return query
     raise EngineError("a model is one SELECT", sql)

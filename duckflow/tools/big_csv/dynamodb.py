@@ -41,7 +41,7 @@ class Table:
         if len(keys) > len(KEY_BYTES):
             raise ProjectError("a DynamoDB key is a partition key and, at most, a sort key")
         faults = [
-            each for pair in zip(keys, KEY_BYTES, strict=False) for each in _key_faults(*pair)
+            fault for pair in zip(keys, KEY_BYTES, strict=False) for fault in _key_faults(*pair)
         ]
         faults += [
             (unfit, f"{column.name} holds a number outside DynamoDB's range or its 38 digits")
@@ -109,7 +109,7 @@ def _key_faults(key: Column, limit: int) -> list[tuple[str, str]]:
 
 
 def _members(value: str, struct: Column) -> list[tuple[str, Column]]:
-    return [(f"struct_extract({value}, {literal(each.name)})", each) for each in struct.fields]
+    return [(f"struct_extract({value}, {literal(field.name)})", field) for field in struct.fields]
 
 
 def _map(members: Sequence[tuple[str, Column]], depth: int = 0) -> str:

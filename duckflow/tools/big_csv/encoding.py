@@ -35,7 +35,7 @@ def csv_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
         return f"to_base64({value})" if column.type == "BLOB" else f"{value}::varchar"
 
     _, batches = fetch(f"select {', '.join(map(text, columns))} from ({select})")
-    return csv_text((csv_lines(each.columns) for each in batches), [c.name for c in columns])
+    return csv_text((csv_lines(batch.columns) for batch in batches), [c.name for c in columns])
 
 
 def json_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
@@ -47,7 +47,7 @@ def json_rows(fetch: Fetch, select: str, columns: Sequence[Column]) -> Stream:
     line = json_object(columns, end=",\n")
     _, batches = fetch(f"select {line} from ({select})")
     begin = partial(TextSegment, head=b"[\n", foot=b"\n]\n", cut=2)
-    return Stream((Lines.of(each[0]) for each in batches), "json", begin)
+    return Stream((Lines.of(batch[0]) for batch in batches), "json", begin)
 
 
 def dynamodb_rows(

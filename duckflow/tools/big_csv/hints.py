@@ -17,8 +17,8 @@ def speaking_of_flags() -> Iterator[None]:
         yield
     except DuckflowError as error:
         error.problems = tuple(
-            replace(each, message=_reworded(each.message), hint=_reworded(each.hint))
-            for each in error.problems
+            replace(problem, message=_reworded(problem.message), hint=_reworded(problem.hint))
+            for problem in error.problems
         )
         raise
 

@@ -47,7 +47,9 @@ class Manifest:
         try:
             stored = json.loads(path.read_bytes())
             partitions = stored["partitions"]
-            cuts = [each["start"] for each in partitions] + [e["end"] for e in partitions[-1:]]
+            cuts = [partition["start"] for partition in partitions] + [
+                e["end"] for e in partitions[-1:]
+            ]
             found = cls(
                 stored["total_rows"], stored["partition_size"], cuts or [0], stored["made_from"]
             )

@@ -51,7 +51,9 @@ def _is_plain(csv: CsvFile, options: ReadOptions, schema: Schema) -> bool:
         return False
     target = Target(schema.columns, inferred=False)
     [verdict] = plain_csv.prove([csv], [positions(names_of(csv))], target, options, Prover())
-    return verdict.plan is not None and all(each.convert == "{}" for each in verdict.plan.spellings)
+    return verdict.plan is not None and all(
+        spelling.convert == "{}" for spelling in verdict.plan.spellings
+    )
 
 
 def typed(

@@ -33,10 +33,10 @@ class Schema:
     def with_numbers(self, types: Mapping[str, str]) -> tuple[Column, ...]:
         """The columns, with `types`, by folded name, for those that are numbers of any kind."""
         return tuple(
-            replace(each, type=types.get(fold(each.name), each.type))
-            if each.name in self.numbers
-            else each
-            for each in self.columns
+            replace(column, type=types.get(fold(column.name), column.type))
+            if column.name in self.numbers
+            else column
+            for column in self.columns
         )
 
 

@@ -64,8 +64,8 @@ def write_segments(stream: Stream, folder: Path, size: int, threads: int) -> tup
                 flushes.popleft().result()
 
         counts = _write_all(stream, folder, size, threads, flush)
-        for each in flushes:
-            each.result()
+        for flushe in flushes:
+            flushe.result()
     return counts
 
 

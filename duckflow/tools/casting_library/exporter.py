@@ -80,7 +80,7 @@ class ParquetExporter:
             _refuse_null_items(array.combine_chunks() if column.fields else array, column)
         table = table.cast(pa.schema(map(_field_of, self._columns)))
         # Numbers seldom repeat, and a dictionary of them costs more than it saves.
-        repeating = [each.name for each in self._columns if each.type in ("VARCHAR", "DATE")]
+        repeating = [column.name for column in self._columns if column.type in ("VARCHAR", "DATE")]
         with replacing(path, durable=True) as draft:
             pq.write_table(table, draft, compression=codec, use_dictionary=repeating)
         return path

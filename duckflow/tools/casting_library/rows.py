@@ -23,7 +23,10 @@ class RowCaster:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
         self._plain = [
-            [(re.compile(each.pattern, re.ASCII), each.cast) for each in plain_spellings(column)]
+            [
+                (re.compile(spelling.pattern, re.ASCII), spelling.cast)
+                for spelling in plain_spellings(column)
+            ]
             for column in columns
         ]
 

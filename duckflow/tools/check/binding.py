@@ -9,7 +9,7 @@ from duckflow.build.materializations import contracts
 from duckflow.build.materializations.snapshots import first_versions
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import DataError, DuckflowError, Problem
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import (
     QUARANTINE,
     ExportNode,
@@ -48,11 +48,11 @@ class Binding:
     checked: int = 0
 
 
-class StandIn(Queries, Protocol):
+class EmptyCatalog(Queries, Protocol):
     """An engine without rows, in front of what has been published."""
 
     @property
-    def published(self) -> Mapping[str, Trace]: ...
+    def published(self) -> Mapping[str, Fingerprint]: ...
 
     @property
     def published_as(self) -> str:
@@ -65,9 +65,9 @@ class StandIn(Queries, Protocol):
 @dataclass
 class Binder:
     project: LoadedProject
-    stand_in: StandIn
-    # The query for a source's rows, if its files are at hand and may have changed since its trace.
-    read_source: Callable[[SourceNode, Trace | None], str | None]
+    catalog: EmptyCatalog
+    # The query for a source's rows, if its files are at hand and may have changed.
+    read_source: Callable[[SourceNode, Fingerprint | None], str | None]
     translate: Callable[[ModelNode], Query]  # For a model in another dialect.
     binding: Binding = field(default_factory=Binding)
 
@@ -75,7 +75,7 @@ class Binder:
         """`keys` has all that its nodes read."""
         for hook in self.project.hooks:
             if hook.sql and hook.defines_functions:
-                self.stand_in.rows(hook.sql)
+                self.catalog.rows(hook.sql)
         for key, node in self.project.graph.nodes.items():
             if key in keys:
                 self._bind(node)
@@ -90,7 +90,7 @@ class Binder:
             elif not reason and isinstance(node, ModelNode):
                 reason = self._model(node)
             elif not reason and isinstance(node, TestNode | ExportNode):
-                columns = self.stand_in.columns(node.query.sql)
+                columns = self.catalog.columns(node.query.sql)
                 for key in ("partition_by", "key") if isinstance(node, ExportNode) else ():
                     named_columns(node.config, key, columns)
             binding.checked += not reason
@@ -100,11 +100,16 @@ class Binder:
             binding.unchecked[node.name] = reason
         # What is known of its columns lets its readers be checked all the same.
         if isinstance(node, Relation) and node.key not in binding.columns:
-            trace = self.stand_in.published.get(node.key)
+            fingerprint = self.catalog.published.get(node.key)
             if node.schema:
                 self._create(node, nulls_of(node.schema.to_columns()))
-            elif reason and trace and trace.ref and trace.definition == node.definition:
-                self._create_as_published(node, trace.ref)
+            elif (
+                reason
+                and fingerprint
+                and fingerprint.ref
+                and fingerprint.definition == node.definition
+            ):
+                self._create_as_published(node, fingerprint.ref)
 
     def _obstacle(self, node: Node) -> str:
         if not isinstance(node, ModelNode | TestNode | ExportNode):
@@ -124,18 +129,18 @@ class Binder:
         return ""
 
     def _source(self, node: SourceNode) -> str:
-        trace = self.stand_in.published.get(node.key)
+        fingerprint = self.catalog.published.get(node.key)
         if node.schema:
             self._create(node, nulls_of(node.schema.to_columns()))
         elif node.config.get("external_location"):
             return ""
-        elif select := self.read_source(node, trace):
+        elif select := self.read_source(node, fingerprint):
             self._create(node, select)
-        elif not self._create_as_published(node, (trace and trace.ref) or node.ref):
+        elif not self._create_as_published(node, (fingerprint and fingerprint.ref) or node.ref):
             return "it has no schema, and has not been built"
         if node.config.get("on_bad_rows") == "quarantine":
-            columns = [Column(*each) for each in QUARANTINE_COLUMNS.items()]
-            self.stand_in.create_empty(node.ref.suffixed(QUARANTINE), nulls_of(columns), True)
+            columns = [Column(*item) for item in QUARANTINE_COLUMNS.items()]
+            self.catalog.create_empty(node.ref.suffixed(QUARANTINE), nulls_of(columns), True)
         return ""
 
     def _model(self, node: ModelNode) -> str:
@@ -144,32 +149,32 @@ class Binder:
         select = node.query.sql
         if not node.query.viewable and "pivot" in select.lower():
             try:
-                self.stand_in.columns(select)
+                self.catalog.columns(select)
             except DataError as error:
                 if "SELECT list is empty" not in str(error):  # No rows give it no columns.
                     raise
             return "the columns of its PIVOT depend on the data"
         if node.enforces_contract:
-            select = contracts.conforming(self.stand_in, node, select)
+            select = contracts.conforming(self.catalog, node, select)
         if node.schema:
             select = guarded(
-                self.stand_in, f"{subquery(select)} limit 0", node.schema.to_columns()
+                self.catalog, f"{subquery(select)} limit 0", node.schema.to_columns()
             ).select
         self._create(
             node, first_versions(node, select) if node.materialized == "snapshot" else select
         )
         if node.incremental_sql:
-            self.stand_in.columns(node.incremental_sql)
+            self.catalog.columns(node.incremental_sql)
         return ""
 
     def _create_as_published(self, node: Relation, ref: Ref) -> bool:
         is_own = (ref.database or self.project.target.database) == self.project.target.database
-        ref = ref._replace(database=self.stand_in.published_as) if is_own else ref
+        ref = ref._replace(database=self.catalog.published_as) if is_own else ref
         try:
             self._create(node, f"from {ref.sql}")
         except DataError:  # A view of remote files cannot be bound here, but has known columns.
             name = literal(".".join(ref.parts).lower())
-            stored = self.stand_in.rows(
+            stored = self.catalog.rows(
                 "select column_name, data_type from duckdb_columns() where "
                 f"lower(concat_ws('.', database_name, schema_name, table_name)) = {name} "
                 "order by column_index"
@@ -181,8 +186,8 @@ class Binder:
 
     def _create(self, node: Relation, select: str) -> None:
         if self.project.target.attachment(node.ref.database or ""):  # That one is read-only.
-            self.binding.columns[node.key] = self.stand_in.columns(select)
+            self.binding.columns[node.key] = self.catalog.columns(select)
         else:
             is_view = self.project.graph.is_view(node.key)
-            self.stand_in.create_empty(node.ref, select, is_stored=not is_view)
-            self.binding.columns[node.key] = self.stand_in.columns(f"from {node.ref.sql}")
+            self.catalog.create_empty(node.ref, select, is_stored=not is_view)
+            self.binding.columns[node.key] = self.catalog.columns(f"from {node.ref.sql}")

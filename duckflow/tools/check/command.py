@@ -13,14 +13,14 @@ from duckflow.build.context import Context, Request
 from duckflow.build.forecast import Step, forecast
 from duckflow.build.loading import Call, load, load_with_problems, offline, renderer
 from duckflow.core.errors import Problem
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ModelNode, Query, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Engine, Session
 from duckflow.core.templates import Run
-from duckflow.engines.registry import open_onlooker, open_source, open_stand_in
+from duckflow.engines.registry import open_empty_catalog, open_for_planning, open_source
 from duckflow.project import selectors
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 from duckflow.tools.check.binding import Binder, Binding
 from duckflow.tools.lineage import tracing as lineages
 from duckflow.tools.lineage.tracing import ColumnTracer, Lineage
@@ -40,11 +40,11 @@ class CheckReport:
     def to_dict(self) -> dict[str, Any]:
         problems = [
             {
-                **(asdict(each.place) if each.place else {}),
-                "message": each.message,
-                "hint": each.hint,
+                **(asdict(problem.place) if problem.place else {}),
+                "message": problem.message,
+                "hint": problem.hint,
             }
-            for each in self.problems
+            for problem in self.problems
         ]
         return {
             "ok": self.ok,
@@ -86,28 +86,31 @@ def check(call: Call, select: Sequence[str] = (), exclude: Sequence[str] = ()) -
 
 def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
     """The columns of these nodes, and what is wrong with them. `keys` has all that they read."""
-    surroundings = Surroundings.of(project, call.listener)
-    stand_in = open_stand_in(offline(project), call.listener.said)
-    with TemporaryDirectory() as scratch, closing(stand_in), stand_in.visit():
+    source_context = SourceContext.of(project, call.listener)
+    catalog = open_empty_catalog(offline(project), call.listener.said)
+    with TemporaryDirectory() as scratch, closing(catalog), catalog.attached():
 
         def is_at_hand(node: SourceNode) -> bool:
             return node.is_local and not command.refusal_of(project, node)
 
-        def read_source(node: SourceNode, trace: Trace | None) -> str | None:
-            source = open_source(node, surroundings) if is_at_hand(node) else None
+        def read_source(node: SourceNode, fingerprint: Fingerprint | None) -> str | None:
+            source = open_source(node, source_context) if is_at_hand(node) else None
             if source is None:
                 return None
-            inputs = source.version(trace).inputs
-            if trace and (trace.inputs, trace.definition) == (inputs, node.definition):
+            inputs = source.version(fingerprint).inputs
+            if fingerprint and (fingerprint.inputs, fingerprint.definition) == (
+                inputs,
+                node.definition,
+            ):
                 return None
-            return source.read_afresh(stand_in, Path(mkdtemp(dir=scratch)))
+            return source.read_afresh(catalog, Path(mkdtemp(dir=scratch)))
 
         late = cache(partial(renderer, project, call))
 
         def translate(node: ModelNode) -> Query:
-            return late().query(node, cast(Session, stand_in), Run(call.listener.said, "check"))
+            return late().query(node, cast(Session, catalog), Run(call.listener.said, "check"))
 
-        return Binder(project, stand_in, read_source, translate).bind(keys)
+        return Binder(project, catalog, read_source, translate).bind(keys)
 
 
 def plan(call: Call, options: command.BuildOptions) -> BuildPlan:
@@ -118,9 +121,9 @@ def plan(call: Call, options: command.BuildOptions) -> BuildPlan:
 
 
 def steps_of(project: LoadedProject, call: Call, request: Request) -> dict[str, Step]:
-    onlooker = open_onlooker(project, call.listener.said)
-    with chdir(project.root), closing(onlooker), onlooker.visit():
-        wiring = command.wiring_for(project, call, cast(Engine, onlooker))
+    planning = open_for_planning(project, call.listener.said)
+    with chdir(project.root), closing(planning), planning.attached():
+        wiring = command.wiring_for(project, call, cast(Engine, planning))
         return forecast(Context.of(project, request, wiring))
 
 

@@ -61,7 +61,7 @@ def convert(
         job.note(document, "`streaming`: each build takes what has arrived, so run it on a timer")
     _rename_earlier(models)
     files |= dict(_model_file(job, model) for model in models)
-    exported = [{"name": each.name, "exports": each.exports} for each in models if each.exports]
+    exported = [{"name": model.name, "exports": model.exports} for model in models if model.exports]
     attach = [{"alias": alias, **entry} for alias, entry in job.attach.items()]
     connections = {"attach": attach, "filesystems": job.filesystems}
     target: Any = {key: entries for key, entries in connections.items() if entries}
@@ -73,7 +73,7 @@ def convert(
     for name, content in documents.items():
         if content:
             files[name] = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=200)
-    notes = [*job.notes, *(note for each in job.documents for note in each.left_over())]
+    notes = [*job.notes, *(note for document in job.documents for note in document.left_over())]
     if notes:
         files["CONVERSION.md"] = "# To check\n\n" + "".join(f"- {note}\n" for note in notes)
     return files, notes

@@ -97,7 +97,7 @@ class Job:
         """A job's paths start where it is run: here, or in its folder or one above."""
         fixed = re.split(r"[^/]*[*?\[]", name)[0]
         folders = (Path(), *self.path.absolute().parents)
-        return next((each / name for each in folders if (each / fixed).exists()), Path(name))
+        return next((folder / name for folder in folders if (folder / fixed).exists()), Path(name))
 
     def document(self, path: Path) -> Part:
         import yaml

@@ -31,7 +31,7 @@ def install(call: Call, upgrade: bool) -> list[Fetched]:
         for file in filter(inputs.exists, files):
             document = read_yaml(inputs, file)
             entries += templates.render_values(document.items_under("packages"), document.place())
-            if not all(isinstance(each, Section) for each in entries):
+            if not all(isinstance(entry, Section) for entry in entries):
                 raise ProjectError(
                     "each entry of `packages` holds keys and values", document.place()
                 )

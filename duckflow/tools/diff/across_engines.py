@@ -9,7 +9,7 @@ from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject
 
 if TYPE_CHECKING:
-    from duckflow.engines.spark.read_only import SparkVisitor
+    from duckflow.engines.spark.read_only import SparkReadOnlySession
     from duckflow.tools.diff.comparing import Difference
 
 Table = tuple[LoadedProject, Ref]
@@ -24,17 +24,19 @@ def compare_across(
     here, there = (
         (old, new) if new[0].target.is_spark and not old[0].target.is_spark else (new, old)
     )
-    with inspecting(here[0], call) as visitor, inspecting(there[0], call) as other:
+    with inspecting(here[0], call) as read_only, inspecting(there[0], call) as other:
         select = f"from {there[1].sql}"
         if here[0].target.is_spark:
-            select = cast("SparkVisitor", visitor).borrow(cast("SparkVisitor", other), there[1])
+            select = cast("SparkReadOnlySession", read_only).borrow(
+                cast("SparkReadOnlySession", other), there[1]
+            )
         else:
             import pyarrow
 
             columns, batches = other.arrow_batches(select, 1 << 20)
-            visitor.connection.register("_duckflow_other", pyarrow.Table.from_batches(batches))
+            read_only.connection.register("_duckflow_other", pyarrow.Table.from_batches(batches))
             select = cast_to(columns, "_duckflow_other")
         selects = (
             (select, f"from {here[1].sql}") if there is old else (f"from {here[1].sql}", select)
         )
-        return compare(visitor, (names[0], selects[0]), (names[1], selects[1]), key)
+        return compare(read_only, (names[0], selects[0]), (names[1], selects[1]), key)

@@ -14,7 +14,7 @@ from duckflow.core.values import as_list
 from duckflow.engines.duckdb.planning import PUBLISHED
 from duckflow.tools import profile as profiling
 from duckflow.tools.diff.comparing import Difference, compare
-from duckflow.tools.diff.preview_build import beside, built_aside
+from duckflow.tools.diff.preview_build import beside, preview_build_of
 from duckflow.tools.lineage.tracing import locate
 from duckflow.tools.query.console import Console
 
@@ -22,7 +22,7 @@ from duckflow.tools.query.console import Console
 def diff_files(call: Call, old: str, new: str, key: Sequence[str]) -> Difference:
     with closing(Console(call)) as console, console.resolving() as resolver:
         one, other = ((path, resolver.resolve(f"from {literal(path)}")) for path in (old, new))
-        return compare(console.visitor, one, other, key)
+        return compare(console.read_only, one, other, key)
 
 
 def diff(call: Call, name: str, key: Sequence[str] = (), against: str | None = None) -> Difference:
@@ -49,13 +49,15 @@ def diff(call: Call, name: str, key: Sequence[str] = (), against: str | None = N
         message = f'nothing has been built in the target "{project.target.name}"'
         raise DataError(message, hint="Run `duckflow build`.")
     is_new = not _is_built(project, call, node)
-    with built_aside(project, call, node) as aside:
+    with preview_build_of(project, call, node) as preview:
         if not is_new:
             names = f"{node.name} as published", "pending"
-            return _compare(aside, call, node.ref, node.ref, names, key)
-        with inspecting(aside, call) as visitor:
+            return _compare(preview, call, node.ref, node.ref, names, key)
+        with inspecting(preview, call) as read_only:
             rows = f"from {node.ref.sql}"
-            return compare(visitor, (f"no {node.name}", f"{rows} limit 0"), ("pending", rows), key)
+            return compare(
+                read_only, (f"no {node.name}", f"{rows} limit 0"), ("pending", rows), key
+            )
 
 
 def _compare(
@@ -70,8 +72,8 @@ def _compare(
         old.database or ""
     )
     old = old._replace(database=PUBLISHED) if is_beside else old
-    with inspecting(project, call) as visitor:
-        return compare(visitor, (names[0], f"from {old.sql}"), (names[1], f"from {new.sql}"), key)
+    with inspecting(project, call) as read_only:
+        return compare(read_only, (names[0], f"from {old.sql}"), (names[1], f"from {new.sql}"), key)
 
 
 def _relation(graph: Graph, name: str) -> Relation:
@@ -82,8 +84,8 @@ def _relation(graph: Graph, name: str) -> Relation:
 
 
 def _is_built(project: LoadedProject, call: Call, node: Relation) -> bool:
-    with inspecting(project, call) as visitor:
-        return bool(visitor.kind_of(node.ref))
+    with inspecting(project, call) as read_only:
+        return bool(read_only.kind_of(node.ref))
 
 
 def _built_table(project: LoadedProject, call: Call, node: Relation) -> Ref:
@@ -111,4 +113,4 @@ def profile(call: Call, name: str) -> profiling.Profile:
         closing(Console(call)) as console,
         console.selecting(f"from {node.ref.sql if node else literal(name)}") as select,
     ):
-        return profiling.profile(console.visitor, console.visitor.at_hand(select or ""))
+        return profiling.profile(console.read_only, console.read_only.at_hand(select or ""))

@@ -151,7 +151,7 @@ def _by_key(
         raise DataError(
             f"the key ({', '.join(outline.key)}) does not tell the rows apart", hint=hint
         )
-    wanted = [tuple(each) for keys in rest[len(others) :] for each in keys or ()]
+    wanted = [tuple(key) for keys in rest[len(others) :] for key in keys or ()]
     old, new = (_rows_with(queries, side, names, key, wanted) for side in sides)
     return replace(
         outline, rows_added=added, rows_removed=removed, rows_changed=changed,

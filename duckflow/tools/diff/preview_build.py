@@ -39,7 +39,7 @@ def beside(
 
 
 @contextmanager
-def built_aside(project: LoadedProject, call: Call, node: Relation) -> Iterator[LoadedProject]:
+def preview_build_of(project: LoadedProject, call: Call, node: Relation) -> Iterator[LoadedProject]:
     """Build what is pending, up to the node, in a database that shows the rest as published."""
     graph = project.graph
     needed = graph.upstream([node.key])
@@ -64,13 +64,13 @@ def built_aside(project: LoadedProject, call: Call, node: Relation) -> Iterator[
     assert project.target.path != IN_MEMORY  # Nothing is published there.
     project.target_dir.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=project.target_dir) as folder:
-        aside = beside(
+        preview = beside(
             project, project, os.path.join(folder, os.path.basename(project.target.path))
         )
-        aside = replace(
-            aside, graph=replace(graph, nodes=nodes), hooks=hooks, target_dir=Path(folder)
+        preview = replace(
+            preview, graph=replace(graph, nodes=nodes), hooks=hooks, target_dir=Path(folder)
         )
-        engine = DuckDBEngine(aside, call.listener.said)
+        engine = DuckDBEngine(preview, call.listener.said)
         wiring = command.wiring_for(project, replace(call, listener=Listener()), engine)
         try:
             _show_published(engine.session(), [nodes[key] for key in pending])
@@ -78,10 +78,10 @@ def built_aside(project: LoadedProject, call: Call, node: Relation) -> Iterator[
             engine.close(verified=False)
             raise
         with chdir(project.root):
-            report = builder.build(aside, replace(request, selected=pending), wiring)
+            report = builder.build(preview, replace(request, selected=pending), wiring)
         if not report.ok:
-            raise DataError(problem for each in report.nodes for problem in each.problems)
-        yield aside
+            raise DataError(problem for node in report.nodes for problem in node.problems)
+        yield preview
 
 
 def _own_changes(node: Relation) -> Iterator[Hook]:
@@ -91,7 +91,9 @@ def _own_changes(node: Relation) -> Iterator[Hook]:
         rf"(?i)\b(update|delete\s+from|(insert|merge)\s+into|alter\s+table)\s+{table}"
     )
     for hook in node.hooks:
-        own = [each.text for each in split(hook.sql or "") if changes.search(each.text)]
+        own = [
+            statement.text for statement in split(hook.sql or "") if changes.search(statement.text)
+        ]
         if own:
             yield replace(hook, sql=";\n".join(f"{text}\n" for text in own))
 

@@ -57,7 +57,7 @@ def locate(graph: Graph, name: str) -> tuple[Relation, str | None]:
 def of_relation(graph: Graph, node: Relation, downstream: bool) -> Lineage:
     def step(key: str) -> list[str]:
         keys = graph.dependents[key] if downstream else graph.nodes[key].inputs
-        return [each for each in keys if not isinstance(graph.nodes[each], TestNode)]
+        return [key for key in keys if not isinstance(graph.nodes[key], TestNode)]
 
     further = _explore(node.key, step)
     names = {key: graph.nodes[key].name for key in further}
@@ -128,7 +128,9 @@ class ColumnTracer:
         def downward(item: ColumnKey) -> list[ColumnKey]:
             readers = self._graph.dependents[item[0]] if ".".join(item) not in untraced else []
             made = []
-            for key in (each for each in readers if isinstance(self._graph.nodes[each], ModelNode)):
+            for key in (
+                reader for reader in readers if isinstance(self._graph.nodes[reader], ModelNode)
+            ):
                 for name, found in (
                     self.sources(key) or {"*": "its columns are not known"}
                 ).items():
@@ -155,7 +157,7 @@ class ColumnTracer:
         try:
             # Plain names spare sqlglot the schemas, databases and letter case of the real ones.
             nodes = {
-                each: self._graph.resolve(each.parts) for each in read_sql(node.query.sql).tables
+                table: self._graph.resolve(table.parts) for table in read_sql(node.query.sql).tables
             }
             keys = {
                 m: found.key for m, found in nodes.items() if found and found.key in self._names

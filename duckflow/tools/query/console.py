@@ -15,7 +15,7 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.templates import Run, Template
-from duckflow.engines.registry import open_visitor
+from duckflow.engines.registry import open_read_only
 from duckflow.tools.query.formats import FORMATS, formatted
 from duckflow.tools.query.resolving import Resolver
 
@@ -30,10 +30,10 @@ class Console:
         self._call, self._enters_root = call, enters_root
         self._project = load_for_reading(call)
         self._is_fresh = True
-        self.visitor = open_visitor(self._project, call.listener.said)
+        self.read_only = open_read_only(self._project, call.listener.said)
 
     def close(self) -> None:
-        self.visitor.close()
+        self.read_only.close()
 
     def text(self, sql: str, format: str, limit: int | None = None) -> Generator[str, None, None]:
         """Run the statements, and give the last one's rows as pieces of text."""
@@ -43,11 +43,11 @@ class Console:
     def formatted(self, select: str | None, format: str, limit: int | None = None) -> Iterator[str]:
         """The rows of a query that `selecting` has given."""
         if select:
-            select = self.visitor.at_hand(
+            select = self.read_only.at_hand(
                 select, limit + 1 if limit and format == "table" else None
             )
-            columns = self.visitor.columns(select)
-            yield from formatted(self.visitor.batches, select, columns, format, limit)
+            columns = self.read_only.columns(select)
+            yield from formatted(self.read_only.batches, select, columns, format, limit)
 
     def write_file(self, sql: str, path: Path, name: str) -> None:
         """As an export in the format of that name would, on all of DuckDB's threads."""
@@ -57,18 +57,18 @@ class Console:
         with self.selecting(sql) as select:
             if not select:
                 raise DataError("the statement gives no rows to write")
-            select = self.visitor.at_hand(select)
-            self.visitor.execute(format.copy(select, self.visitor.columns(select), path))
+            select = self.read_only.at_hand(select)
+            self.read_only.execute(format.copy(select, self.read_only.columns(select), path))
 
     def columns(self, relation: str) -> list[Column]:
         with self.selecting(f"select * from {relation}") as select:
-            return self.visitor.columns(select or "")
+            return self.read_only.columns(select or "")
 
     def relations(self) -> dict[str, str]:
         """The kind of each table, view and source, by the name that a query can use."""
         project = self._current_project()
-        with self.visitor.visit():
-            listed = self.visitor.relations()
+        with self.read_only.attached():
+            listed = self.read_only.relations()
         found = {}
         for database, schema, name, kind in listed:
             is_own = database in (project.target.database, "temp")
@@ -78,29 +78,29 @@ class Console:
         return found | {node.name: "source" for node in sources if not node.is_undeclared}
 
     def column_names(self) -> set[str]:
-        with self.visitor.visit():
+        with self.read_only.attached():
             names = "select distinct column_name from duckdb_columns() where not internal"
             return {
-                name for (name,) in self.visitor.rows(f"{names} and schema_name <> '_duckflow'")
+                name for (name,) in self.read_only.rows(f"{names} and schema_name <> '_duckflow'")
             }
 
     @contextmanager
     def selecting(self, sql: str) -> Iterator[str | None]:
         """Run all statements but a last query, and give the SQL for its rows."""
-        visitor = self.visitor
+        read_only = self.read_only
         with self.resolving() as resolver:
             if any(mark in sql for mark in ("{{", "{%", "{#")):
                 template = Template(sql, Place("query"))
                 run = Run(self._call.listener.said, "query")
-                sql = renderer(resolver.project, self._call).text(template, None, visitor, run)
+                sql = renderer(resolver.project, self._call).text(template, None, read_only, run)
             try:
-                statements, select = visitor.statements(sql), None
+                statements, select = read_only.statements(sql), None
             except EngineError as error:
                 raise DataError(error.located(_place_of(error, sql))) from None
             for number, (text, is_query) in enumerate(statements, 1):
                 select = resolver.resolve(text)
                 if number < len(statements) or not is_query:
-                    select = _as_query(visitor.rows(select), visitor.last_columns())
+                    select = _as_query(read_only.rows(select), read_only.last_columns())
                     resolver.unread.clear()  # It may have written those files itself.
             try:
                 yield select
@@ -112,17 +112,17 @@ class Console:
     @contextmanager
     def resolving(self) -> Iterator[Resolver]:
         """One visit to the database. What the resolver reads afresh lasts until it ends."""
-        project, visitor, start = self._current_project(), self.visitor, Path.cwd()
+        project, read_only, start = self._current_project(), self.read_only, Path.cwd()
         with ExitStack() as stack:
             if self._enters_root:
                 stack.enter_context(chdir(project.root))
-            stack.enter_context(visitor.visit())
+            stack.enter_context(read_only.attached())
             resolver = Resolver(
-                project, visitor, visitor.traces, lambda node: self._open_source(project, node),
-                lambda: _scratch(stack), start,
+                project, read_only, read_only.fingerprints,
+                lambda node: self._open_source(project, node), lambda: _scratch(stack), start,
             )  # fmt: skip
             stack.callback(
-                lambda: [visitor.execute(f"drop view {view}") for view in resolver.views]
+                lambda: [read_only.execute(f"drop view {view}") for view in resolver.views]
             )
             try:
                 yield resolver
@@ -137,9 +137,9 @@ class Console:
 
     def _open_source(self, project: LoadedProject, node: SourceNode) -> Source | None:
         from duckflow.engines.registry import open_source
-        from duckflow.sources.context import Surroundings
+        from duckflow.sources.context import SourceContext
 
-        return open_source(node, Surroundings.of(project, self._call.listener))
+        return open_source(node, SourceContext.of(project, self._call.listener))
 
 
 def text_rows(queries: Queries, select: str, limit: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from os.path import expanduser
 from pathlib import Path
 
 from duckflow.core.errors import DataError, EngineError, Place
-from duckflow.core.fingerprint import Trace, rejection_key
+from duckflow.core.fingerprint import Fingerprint, rejection_key
 from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
@@ -33,7 +33,7 @@ class Resolver:
 
     project: LoadedProject
     queries: Queries
-    traces: Callable[[Iterable[str]], Mapping[str, Trace]]
+    fingerprints: Callable[[Iterable[str]], Mapping[str, Fingerprint]]
     open_source: Callable[[SourceNode], Source | None]
     scratch: Callable[[], Path]  # A new, empty folder.
     start: Path  # The folder that the user is in.
@@ -111,60 +111,66 @@ class Resolver:
     def _current(self, node: Relation) -> Ref:
         """What a view reads is settled first. A chain of views can be too long for recursion."""
         pending = [node]
-        traces: dict[str, Trace | None] = {}
+        fingerprints: dict[str, Fingerprint | None] = {}
         while pending:
             last = pending.pop()
             if last.key in self._known:
                 continue
-            if last.key in traces:
-                self._known[last.key] = self._settled(last, traces[last.key])
+            if last.key in fingerprints:
+                self._known[last.key] = self._settled(last, fingerprints[last.key])
             else:
-                trace = traces[last.key] = self.traces([last.key]).get(last.key)
-                pending += [last, *(each for each in self._viewed(trace) if each.key not in traces)]
+                fingerprint = fingerprints[last.key] = self.fingerprints([last.key]).get(last.key)
+                pending += [
+                    last,
+                    *(each for each in self._viewed(fingerprint) if each.key not in fingerprints),
+                ]
         return self._known[node.key]
 
-    def _viewed(self, trace: Trace | None) -> list[Relation]:
+    def _viewed(self, fingerprint: Fingerprint | None) -> list[Relation]:
         """The nodes that a view named when it was built."""
-        nodes = map(self.project.graph.nodes.get, trace.inputs if trace and trace.is_view else ())
+        nodes = map(
+            self.project.graph.nodes.get,
+            fingerprint.inputs if fingerprint and fingerprint.is_view else (),
+        )
         return [
             node
             for node in nodes
             if isinstance(node, Relation) and not node.config.get("external_location")
         ]
 
-    def _settled(self, node: Relation, trace: Trace | None) -> Ref:
+    def _settled(self, node: Relation, fingerprint: Fingerprint | None) -> Ref:
         fresh = None
         if node.kind == "source" and (location := node.config.get("external_location")):
             fresh = self._view(self.resolve(f"from {location}"))
-        elif trace and self._is_rejected(node, trace):
+        elif fingerprint and self._is_rejected(node, fingerprint):
             pass  # Its files hold rows that have failed a test.
-        elif isinstance(node, SourceNode) and (node.kind == "source" or not trace):
-            fresh = self._afresh(node, trace)
-        elif trace and trace.state.get("pin") and "casts" not in trace.state:
-            fresh = self._view(self.resolve(trace.sql))
-        elif trace and any(each.key in self._stale for each in self._viewed(trace)):
-            fresh = self._view(self.resolve(trace.state.get("select", trace.sql)))
+        elif isinstance(node, SourceNode) and (node.kind == "source" or not fingerprint):
+            fresh = self._afresh(node, fingerprint)
+        elif fingerprint and fingerprint.state.get("pin") and "casts" not in fingerprint.state:
+            fresh = self._view(self.resolve(fingerprint.sql))
+        elif fingerprint and any(each.key in self._stale for each in self._viewed(fingerprint)):
+            fresh = self._view(self.resolve(fingerprint.state.get("select", fingerprint.sql)))
         if fresh:
             self._stale.add(node.key)
-        return fresh or (trace and trace.ref) or node.ref
+        return fresh or (fingerprint and fingerprint.ref) or node.ref
 
-    def _is_rejected(self, node: Relation, trace: Trace) -> bool:
-        reads_files = node.kind == "source" or "pin" in trace.state
-        return reads_files and bool(self.traces([key := rejection_key(node.key)]).get(key))
+    def _is_rejected(self, node: Relation, fingerprint: Fingerprint) -> bool:
+        reads_files = node.kind == "source" or "pin" in fingerprint.state
+        return reads_files and bool(self.fingerprints([key := rejection_key(node.key)]).get(key))
 
-    def _afresh(self, node: SourceNode, trace: Trace | None) -> Ref | None:
+    def _afresh(self, node: SourceNode, fingerprint: Fingerprint | None) -> Ref | None:
         """None where the built view is right. Only local files are looked at again."""
-        source = self.open_source(node) if node.is_local or not trace else None
+        source = self.open_source(node) if node.is_local or not fingerprint else None
         if source is None:
             return None
-        version = source.version(trace)
+        version = source.version(fingerprint)
         if (
-            trace
-            and trace.inputs == version.inputs
-            and trace.definition == node.definition
+            fingerprint
+            and fingerprint.inputs == version.inputs
+            and fingerprint.definition == node.definition
             and not version.restate
         ):
-            self.unread += [source] if trace.state.get("in_place") else []
+            self.unread += [source] if fingerprint.state.get("in_place") else []
             return None
         self.unread.append(source)
         return self._view(source.read_afresh(self.queries, self.scratch()))

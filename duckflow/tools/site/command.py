@@ -20,11 +20,13 @@ def site(call: Call, rows: int = 0, live: bool = False) -> str:
     columns = bind(project, call, relations).columns
     file = last_build_file(project)
     last_build = json.loads(file.read_bytes()) if file.exists() else {}
-    with inspecting(project if rows else offline(project), call) as visitor:
+    with inspecting(project if rows else offline(project), call) as read_only:
 
         def first_rows(node: Relation) -> dict[str, Any] | None:
             with suppress(DataError):  # A view whose files have changed since the build.
-                return text_rows(visitor, f"from {node.ref.sql}", rows) if rows else None
+                return text_rows(read_only, f"from {node.ref.sql}", rows) if rows else None
             return None
 
-        return page(site_data(project, columns, visitor.traces(), last_build, first_rows), live)
+        return page(
+            site_data(project, columns, read_only.fingerprints(), last_build, first_rows), live
+        )

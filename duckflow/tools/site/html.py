@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from duckflow.core.columns import Column
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Graph, ModelNode, Node, Relation, TestNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.secrets import redacted
@@ -21,26 +21,26 @@ _SCRIPTS = ("dom.js", "graph.js", "details.js", "console.js", "main.js")
 def site_data(
     project: LoadedProject,
     columns: Mapping[str, Sequence[Column]],
-    traces: Mapping[str, Trace],
+    fingerprints: Mapping[str, Fingerprint],
     last_build: Mapping[str, Any],
     first_rows: Callable[[Relation], Any],
 ) -> Any:
     graph = project.graph
     tracer, places = ColumnTracer(project, columns), _layout(graph)
-    outcomes = {(each["kind"], each["name"]): each for each in last_build.get("nodes", ())}
+    outcomes = {(node["kind"], node["name"]): node for node in last_build.get("nodes", ())}
 
     def status(node: Node) -> dict[str, Any]:
-        trace, outcome = traces.get(node.key), outcomes.get((node.kind, node.name), {})
+        fingerprint, outcome = fingerprints.get(node.key), outcomes.get((node.kind, node.name), {})
         if outcome.get("status") in ("failed", "skipped"):
             return {"status": outcome["status"], "rows": outcome["rows"]}
-        if trace is None:
+        if fingerprint is None:
             return {"status": "not run" if node.kind == "test" else "not built", "rows": None}
-        tested = "warned" if trace.notes else "passed"
-        return {"status": tested if node.kind == "test" else "built", "rows": trace.rows}
+        tested = "warned" if fingerprint.notes else "passed"
+        return {"status": tested if node.kind == "test" else "built", "rows": fingerprint.rows}
 
     def entry(node: Node) -> dict[str, Any]:
-        trace, readers = (
-            traces.get(node.key),
+        fingerprint, readers = (
+            fingerprints.get(node.key),
             map(graph.nodes.__getitem__, graph.dependents[node.key]),
         )
         schema = node.schema if isinstance(node, Relation) else None
@@ -50,10 +50,10 @@ def site_data(
             "tags": node.tags, "inputs": node.inputs, "place": places[node.key], **status(node),
             "materialized": node.materialized if isinstance(node, ModelNode) else None,
             "sql": node.query.sql.strip() if isinstance(node, ModelNode) else "",
-            "quarantined": trace and trace.state.get("bad_rows"),
+            "quarantined": fingerprint and fingerprint.state.get("bad_rows"),
             "columns": _columns(node, columns.get(node.key, ()), tracer),
             "tests": [{"name": t.name, **status(t)} for t in readers if isinstance(t, TestNode)],
-            "sample": first_rows(node) if isinstance(node, Relation) and trace else None,
+            "sample": first_rows(node) if isinstance(node, Relation) and fingerprint else None,
         }  # fmt: skip
 
     nodes = [entry(node) for key, node in graph.nodes.items() if key in places]
@@ -71,7 +71,9 @@ def site_data(
 def _columns(node: Node, columns: Sequence[Column], tracer: ColumnTracer) -> list[dict[str, Any]]:
     if not isinstance(node, Relation):
         return []
-    described = {each.name: each.description for each in node.schema.columns} if node.schema else {}
+    described = (
+        {column.name: column.description for column in node.schema.columns} if node.schema else {}
+    )
     texts = {
         name.lower(): text for name, text in [*described.items(), *node.columns.items()] if text
     }

@@ -9,10 +9,10 @@ from typing import cast
 
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import DataError
-from duckflow.core.fingerprint import Trace
-from duckflow.core.protocols import Session, Shipment
+from duckflow.core.fingerprint import Fingerprint
+from duckflow.core.protocols import ExportBatch, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
-from duckflow.engines.spark.transfers import Cluster, Dataset, Destination
+from duckflow.engines.spark.transfers import ClusterSession, Dataset, Destination
 from duckflow.exports import partitions
 from duckflow.exports.destination import THE_FILE, Generation
 from duckflow.exports.files import FileExport
@@ -22,9 +22,11 @@ from duckflow.ingest.casting.writing import csv_line, json_object
 class ClusterExport(FileExport):
     """To a folder that the executors and this machine share."""
 
-    def stage(self, session: Session, shipment: Shipment, previous: Trace | None) -> None:
-        self._cluster = cast(Cluster, session)
-        super().stage(session, replace(shipment, table=None), previous)
+    def stage(
+        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
+    ) -> None:
+        self._cluster = cast(ClusterSession, session)
+        super().stage(session, replace(export_batch, table=None), previous)
 
     def _workplace(self) -> str:
         """A folder that is not there yet, which `discard` removes."""
@@ -75,7 +77,7 @@ class ClusterExport(FileExport):
         items = f"{folder}, {items}" if destination.by_folder else items
         files = self._sent(f"select {items} from {subquery(select)}", destination)
         listing = f"select distinct {folder}, {', '.join(texts)} from {subquery(select)}"
-        values = {each[0]: each[1:] for each in session.rows(listing)} if keys else {}
+        values = {row[0]: row[1:] for row in session.rows(listing)} if keys else {}
         if format.is_single_file and len(files) > 1:
             raise DataError(f"Spark has written {len(files)} files for one", hint="Name a folder.")
         for number, file in enumerate(files):

@@ -13,13 +13,16 @@ from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import identifier, subquery
 from duckflow.engines.spark.jdbc import jdbc_options
-from duckflow.engines.spark.transfers import Cluster, Destination
+from duckflow.engines.spark.transfers import ClusterSession, Destination
 from duckflow.exports.databases import DatabaseExport
 
 
 class JdbcExport(DatabaseExport):
     def _send(self, delivery: Delivery) -> None:
-        database, cluster = cast(SqlDatabase, self._connector), cast(Cluster, delivery.session)
+        database, cluster = (
+            cast(SqlDatabase, self._connector),
+            cast(ClusterSession, delivery.session),
+        )
         # The same name each time, so that the next build removes what a kill has left.
         parked = delivery.table._replace(name=f"_duckflow_{digest(self._owner, self._label)}")
         name, names = database.name_of(parked), [f"c{n}" for n in range(len(delivery.fields))]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from duckflow.core.columns import Column
-from duckflow.engines.spark.transfers import PLAIN, Cluster, Dataset
+from duckflow.engines.spark.transfers import PLAIN, ClusterSession, Dataset
 from duckflow.ingest.casting.plain import Spelling, first_to_spell, spellings
 from duckflow.ingest.casting.votes import Conventions
 from duckflow.ingest.header import fold
@@ -61,7 +61,7 @@ class Batch:
         )
         return [RawTable(file, scan) for file in self.files]
 
-    def link(self, cluster: Cluster, dataset: Dataset) -> str:
+    def link(self, cluster: ClusterSession, dataset: Dataset) -> str:
         paths = tuple(file.path for file in self.files)
         return cluster.link(replace(dataset, paths=paths, keys=key_heights(self.files[0])))
 

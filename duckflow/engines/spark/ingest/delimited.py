@@ -11,7 +11,7 @@ from duckflow.core.quoting import literal
 from duckflow.engines.spark.ingest.batches import Batch
 from duckflow.engines.spark.ingest.proofs import Proof, prove, prove_strict, strict_row
 from duckflow.engines.spark.ingest.records import Records
-from duckflow.engines.spark.transfers import Cluster, Dataset
+from duckflow.engines.spark.transfers import ClusterSession, Dataset
 from duckflow.ingest.casting.nulls import unless_spelt
 from duckflow.ingest.casting.plain import Spelling
 from duckflow.ingest.layout import Layout
@@ -26,7 +26,7 @@ _BOM = codecs.BOM_UTF8.decode()
 
 @dataclass
 class Delimited:
-    cluster: Cluster
+    cluster: ClusterSession
     batch: Batch
     layout: Layout
     options: ReadOptions
@@ -111,8 +111,8 @@ class Delimited:
         batch.proved = {n: each for n, each in batch.proved.items() if n >= len(batch.own)}
         spellings = (self._spellings or {}).items()
         batch.proved |= {n: each for n, each in spellings if not any(n in p.unfit for p in proofs)}
-        batch.filled |= {n for n in required if not any(n in each.with_nulls for each in proofs)}
-        batch.counts = [each.rows for each in proofs]
+        batch.filled |= {n for n in required if not any(n in proof.with_nulls for proof in proofs)}
+        batch.counts = [proof.rows for proof in proofs]
 
     def _is_regular(self, proof: Proof) -> bool:
         """Whether what the proof took for rows surely are rows."""
@@ -142,7 +142,7 @@ class Delimited:
             lines = plain._untidied(has_quotes=is_strict or any(p.quoted for p in plain._proofs))
             plain.batch.records = f"select * from ({lines}) where not (_is_header or _is_blank)"
             plain.batch.bare = plain._natively() if is_strict else ""
-            plain.skipped = sum(each.blank for each in plain._proofs)
+            plain.skipped = sum(proof.blank for proof in plain._proofs)
             plain._conclude(range(len(self.batch.own)))
             yield plain
         if unfit := sorted(set(range(len(self.batch.files))) - set(fit)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from duckflow.core.quoting import identifier, literal
 from duckflow.engines.spark.ingest.batches import Batch
-from duckflow.engines.spark.transfers import Cluster
+from duckflow.engines.spark.transfers import ClusterSession
 from duckflow.ingest.bad_rows import SHOWN, BadRows
 from duckflow.ingest.careful import ABSENT, Field, Part, by_style, conversions
 from duckflow.ingest.casting.casts import Cast, cast
@@ -15,7 +15,7 @@ from duckflow.ingest.plans import Target
 
 @dataclass
 class Judge:
-    cluster: Cluster
+    cluster: ClusterSession
     target: Target
     bad_rows: BadRows
     good: dict[str, int] = field(default_factory=dict)  # The rows of each file.

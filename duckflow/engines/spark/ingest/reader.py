@@ -14,7 +14,7 @@ from duckflow.core.quoting import file_list, identifier, union_all
 from duckflow.engines.spark.ingest.batches import Batch, key_heights
 from duckflow.engines.spark.ingest.delimited import Delimited
 from duckflow.engines.spark.ingest.judging import Judge
-from duckflow.engines.spark.transfers import Cluster, Dataset
+from duckflow.engines.spark.transfers import ClusterSession, Dataset
 from duckflow.ingest.bad_rows import QUARANTINE_COLUMNS, BadRows
 from duckflow.ingest.inputs import InputFile, format_of
 from duckflow.ingest.layout import read_layout
@@ -30,7 +30,7 @@ Peek = Callable[[InputFile, bool], InputFile]
 
 
 def read(
-    cluster: Cluster,
+    cluster: ClusterSession,
     files: Sequence[InputFile],
     options: ReadOptions,
     schema: Sequence[Column] | None,
@@ -51,7 +51,7 @@ class _ClusterReader(Reader):
     texts: list[Delimited] = field(default_factory=list)
     parquet: list[Batch] = field(default_factory=list)
 
-    def read_on(self, cluster: Cluster, files: Sequence[InputFile], peek: Peek) -> Reading:
+    def read_on(self, cluster: ClusterSession, files: Sequence[InputFile], peek: Peek) -> Reading:
         is_parquet = [(self.options.format or format_of(file.name)) == "parquet" for file in files]
         self._open_parquet(cluster, [f for f, p in zip(files, is_parquet, strict=True) if p], peek)
         self._open_texts(
@@ -81,12 +81,12 @@ class _ClusterReader(Reader):
         self.judge(judge.good)
         if skipped := sum(text.skipped for text in self.texts):
             notes.append(f"skipped {counted(skipped, 'line')} (titles and blank rows)")
-        none = nulls_of(Column(*each) for each in QUARANTINE_COLUMNS.items())
+        none = nulls_of(Column(*item) for item in QUARANTINE_COLUMNS.items())
         quarantined = union_all(judge.quarantined or [none])
         kept = quarantined if self.bad_rows.keeps_all else None
         return Reading(target.columns, tuple(parts), kept, tuple(notes), self.findings)
 
-    def _open_parquet(self, cluster: Cluster, files: list[InputFile], peek: Peek) -> None:
+    def _open_parquet(self, cluster: ClusterSession, files: list[InputFile], peek: Peek) -> None:
         seen = [peek(file, False) for file in files]
         groups = defaultdict(list)
         tables = open_parquet(self.queries, seen, self.options, self.schema, None)
@@ -121,7 +121,7 @@ class _ClusterReader(Reader):
         items = (f"{nulls.removed_from(f'c{n}', c)} as c{n}" for n, c in enumerate(batch.own))
         return f"(select * replace ({', '.join(items)}) from {rows})"
 
-    def _open_texts(self, cluster: Cluster, files: list[InputFile], peek: Peek) -> None:
+    def _open_texts(self, cluster: ClusterSession, files: list[InputFile], peek: Peek) -> None:
         groups = defaultdict(list)
         for file in files:
             head = peek(file, True)
@@ -145,7 +145,7 @@ class _ClusterReader(Reader):
             tops = frozenset(top for _, top in pairs)
             self.texts.append(Delimited(cluster, batch, layout, self.options, tops, newline))
 
-    def _settle_on(self, cluster: Cluster, names: list[str]) -> Target:
+    def _settle_on(self, cluster: ClusterSession, names: list[str]) -> Target:
         """Without a schema, the types are a guess until every file has borne them out."""
         guesses = 0
         while True:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import subquery
-from duckflow.engines.spark.transfers import Cluster, Dataset
+from duckflow.engines.spark.transfers import ClusterSession, Dataset
 
 
 class CatalogTable:
@@ -19,11 +19,11 @@ class CatalogTable:
         self._node = node
         self._name = ".".join("`" + part.replace("`", "``") + "`" for part in parts)
 
-    def version(self, previous: Trace | None) -> Version:
+    def version(self, previous: Fingerprint | None) -> Version:
         return Version({"the cluster's catalog": os.urandom(8).hex()})
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         select = self.read_afresh(session, scratch)
         [(rows,)] = session.rows(f"select count(*) from {subquery(select)}")
@@ -32,7 +32,7 @@ class CatalogTable:
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
         from duckflow.sources.typed_rows import under_guards
 
-        select = cast(Cluster, queries).described(Dataset("table", (self._name,), ()))
+        select = cast(ClusterSession, queries).described(Dataset("table", (self._name,), ()))
         return under_guards(queries, select, self._node)
 
     def confirm(self) -> None:

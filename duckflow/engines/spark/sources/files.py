@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckflow.core.columns import nulls_of
 from duckflow.core.errors import DataError, Place
-from duckflow.core.fingerprint import Trace, digest
+from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
 from duckflow.core.values import as_list
@@ -40,7 +40,7 @@ def unreadable(name: str, format: str | None) -> str:
 class ClusterFiles(FileSource):
     """Text is copied into the warehouse, and Parquet is read where it is."""
 
-    def version(self, previous: Trace | None) -> Version:
+    def version(self, previous: Fingerprint | None) -> Version:
         """By their stamps or the store's versions: to hash them would be to read them here."""
         self._found = self._listed()
         self._files = {file.label: file for file in self._found}
@@ -51,7 +51,7 @@ class ClusterFiles(FileSource):
         return Version(self._inputs)
 
     def _listed(self) -> dict[InputFile, Any]:
-        project = self._surroundings.project
+        project = self._source_context.project
         found: dict[InputFile, Any] = {}
         for pattern in as_list(self._node.config["path"]):
             if "://" in pattern:
@@ -72,7 +72,7 @@ class ClusterFiles(FileSource):
             raise DataError("changed while it was being read", Place(file.label), "Build again.")
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         is_ragged = previous and len(previous.state["in_place"]) >= _MOST_SELECTS
         return super().select(session, None if is_ragged else previous, scratch, scans)
@@ -93,7 +93,7 @@ class ClusterFiles(FileSource):
         if not is_text and "://" in file.path:
             from duckflow.connectors.ranges import ranged_file
 
-            return ranged_file(file, self._found[file], self._surroundings.project.target)
+            return ranged_file(file, self._found[file], self._source_context.project.target)
         if not is_text:
             return file
         size, wanted = _FIRST_BYTES, _HEAD_LINES + (self._options.skip or 0)
@@ -117,7 +117,7 @@ class ClusterFiles(FileSource):
 
         end = min(size, self._found[file].size)
         return (
-            Store(file.path, self._surroundings.project.target).read(file.path, 0, end)
+            Store(file.path, self._source_context.project.target).read(file.path, 0, end)
             if end
             else b""
         )

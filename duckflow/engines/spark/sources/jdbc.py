@@ -10,14 +10,14 @@ from duckflow.connectors.fields import Field, decoded
 from duckflow.connectors.sql import SqlDatabase
 from duckflow.core.protocols import Queries
 from duckflow.engines.spark.jdbc import jdbc_options
-from duckflow.engines.spark.transfers import PLAIN, Cluster, Dataset
+from duckflow.engines.spark.transfers import PLAIN, ClusterSession, Dataset
 from duckflow.sources.databases import DatabaseSource
 from duckflow.sources.typed_rows import under_guards
 
 
 class JdbcSource(DatabaseSource):
     def _fetch(self, queries: Queries, scratch: Path, wanted: Wanted) -> str:
-        database, cluster = cast(SqlDatabase, self._connector), cast(Cluster, queries)
+        database, cluster = cast(SqlDatabase, self._connector), cast(ClusterSession, queries)
         with closing(database):
             table = database.attempt(lambda: database.locate(self._parts))
             fields = [

@@ -13,7 +13,7 @@ from duckflow.engines.spark.sources.files import ClusterFiles, unreadable
 from duckflow.engines.spark.sources.seeds import UploadedSeed
 from duckflow.engines.spark.transfers import JDBC_TYPES
 from duckflow.sources import registry
-from duckflow.sources.context import Surroundings
+from duckflow.sources.context import SourceContext
 
 
 def refusal(node: SourceNode, target: Target) -> str:
@@ -39,19 +39,19 @@ def refusal(node: SourceNode, target: Target) -> str:
     return "" if is_fit else f"text in {encoding}"
 
 
-def open_on_spark(node: SourceNode, surroundings: Surroundings) -> Source | None:
-    if node.kind == "seed" and (seed := registry.open_source(node, surroundings)):
+def open_on_spark(node: SourceNode, source_context: SourceContext) -> Source | None:
+    if node.kind == "seed" and (seed := registry.open_source(node, source_context)):
         return UploadedSeed(seed)
-    target = surroundings.project.target
+    target = source_context.project.target
     if what := refusal(node, target):
         raise DataError(f"{node.name} cannot be read by Spark's executors: it is {what}")
     if "path" in node.config:
-        return ClusterFiles(node, surroundings)
+        return ClusterFiles(node, source_context)
     if node.config.get("external_location") or node.inputs:
         return None
     parts = name_parts(node.config.get("table", "")) or node.ref.parts
     if entry := target.attachment(parts[0]):
         from duckflow.engines.spark.sources.jdbc import JdbcSource
 
-        return JdbcSource(node, surroundings, entry, parts[1:])
+        return JdbcSource(node, source_context, entry, parts[1:])
     return CatalogTable(node, parts[parts[0] == target.database :])

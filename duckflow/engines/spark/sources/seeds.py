@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from duckflow.core.fingerprint import Trace
+from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.protocols import Queries, Selection, Session, Source
-from duckflow.engines.spark.transfers import Cluster
+from duckflow.engines.spark.transfers import ClusterSession
 
 
 class UploadedSeed:
@@ -15,9 +15,9 @@ class UploadedSeed:
         self.version, self.confirm = seed.version, seed.confirm
 
     def select(
-        self, session: Session, previous: Trace | None, scratch: Path, scans: int
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        cluster = cast(Cluster, session)
+        cluster = cast(ClusterSession, session)
         read = self._seed.select(cast(Session, cluster.local), None, scratch, scans)
         rows, bad = (
             each and cluster.upload(each, scratch) for each in (read.copied, read.quarantined)
@@ -25,5 +25,5 @@ class UploadedSeed:
         return replace(read, copied=rows, quarantined=bad)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        cluster = cast(Cluster, queries)
+        cluster = cast(ClusterSession, queries)
         return cluster.upload(self._seed.read_afresh(cluster.local, scratch), scratch)

@@ -120,13 +120,13 @@ def applying(condition: Term | None, distinct: bool = False, window: str = "") -
 
 
 def call_of(tree: Tree, inputs: Sequence[Term]) -> Call:
-    arguments = [expression(each, inputs) for each in tree.get("children", ())]
+    arguments = [expression(child, inputs) for child in tree.get("children", ())]
     return Call(tree["qname"]["path"][-1].lower(), arguments, type_of(tree["return_type"]))
 
 
 def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
     rows, trees = _with_chances_drawn(writer, rows, node.get("expressions", ()))
-    keys = [expression(each, rows.columns) for each in node.get("groups", ())]
+    keys = [expression(group, rows.columns) for group in node.get("groups", ())]
     rows = writer.select(rows, [*rows.columns, *keys])
     inputs, keys = (
         rows.columns[: -len(keys) or None],
@@ -137,9 +137,9 @@ def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
     if not keys and not is_plain:
         raise refusal("GROUPING SETS without a column")
     ranker = _Ranker(writer, rows, keys if is_plain else [])
-    if not keys and [each["qname"]["path"][-1] for each in trees[-2:]] == ["first", "count_star"]:
+    if not keys and [tree["qname"]["path"][-1] for tree in trees[-2:]] == ["first", "count_star"]:
         ranker.rows = replace(rows, order=[ANY_ORDER])  # A subquery.
-    values = [_aggregate(each, inputs, ranker) for each in trees]
+    values = [_aggregate(tree, inputs, ranker) for tree in trees]
     for positions in node.get("grouping_functions", ()):
         bits = (f"grouping({keys[p]}) * {1 << n}L" for n, p in enumerate(reversed(positions)))
         values.append(as_type(" + ".join(bits), Column("", "BIGINT")))
@@ -161,7 +161,7 @@ def _with_chances_drawn(writer: Writer, rows: Rows, calls: list[Tree]) -> tuple[
         return {"type": "BOUND_REF", "index": len(columns) - 1}
 
     calls = [
-        {**call, "children": [drawn(each) for each in call.get("children", ())]}
+        {**call, "children": [drawn(child) for child in call.get("children", ())]}
         | ({"filter": drawn(call["filter"])} if "filter" in call else {})
         for call in calls
     ]

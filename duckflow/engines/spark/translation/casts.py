@@ -108,7 +108,7 @@ def _number(value: Term, kinds: str, target: Column, cast: str) -> str:
 def _members(row: str, source: Column, target: Column, lenient: bool) -> str:
     own = {field.name.lower(): field for field in source.fields}
     by_place = "TUPLE" in (source.type, target.type)
-    found = source.fields if by_place else [own.get(each.name.lower()) for each in target.fields]
+    found = source.fields if by_place else [own.get(field.name.lower()) for field in target.fields]
     values = [
         converted(member(row, field), wanted, lenient) if field else as_type("null", wanted)
         for field, wanted in zip(found, target.fields, strict=True)

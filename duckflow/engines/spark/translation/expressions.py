@@ -74,7 +74,7 @@ def called(call: Call) -> Term:
 
 def _arguments(trees: Sequence[Tree], inputs: Sequence[Term]) -> list[Term]:
     if len(trees) < 2 or trees[1]["type"] != "LAMBDA":
-        return [expression(each, inputs) for each in trees]
+        return [expression(tree, inputs) for tree in trees]
     # A lambda sees its parameters, the last one first, and then what follows it in the call.
     items, *captured = (expression(each, inputs) for each in (trees[0], *trees[2:]))
     name = f"x{max(map(_depth, (*inputs, items))) + 1}_"
@@ -159,7 +159,9 @@ def _hash(call: Call) -> str:
 
 def _constant_or_null(call: Call) -> str:
     """The optimiser's own function: its first argument, unless another is NULL."""
-    return f"if({' or '.join(f'{each} is null' for each in call.arguments)}, null, {call[0]})"
+    return (
+        f"if({' or '.join(f'{argument} is null' for argument in call.arguments)}, null, {call[0]})"
+    )
 
 
 _FUNCTIONS = Rules(

@@ -53,10 +53,10 @@ def _conditions(node: Tree, left: Rows, right: Rows) -> list[str]:
     if "condition" in node:
         return [expression(node["condition"], both).sql]
     return [
-        compared(each["comparison"], *_sides(each, left, right))
-        if "right" in each
-        else expression(each["left"], both).sql
-        for each in node.get("conditions", ())
+        compared(condition["comparison"], *_sides(condition, left, right))
+        if "right" in condition
+        else expression(condition["left"], both).sql
+        for condition in node.get("conditions", ())
     ]
 
 
@@ -68,7 +68,7 @@ def _sides(condition: Tree, left: Rows, right: Rows) -> tuple[Term, Term]:
 
 def _single(writer: Writer, node: Tree, left: Rows, right: Rows) -> Rows:
     """A second row for one key is an error, where that key is asked for."""
-    keys = [_sides(each, left, right)[1] for each in node.get("conditions", ())]
+    keys = [_sides(condition, left, right)[1] for condition in node.get("conditions", ())]
     right = writer.select(right, [*right.columns, typed(f"count(*) {over(keys, ())}", "BIGINT")])
     *columns, count = right.columns
     rows = joined(writer, {**node, "join_type": "LEFT"}, left, replace(right, columns=columns))

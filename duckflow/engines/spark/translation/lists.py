@@ -14,7 +14,7 @@ _SIZE = "array_size({0})"
 
 def _list(call: Call) -> Term:
     """Within a lambda, DuckDB has not worked out the literals."""
-    held = [each.constant for each in call.arguments]
+    held = [argument.constant for argument in call.arguments]
     return replace(
         as_type(f"array({listed(call)})", call.type), constant=None if None in held else held
     )
@@ -41,7 +41,7 @@ def _sliced(call: Call) -> str:
 
 
 def _concatenated(call: Call) -> str:
-    return f"concat({', '.join(f'coalesce({each}, array())' for each in call.arguments)})"
+    return f"concat({', '.join(f'coalesce({argument}, array())' for argument in call.arguments)})"
 
 
 def _aggregated(call: Call) -> str:
@@ -88,7 +88,7 @@ def _sorted(call: Call) -> str:
 
 def _member(call: Call) -> Term:
     key, fields = call.literal(1), call[0].type.fields
-    named: list[Column] = [each for each in fields if each.name.lower() == str(key).lower()]
+    named: list[Column] = [field for field in fields if field.name.lower() == str(key).lower()]
     return member(call[0], fields[key - 1] if isinstance(key, int) else named[0])
 
 

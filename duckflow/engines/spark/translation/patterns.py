@@ -73,7 +73,9 @@ def _in_any_case(token: str) -> str:
 @cache
 def _cased() -> str:
     letters = map(chr, range(0x20000))  # The later planes have no cases.
-    return "".join(each for each in letters if each.lower() != each or each.upper() != each)
+    return "".join(
+        letter for letter in letters if letter.lower() != letter or letter.upper() != letter
+    )
 
 
 def _plain(token: str) -> str:

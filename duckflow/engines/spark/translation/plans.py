@@ -228,13 +228,13 @@ class Planner:
             raise refusal(f"the table function {function}()")
         rows = self.rows(below[0]) if below else self._dummy_scan(node)
         passed = [rows.columns[at] for at in node.get("projected_input", ())]
-        arguments = [constant(each) for each in node.get("parameters", ())]
+        arguments = [constant(parameter) for parameter in node.get("parameters", ())]
         arguments = arguments or list(rows.columns[: len(node["input_table_types"])])
-        bounds = [each.constant for each in arguments]
+        bounds = [argument.constant for argument in arguments]
         if (
             function != "unnest"
             and not below
-            and {each.kind for each in arguments} == {"i"}
+            and {argument.kind for argument in arguments} == {"i"}
             and None not in bounds
         ):
             start, stop, step = [*[0] * (len(bounds) == 1), *bounds, 1][:3]

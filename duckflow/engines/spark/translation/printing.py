@@ -121,8 +121,8 @@ def _nested(value: Term, item: Callable[[Term], str], as_json: bool) -> str:
 
     def whole(row: str) -> str:
         members = (
-            f"concat({text('' if is_tuple else label(each.name))}, {item(member(row, each))})"
-            for each in fields
+            f"concat({text('' if is_tuple else label(field.name))}, {item(member(row, field))})"
+            for field in fields
         )
         inner = f"concat_ws({comma}, {', '.join(members)})"
         return f"if({row} is null, null, concat('{opening}', {inner}, '{closing}'))"

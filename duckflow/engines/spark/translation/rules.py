@@ -19,7 +19,7 @@ class Call:
         return self.arguments[index]
 
     def __str__(self) -> str:
-        types = [each.type.sql_type for each in self.arguments if each.kind != "L"]
+        types = [argument.type.sql_type for argument in self.arguments if argument.kind != "L"]
         if not self.name[0].isalpha() and len(types) == 2:
             return f"{types[0]} {self.name} {types[1]}"
         return f"{self.name}({', '.join(types)})"
@@ -45,7 +45,7 @@ class Rules:
                 self._by_name.setdefault(name, []).append(rule)
 
     def apply(self, call: Call) -> str | Term:
-        kinds = "".join(each.kind for each in call.arguments)
+        kinds = "".join(argument.kind for argument in call.arguments)
         for _, signature, how in self._by_name.get(call.name, ()):
             if re.fullmatch(signature, kinds):
                 return fill(how, *call.arguments) if isinstance(how, str) else how(call)

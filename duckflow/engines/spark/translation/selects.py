@@ -81,10 +81,10 @@ def unordered(rows: Rows) -> Rows:
 
 def keys_of(orders: Iterable[Tree], inputs: Sequence[Term]) -> list[Key]:
     keys = []
-    for each in orders:
-        direction = "desc" if each["type"] == "DESCENDING" else "asc"
-        term = expression(each["expression"], inputs)
-        keys.append(Key(term, f"{direction} {each['null_order'].lower()}"))
+    for order in orders:
+        direction = "desc" if order["type"] == "DESCENDING" else "asc"
+        term = expression(order["expression"], inputs)
+        keys.append(Key(term, f"{direction} {order['null_order'].lower()}"))
     return [key for key in keys if key.term.constant is None]  # Spark would take it for a position.
 
 

@@ -82,7 +82,7 @@ def spark_type(column: Column, shared: bool = False) -> str:
     if column.type == "LIST":
         return f"array<{spark_type(column.fields[0], shared)}>"
     if column.type == "STRUCT" or (column.type == "TUPLE" and not shared):
-        members = (f"{name(each.name)}:{spark_type(each, shared)}" for each in column.fields)
+        members = (f"{name(field.name)}:{spark_type(field, shared)}" for field in column.fields)
         return f"struct<{','.join(members)}>"
     if column.type.startswith("DECIMAL("):
         return column.type.lower()
@@ -140,7 +140,7 @@ def fill(template: str, *values: object) -> str:
 def _is_one_call(template: str) -> bool:
     """Spark's parser is slow on brackets within brackets, so none are added that are not needed."""
     brackets = re.findall(r"[()]", re.sub(r"'(?:[^'\\]|\\.)*'", "", template))
-    depths = list(accumulate(1 if each == "(" else -1 for each in brackets))
+    depths = list(accumulate(1 if bracket == "(" else -1 for bracket in brackets))
     return bool(re.fullmatch(r"(?s)\w*\(.*\)", template)) and all(depths[:-1])
 
 

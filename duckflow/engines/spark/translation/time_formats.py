@@ -29,8 +29,8 @@ _MONTHS = (
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DIGITS = {"Y": 4, "y": 2, "m": 2, "d": 2, "H": 2, "I": 2, "M": 2, "S": 2, "f": 6, "g": 3}
 _WORDS = {
-    "b": "|".join(each[:3] for each in _MONTHS), "B": "|".join(_MONTHS), "p": "am|pm",
-    "a": "|".join(each[:3] for each in _DAYS), "A": "|".join(_DAYS), "z": r"[-+]\d\d(?::?\d\d)?",
+    "b": "|".join(month[:3] for month in _MONTHS), "B": "|".join(_MONTHS), "p": "am|pm",
+    "a": "|".join(day[:3] for day in _DAYS), "A": "|".join(_DAYS), "z": r"[-+]\d\d(?::?\d\d)?",
 }  # fmt: skip
 _PIECE = re.compile(r"%(-?.)|(\s+|.)", re.DOTALL)
 
@@ -87,7 +87,7 @@ def _read(value: str, format: str) -> str:
     if "y" in groups:
         year = f"({number('y')} + 31) % 100 + 1969"
     if named := next((code for code in "bB" if code in groups), None):
-        starts = " ".join(each[:3] for each in _MONTHS)
+        starts = " ".join(month[:3] for month in _MONTHS)
         month = f"(instr('{starts}', lower(left({field(named)}, 3))) + 3) div 4"
     if "I" in groups:
         hour = f"if({number('I')} between 1 and 12, {number('I')}, 99)"

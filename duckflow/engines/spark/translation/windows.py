@@ -25,7 +25,7 @@ def windowed(tree: Tree, rows: Rows) -> Term:
     kind, inputs = tree["type"].removeprefix("WINDOW_"), rows.columns
     if tree["exclude_clause"] != "NO_OTHER" or tree.get("arg_orders"):
         raise refusal("a window function with EXCLUDE, or an ORDER BY of its own")
-    partitions = [expression(each, inputs) for each in tree.get("partitions", ())]
+    partitions = [expression(partition, inputs) for partition in tree.get("partitions", ())]
     keys = keys_of(tree.get("orders", ()), inputs)
     frame = _frame(tree, inputs, bool(keys))
     if kind == "AGGREGATE" and (keys or "rows" not in frame or frame.count("unbounded") == 2):
@@ -47,7 +47,7 @@ def windowed(tree: Tree, rows: Rows) -> Term:
         raise refusal("a window that counts rows without an ORDER BY")
     if kind not in (*_RANKS, *_PICKS):
         raise refusal(f"the window function {kind.lower()}")
-    values = [expression(each, inputs) for each in tree.get("children", ())]
+    values = [expression(child, inputs) for child in tree.get("children", ())]
     arguments = [value.sql for value in values]
     if (at := {"NTILE": 0, "LAG": 1, "LEAD": 1, "NTH_VALUE": 1}.get(kind, 9)) < len(values):
         if values[at].constant is None:

@@ -14,7 +14,7 @@ from duckflow.engines.spark.transfers import PLAIN
 from duckflow.engines.spark.translation import binding
 
 
-class Shadow(Cursor):
+class SchemaMirror(Cursor):
     def __init__(self, root: Path) -> None:
         super().__init__(connect(IN_MEMORY, Target(settings={"threads": 1}), root))
         self.connection.create_function(PLAIN, lambda text: text, ["VARCHAR"], "VARCHAR")

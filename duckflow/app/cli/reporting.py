@@ -113,7 +113,7 @@ def summary(report: Report) -> str:
     return f"{notes}{verdict} in {report.seconds:.2f} s: {counts or 'nothing to do'}"
 
 
-class Talk(Listener):
+class Reporter(Listener):
     """Lines as things happen and, on a terminal, a live view of what is under way."""
 
     def __init__(self) -> None:
