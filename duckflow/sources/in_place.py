@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.quoting import file_list, literal, union_all
 from duckflow.ingest.inputs import InputFile
 from duckflow.state.file_digests import Stamp
-from duckflow.state.file_guard import files_unchanged
+from duckflow.state.file_guard import content_checks, files_unchanged, same_contents
 
 if TYPE_CHECKING:
     from duckflow.ingest.careful import Part
@@ -24,6 +24,9 @@ def group_of(part: "Part") -> Group:
         "sql": [before, after],
         "same_header": part.same_header.split(file_list([part.files[0].path])),
         "files": labels,
+        "sha1": content_checks({file.label: file.path for file in part.files})
+        if part.is_text
+        else {},
         "rows": part.rows,
     }
 
@@ -34,7 +37,8 @@ def merged(groups: Iterable[Group]) -> list[Group]:
         sql = (*group["sql"], *group.get("same_header", ()))
         if known := by_sql.get(sql):
             files, rows = sorted(known["files"] + group["files"]), known["rows"] + group["rows"]
-            group = {**group, "files": files, "rows": rows}
+            sha1 = {**known.get("sha1", {}), **group.get("sha1", {})}
+            group = {**group, "files": files, "rows": rows, "sha1": sha1}
         by_sql[sql] = group
     return list(by_sql.values())
 
@@ -49,16 +53,19 @@ def select(
     labels = [label for group in groups for label in group["files"]]
     by_path = {files[label].path: stamps[label] for label in labels}
     # Columns are read by position, so a file that was saved again must not be read at all.
-    return f"select * from ({rows}) where {files_unchanged(by_path, _same_headers(groups, files))}"
+    return f"select * from ({rows}) where {files_unchanged(by_path, _same_contents(groups, files))}"
 
 
-def _same_headers(groups: Sequence[Group], files: Mapping[str, InputFile]) -> str:
-    """A file's time can be set back. duckflow tells by its contents; others get this query."""
-    checks = [
+def _same_contents(groups: Sequence[Group], files: Mapping[str, InputFile]) -> str:
+    """A file's time can be set back. duckflow tells by its change time; others get this query."""
+    sha1 = {files[label].path: seen for g in groups for label, seen in g.get("sha1", {}).items()}
+    checks = [same_contents(sha1)] if sha1 else []
+    checks += [
         file_list([files[label].path]).join(group["same_header"])
         for group in groups
         if len(group.get("same_header", ())) > 1
         for label in group["files"]
+        if files[label].path not in sha1
     ]
     if not checks:
         return "true"

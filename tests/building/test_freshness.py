@@ -337,6 +337,17 @@ def test_columns_swapped_under_the_same_size_and_time_are_not_misread(project, m
     assert other_client() == expected
 
 
+def test_an_edit_under_the_same_size_header_and_time_reaches_no_client(project, monkeypatch):
+    monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
+    project.write({"a.csv": "n\n100\n", "models/m.sql": "from 'a.csv'"}).build()
+    saved_with_the_same_time(project / "a.csv", "n\n1.5\n")
+    with (
+        duckdb.connect(project / "warehouse.duckdb", read_only=True) as db,
+        pytest.raises(duckdb.Error, match="has changed"),
+    ):
+        db.execute("from m").fetchall()
+
+
 def test_csv_files_past_the_most_that_are_read_in_place_are_copied(project, monkeypatch):
     monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
     monkeypatch.setattr(files, "MOST_IN_PLACE", 2)
