@@ -16,7 +16,7 @@ from duckflow.ingest.options import ReadOptions
 from duckflow.tools.big_csv.hints import speaking_of_flags
 
 if TYPE_CHECKING:
-    from duckflow.ingest.csv_files import CsvFile
+    from duckflow.ingest.formats.csv_files import CsvFile
     from duckflow.tools.big_csv.loading import Loaded
     from duckflow.tools.big_csv.manifests import Manifest
     from duckflow.tools.big_csv.plain_text import Text
@@ -98,7 +98,7 @@ def partition(
     source: Input, size: int = PARTITION_SIZE, partition_dir: Path = PARTITION_DIR
 ) -> tuple[Path, "Manifest"]:
     """Write the file's manifest."""
-    from duckflow.ingest.unpacking import is_packed
+    from duckflow.ingest.formats.unpacking import is_packed
     from duckflow.tools.big_csv.manifests import make_manifest, manifest_path
     from duckflow.tools.big_csv.opening import one_file
 

@@ -12,10 +12,10 @@ from duckflow.api.filetools import FORMATS, OUTPUT_DIR, SEGMENT_SIZE, Input
 from duckflow.connectors.dynamodb_items import BATCH_ITEMS
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.project import Target
-from duckflow.ingest.csv_files import CsvFile
+from duckflow.ingest.formats.csv_files import CsvFile
+from duckflow.ingest.formats.unpacking import unpack
 from duckflow.ingest.inputs import InputFile, find_files
-from duckflow.ingest.reader import Reading
-from duckflow.ingest.unpacking import unpack
+from duckflow.ingest.pipeline import Reading
 from duckflow.tools.big_csv import dynamodb, encoding, rows
 from duckflow.tools.big_csv.folders import SegmentFolder
 from duckflow.tools.big_csv.hints import speaking_of_flags

@@ -9,7 +9,7 @@ from duckflow.connectors.base import Connector, Wanted
 from duckflow.connectors.fields import decoded
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier
-from duckflow.ingest.spool import spool
+from duckflow.ingest.frames.parquet_writer import write_parquet
 
 
 def fetch_rows(connector: Connector, wanted: Wanted, queries: Queries, path: Path) -> str:
@@ -17,7 +17,7 @@ def fetch_rows(connector: Connector, wanted: Wanted, queries: Queries, path: Pat
     files = []
 
     def keep(batches: Iterable[pa.RecordBatch]) -> None:
-        files.append(spool(batches, path, connector.alias))
+        files.append(write_parquet(batches, path, connector.alias))
 
     fields = connector.attempt(lambda: connector.read(wanted, keep))
     if files[-1]:

@@ -13,7 +13,7 @@ from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.numbers import DecimalMark
 
 if TYPE_CHECKING:  # A build with nothing to do reads the options, and no more.
-    from duckflow.ingest.casting.votes import Conventions
+    from duckflow.ingest.casting.ambiguity import Conventions
 
 FORMATS = {
     "csv": "csv", "tsv": "tsv", "tab": "tsv", "txt": "csv", "psv": "csv", "json": "json",
@@ -47,7 +47,7 @@ class ReadOptions:
         return self.nulls.words
 
     def conventions(self, dot_is_decimal: bool = True) -> "Conventions":
-        from duckflow.ingest.casting.votes import Conventions
+        from duckflow.ingest.casting.ambiguity import Conventions
 
         return Conventions(self.decimal, dot_is_decimal, self.timezone, self.nulls)
 

@@ -8,9 +8,9 @@ import re2
 
 from duckflow.core.columns import Column
 from duckflow.core.quoting import file_list, literal
+from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.json_values import restore
 from duckflow.ingest.casting.sql import matches
-from duckflow.ingest.casting.votes import Conventions
 from duckflow.ingest.inputs import NULL_PARTITION, InputFile
 
 # Given rising row numbers, counted from 1: the line and the text of each record.

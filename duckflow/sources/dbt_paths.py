@@ -15,7 +15,7 @@ from duckflow.ingest.inputs import InputFile, format_of
 from duckflow.sources.files import FileSource
 
 if TYPE_CHECKING:
-    from duckflow.ingest.reader import Reading
+    from duckflow.ingest.pipeline import Reading
 
 
 class DbtPath(FileSource):
@@ -30,7 +30,7 @@ class DbtPath(FileSource):
         self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
     ) -> "Reading":
         """DuckDB's type is taken only where the reader too finds more than text, and all fits."""
-        from duckflow.ingest.reader import read
+        from duckflow.ingest.pipeline import read
 
         guess = _guess(queries, files)
         has_header = not guess or not all(re.fullmatch(r"column\d+", each.name) for each in guess)

@@ -17,7 +17,7 @@ from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import Stamp, content_digest, stamp
 
 if TYPE_CHECKING:
-    from duckflow.ingest.reader import Reading
+    from duckflow.ingest.pipeline import Reading
 
 # Smaller sources are copied: that costs nothing, and the copy outlives changes to the files.
 IN_PLACE_BYTES = 32 << 20
@@ -112,7 +112,7 @@ class FileSource:
     def _read(
         self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
     ) -> "Reading":
-        from duckflow.ingest.reader import Findings
+        from duckflow.ingest.pipeline import Findings
 
         scratch.mkdir()
         schema = self._node.schema.to_columns() if self._node.schema else None
@@ -124,7 +124,7 @@ class FileSource:
             raise
 
     def _reader(self, scratch: Path) -> Callable[..., "Reading"]:
-        from duckflow.ingest.reader import read
+        from duckflow.ingest.pipeline import read
 
         return read
 

@@ -12,7 +12,7 @@ from duckflow.state.file_digests import Stamp
 from duckflow.state.file_guard import content_checks, files_unchanged, same_contents
 
 if TYPE_CHECKING:
-    from duckflow.ingest.careful import Part
+    from duckflow.ingest.checked_cast import Part
 
 Group = dict[str, Any]
 

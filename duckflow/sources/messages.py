@@ -19,10 +19,10 @@ from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
 from duckflow.ingest.bad_rows import BadRows
+from duckflow.ingest.frames.parquet_writer import write_parquet
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.reader import Findings, read
-from duckflow.ingest.spool import spool
+from duckflow.ingest.pipeline import Findings, read
 
 # Each message's facts pass through the reader as one text, in which it will find no other type.
 _FACTS = "_duckflow_message"
@@ -79,7 +79,9 @@ class Messages:
         try:
             if self._registry:
                 no_rows = pa.table({_FACTS: pa.array([], pa.string())})
-                self._file = spool(chain([no_rows], self._avro_batches(messages)), path, label)
+                self._file = write_parquet(
+                    chain([no_rows], self._avro_batches(messages)), path, label
+                )
                 return
             with path.open("wb") as out:
                 out.writelines(self._json_lines(messages))

@@ -35,7 +35,7 @@ from duckflow.sources.context import SourceContext
 from duckflow.sources.history import bad_rows_warning
 
 if TYPE_CHECKING:
-    from duckflow.ingest.reader import Reading
+    from duckflow.ingest.pipeline import Reading
 
 # Sources with one pattern share a folder of copies.
 _locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
@@ -190,7 +190,7 @@ class UncachedSource:
 
     def _read(self, queries: Queries, scratch: Path) -> "Reading":
         from duckflow.connectors.ranges import ranged_file
-        from duckflow.ingest.reader import read
+        from duckflow.ingest.pipeline import read
 
         files = [ranged_file(file, stored, self._target) for file, stored in self._found.items()]
         schema = self._node.schema.to_columns() if self._node.schema else None

@@ -91,8 +91,8 @@ class _Run(FileSource):
         self._unfinished: list[_Page] = []
 
     def find(self) -> list[InputFile]:
+        from duckflow.ingest.frames.parquet_writer import write_parquet
         from duckflow.ingest.frames.tables import tables_in
-        from duckflow.ingest.spool import spool
 
         project, node = self._source_context.project, self._node
         schema = node.schema.to_columns() if node.schema else ()
@@ -107,7 +107,7 @@ class _Run(FileSource):
                 replace(c, format=self._options.decimal) if c.is_number else c for c in schema
             ]
             tables = (self._prepared(t, marked) for t in tables_in(result, marked, self._add_files))
-            rows = spool(tables, self._scratch / "rows", str(self._step))
+            rows = write_parquet(tables, self._scratch / "rows", str(self._step))
         for page in self._unfinished:
             hint = "Download every page, or yield the URL. For some pages only, use httpx itself."
             raise DataError("has a next page (`Link: rel=next`)", Place(page.label), hint)
@@ -118,7 +118,7 @@ class _Run(FileSource):
         if files := [file for file, _ in self._given.values()]:
             return [*files, rows] if rows else files
         self._options = replace(self._options, format=None, member=None)
-        if rows := rows or spool([], self._scratch / "rows", str(self._step), schema):
+        if rows := rows or write_parquet([], self._scratch / "rows", str(self._step), schema):
             return [rows]
         hint = "Give the source a schema, so that it has columns even when it is empty."
         raise DataError("gave no rows to take the columns from", Place(str(self._step)), hint)

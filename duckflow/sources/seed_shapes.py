@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from duckflow.core.errors import DataError, Place
-from duckflow.ingest.header import Row, filled, header_by_shape
+from duckflow.ingest.formats.header import Row, filled, header_by_shape
 
 _HEAD_LINES = 60
 _OTHER_SEPARATORS = ";\t|"

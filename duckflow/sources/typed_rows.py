@@ -35,7 +35,7 @@ def as_a_file(
     """The rows in the schema's types, and those that do not fit it."""
     if not node.schema:
         return under_guards(queries, select, node), None
-    from duckflow.ingest.reader import read
+    from duckflow.ingest.pipeline import read
 
     path, items = scratch / "rows.parquet", ", ".join(map(_storable, queries.columns(select)))
     rows = f"select {items} from {subquery(select)}"

@@ -18,10 +18,10 @@ from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier
 from duckflow.core.schema import ColumnSchema, TableSchema
 from duckflow.engines.duckdb.read_only import ReadOnlySession
-from duckflow.ingest.casting.votes import both_formats, votes_of_columns
+from duckflow.ingest.casting.ambiguity import both_formats, formats_of_columns
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.reader import read
+from duckflow.ingest.pipeline import read
 from duckflow.sources.context import SourceContext
 from duckflow.sources.files import FileSource
 from duckflow.state.file_digests import Digests
@@ -124,7 +124,7 @@ def _doubts(queries: Queries, select: str, columns: Sequence[Column]) -> Iterato
     """Dates and numbers with two readings are left as text, which only the user can change."""
     texts = {at: identifier(c.name) for at, c in enumerate(columns) if c.sql_type == "VARCHAR"}
     sample = f"select * from ({select}) limit {_SAMPLE_ROWS}"
-    for at, votes in sorted(votes_of_columns(queries, sample, texts).items()):
+    for at, votes in sorted(formats_of_columns(queries, sample, texts).items()):
         start, examples = f"note: {columns[at].name} is STRING, since", votes.examples
         if not all(example[0].isdigit() for example in examples.values()):  # It holds words too.
             continue

@@ -7,7 +7,7 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.text_tables import text_table
-from duckflow.ingest.casting.tally import stacked
+from duckflow.ingest.casting.value_counts import stacked
 
 _EXACT_VALUES = 20_000_000  # Past this many cells, distinct counts are estimates.
 _NARROW = 50  # The time for DISTINCT aggregates grows with the square of their number.

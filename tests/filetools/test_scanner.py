@@ -20,9 +20,9 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.duckdb.read_only import ReadOnlySession
-from duckflow.ingest import records
+from duckflow.ingest.formats import csv_grammar
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.reader import read
+from duckflow.ingest.pipeline import read
 from duckflow.tools.big_csv import scanner
 
 WORDS = ["a", "b", "ab", "Ab", "é", "É", "7", " ", "\\.", "\ufeff", "x" * 70]
@@ -86,7 +86,7 @@ def case_of(file, block_bytes):
     data, delimiter, names = file
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(records, "BLOCK_BYTES", block_bytes),
+        mock.patch.object(csv_grammar, "BLOCK_BYTES", block_bytes),
         mock.patch.object(scanner, "BARE_BLOCK_BYTES", block_bytes),
     ):
         (path := Path(folder, "in.csv")).write_bytes(data)

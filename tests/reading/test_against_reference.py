@@ -20,11 +20,11 @@ from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.core.quoting import literal
 from duckflow.engines.duckdb.read_only import ReadOnlySession
-from duckflow.ingest import plain_json, plans
 from duckflow.ingest.casting.guarded import guarded
+from duckflow.ingest.fast_paths import csv_plans, json_validation
 from duckflow.ingest.inputs import find_files
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.reader import read
+from duckflow.ingest.pipeline import read
 
 SEEDS = range(int(os.environ.get("DUCKFLOW_TEST_SEEDS", "1")))
 # For each type: a usual value, and values at the edge of what it holds.
@@ -142,8 +142,8 @@ def through(visitor, folder, route, columns, kind, delimiter=",", **settings):
     schema = kind and schema_of(kind, columns).to_columns()
     options = ReadOptions(on_bad_rows="quarantine", **settings)
     with (
-        patch.object(plain_json, "_WORTH_PROVING_BYTES", 0 if route == "fast json" else 1 << 40),
-        patch.object(plans.Planner, "plan", plans.Planner.plan if route == "fast csv" else lambda *_: None),
+        patch.object(json_validation, "_WORTH_PROVING_BYTES", 0 if route == "fast json" else 1 << 40),
+        patch.object(csv_plans.Planner, "plan", csv_plans.Planner.plan if route == "fast csv" else lambda *_: None),
     ):  # fmt: skip
         reading = read(visitor, find_files(folder, name), options, schema, folder)
     rows = {int(id): values for id, *values in visitor.rows(reading.select)}

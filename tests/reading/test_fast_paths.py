@@ -20,10 +20,12 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.duckdb.read_only import ReadOnlySession
-from duckflow.ingest import careful, layout, plain_json, plans, proving
+from duckflow.ingest import checked_cast
+from duckflow.ingest.fast_paths import csv_plans, json_validation, validator
+from duckflow.ingest.formats import csv_layout
 from duckflow.ingest.inputs import find_files
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.reader import read
+from duckflow.ingest.pipeline import read
 from duckflow.sources import files
 
 
@@ -50,10 +52,10 @@ def outcome(visitor, name, text, columns, **settings):
 
 
 def same_both_ways_in_csv(visitor, text, columns, **settings):
-    with patch.object(layout, "_HEAD_LINES", 3):  # So that most rows are beyond the sample.
-        with patch.object(careful, "_WORTH_SAMPLING_BYTES", 0):
+    with patch.object(csv_layout, "_HEAD_LINES", 3):  # So that most rows are beyond the sample.
+        with patch.object(checked_cast, "_WORTH_SAMPLING_BYTES", 0):
             select, quick = outcome(visitor, "t.csv", text, columns, **settings)
-        with patch.object(plans.Planner, "plan", return_value=None):
+        with patch.object(csv_plans.Planner, "plan", return_value=None):
             assert quick == outcome(visitor, "t.csv", text, columns, **settings)[1]
     return select, quick
 
@@ -194,8 +196,8 @@ def test_the_lines_of_a_long_quoted_text_are_not_taken_for_rows(visitor):
 def same_both_ways_in_json(visitor, text, columns, **settings):
     slow = outcome(visitor, "t.json", text, columns, **settings)[1]
     with (
-        patch.multiple(plain_json, _WORTH_PROVING_BYTES=0, _SAMPLE_RECORDS=2),
-        patch.multiple(proving, BLOCK_BYTES=64, _RANGE_BYTES=200, _GUESSING_BYTES=999),
+        patch.multiple(json_validation, _WORTH_PROVING_BYTES=0, _SAMPLE_RECORDS=2),
+        patch.multiple(validator, BLOCK_BYTES=64, _RANGE_BYTES=200, _GUESSING_BYTES=999),
     ):
         select, quick = outcome(visitor, "t.json", text, columns, **settings)
     assert quick == slow
@@ -340,7 +342,7 @@ def test_the_partition_of_a_file_without_rows_does_not_count(project):
 
 def test_json_whose_decimals_an_older_client_would_round_is_copied(project, monkeypatch):
     monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
-    monkeypatch.setattr(plain_json, "_WORTH_PROVING_BYTES", 0)
+    monkeypatch.setattr(json_validation, "_WORTH_PROVING_BYTES", 0)
     for price, stays in ("1234567890123.45", True), ("1234567890123456.78", False):
         assert one_source.read(project, {"t.jsonl": f'{{"price": {price}}}\n'}) == [(price,)]
         [(view,)] = project.rows("select sql from duckdb_views() where view_name = 't'")

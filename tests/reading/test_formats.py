@@ -13,7 +13,7 @@ import xlwt
 from odf.opendocument import OpenDocumentSpreadsheet
 from one_source import lay_out, parquet, read, refusal, workbook
 
-from duckflow.ingest import unpacking
+from duckflow.ingest.formats import unpacking
 
 CSV = b"id,name\n1,Ann\n2,Bob\n"
 PEOPLE = [("1", "Ann"), ("2", "Bob")]

@@ -5,7 +5,7 @@ import json
 import pytest
 from one_source import lay_out, parquet, read, refusal, workbook
 
-from duckflow.ingest import plain_json
+from duckflow.ingest.fast_paths import json_validation
 
 SPELLINGS = ["-999", "-999.0", "-9.99e2", "(999)", "999-", "−999", " -0999.00 ", "-99900E-2"]
 
@@ -36,7 +36,7 @@ def in_format(kind, **columns):
 @pytest.fixture(params=["checked", "fast"])
 def json_route(request, monkeypatch):
     if request.param == "fast":
-        monkeypatch.setattr(plain_json, "_WORTH_PROVING_BYTES", 0)
+        monkeypatch.setattr(json_validation, "_WORTH_PROVING_BYTES", 0)
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "xlsx", "parquet"])

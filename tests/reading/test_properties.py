@@ -14,10 +14,11 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.duckdb.read_only import ReadOnlySession
-from duckflow.ingest import csv_files, proving, quoted_breaks, records
+from duckflow.ingest.fast_paths import validator
+from duckflow.ingest.formats import csv_files, csv_grammar, csv_multiline
 from duckflow.ingest.inputs import find_files
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.reader import read
+from duckflow.ingest.pipeline import read
 
 TEXT = st.text("ab ,;|\t\"'\n\r#é\\", min_size=1, max_size=6).filter(str.strip)
 VALUES = {
@@ -36,12 +37,12 @@ def visitor():
         pytest.MonkeyPatch.context() as patch,
     ):
         for module, size in (
-            (records, "BLOCK_BYTES"),
-            (proving, "BLOCK_BYTES"),
-            (proving, "_RANGE_BYTES"),
-            (proving, "_GUESSING_BYTES"),
+            (csv_grammar, "BLOCK_BYTES"),
+            (validator, "BLOCK_BYTES"),
+            (validator, "_RANGE_BYTES"),
+            (validator, "_GUESSING_BYTES"),
             (csv_files, "PIECE_BYTES"),
-            (quoted_breaks, "_LARGE_BYTES"),
+            (csv_multiline, "_LARGE_BYTES"),
         ):
             patch.setattr(module, size, 32)  # So that small files have cuts in them too.
         yield connection

@@ -20,9 +20,9 @@ from duckflow.core.quoting import file_list, identifier, names_after_from
 from duckflow.engines.duckdb.connection import Cursor, missing_table
 from duckflow.engines.duckdb.session import DuckDBSession
 from duckflow.engines.duckdb.uncommitted import showing_uncommitted
+from duckflow.ingest.frames.parquet_writer import is_span, write_parquet
 from duckflow.ingest.frames.tables import from_pandas, is_pandas, tables_in
 from duckflow.ingest.frames.values import is_a
-from duckflow.ingest.spool import is_span, spool
 from duckflow.project.python.calling import running
 from duckflow.project.python.dbt_object import Dbt
 from duckflow.project.python.locating import Step
@@ -109,7 +109,7 @@ def _from_batches(
         spans.update(field.name for field in table.schema if is_span(field.type))
         return table
 
-    if not (file := spool(map(noted, tables), scratch / "rows", node.name, schema)):
+    if not (file := write_parquet(map(noted, tables), scratch / "rows", node.name, schema)):
         hint = "Yield an empty batch, or give the model a schema."
         raise DataError("model() gave no rows to take the columns from", hint=hint)
     casts = ", ".join(f"{name}::interval as {name}" for name in map(identifier, spans))

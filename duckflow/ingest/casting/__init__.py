@@ -1,1 +1,1 @@
-"""The casting rules, as SQL. Sources, models and the file tools all use these and no others."""
+"""How a value becomes a value of a type, as SQL. Sources, models and tools all use these rules."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from duckflow.core.columns import INTEGER_DIGITS, TIMESTAMPTZ, Column
 from duckflow.core.quoting import identifier, literal
-from duckflow.ingest.casting import formats, json_values, numbers, times
+from duckflow.ingest.casting import date_formats, json_values, numbers, times
+from duckflow.ingest.casting.canonical import Spelling, grouped_numbers, spellings
 from duckflow.ingest.casting.json_values import Slots
-from duckflow.ingest.casting.plain import Spelling, grouped_numbers, spellings
 from duckflow.ingest.casting.sql import any_of, let, matches, trimmed
 from duckflow.ingest.casting.style import Style
 from duckflow.ingest.casting.writing import holds_json, json_value
@@ -147,7 +147,7 @@ def read_text(text: str, column: Column, style: Style) -> str:
 
 
 def short_cuts(column: Column, style: Style) -> list[Spelling]:
-    found = [formats.spelling(format, column.type) for format in style.formats]
+    found = [date_formats.spelling(format, column.type) for format in style.formats]
     found += spellings(column, style.decimal, style.timezone)
     return found + (grouped_numbers(column, style.decimal, False) if column.is_number else [])
 

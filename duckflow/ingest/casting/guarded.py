@@ -8,6 +8,14 @@ from duckflow.core.errors import DataError, suggest
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import type_name
+from duckflow.ingest.casting.ambiguity import (
+    AS_IN_SQL,
+    AmbiguousValue,
+    Conventions,
+    FormatCounts,
+    formats_of_columns,
+    may_be_ambiguous,
+)
 from duckflow.ingest.casting.casts import cast
 from duckflow.ingest.casting.fields import (
     FIRST_ROWS,
@@ -15,14 +23,6 @@ from duckflow.ingest.casting.fields import (
     SeenFields,
     has_records,
     structure,
-)
-from duckflow.ingest.casting.votes import (
-    AS_IN_SQL,
-    Conventions,
-    TwoReadings,
-    Votes,
-    needs_votes,
-    votes_of_columns,
 )
 
 
@@ -87,11 +87,11 @@ def _fitted(
     texts = {
         index: identifier(source.name)
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
-        if source.type == "VARCHAR" and needs_votes(target, conventions)
+        if source.type == "VARCHAR" and may_be_ambiguous(target, conventions)
     }
-    votes = votes_of_columns(queries, select, texts, conventions)
+    votes = formats_of_columns(queries, select, texts, conventions)
     items = [
-        _item(source, target, votes.get(index, Votes()), conventions)
+        _item(source, target, votes.get(index, FormatCounts()), conventions)
         for index, (source, target) in enumerate(zip(sources, schema, strict=True))
     ]
     typed = f"select {', '.join(items)} from {subquery(select)} as _untyped"
@@ -151,10 +151,10 @@ def _unfit(value: str, target: Column) -> str:
     return f"{literal(before)} || {value}::varchar || {literal(after)}"
 
 
-def _item(source: Column, target: Column, votes: Votes, conventions: Conventions) -> str:
+def _item(source: Column, target: Column, votes: FormatCounts, conventions: Conventions) -> str:
     try:
         style = votes.style(target, conventions)
-    except TwoReadings as doubt:
+    except AmbiguousValue as doubt:
         raise DataError(f"{target.name}: {doubt}", hint=doubt.remedy) from None
     value = f"_untyped.{identifier(source.name)}"
     converted = cast(value, source, target, style)

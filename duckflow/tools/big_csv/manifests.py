@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.core.disk.atomic import write_atomically
-from duckflow.ingest.csv_files import CsvFile
+from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.state.file_digests import has_settled, stamp
 from duckflow.tools.big_csv.naming import name_within
 

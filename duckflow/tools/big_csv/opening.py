@@ -6,13 +6,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from duckflow.core.errors import DataError, Place, ProjectError, suggest
-from duckflow.ingest.csv_files import CsvFile
-from duckflow.ingest.drift import distinct_names
-from duckflow.ingest.header import fold
+from duckflow.ingest.formats.csv_files import CsvFile
+from duckflow.ingest.formats.csv_layout import read_layout
+from duckflow.ingest.formats.unpacking import is_packed, unpack
 from duckflow.ingest.inputs import InputFile, find_files, format_of
-from duckflow.ingest.layout import read_layout
+from duckflow.ingest.names import distinct_names, fold
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.unpacking import is_packed, unpack
 from duckflow.state.file_digests import stamp
 
 

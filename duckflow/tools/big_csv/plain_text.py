@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from duckflow.ingest.layout import Layout
+from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.tools.big_csv.scanner import Quotes, Rows
 
 

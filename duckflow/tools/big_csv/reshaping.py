@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from duckflow.core.errors import EngineError, ProjectError
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, identifiers, subquery
-from duckflow.ingest.header import fold
+from duckflow.ingest.names import fold
 from duckflow.tools.big_csv.opening import positions_of
 
 _MAY_REORDER = re.compile(r"(?i)\b(over|select|from)\b")  # A window or a subquery.

@@ -10,15 +10,14 @@ from pathlib import Path
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.protocols import Queries
-from duckflow.ingest import plain_csv
-from duckflow.ingest.csv_files import CsvFile
-from duckflow.ingest.drift import positions
-from duckflow.ingest.header import fold
+from duckflow.ingest.fast_paths import csv_validation
+from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.fast_paths.validator import Prover
+from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.names import fold, positions
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.plans import Target
-from duckflow.ingest.proving import Prover
-from duckflow.ingest.reader import Reading, read
+from duckflow.ingest.pipeline import Reading, read
 from duckflow.tools.big_csv.encoding import csv_text
 from duckflow.tools.big_csv.opening import names_of
 from duckflow.tools.big_csv.plain_text import as_csv
@@ -50,7 +49,7 @@ def _is_plain(csv: CsvFile, options: ReadOptions, schema: Schema) -> bool:
     if sorted(map(fold, csv.layout.names)) != sorted(map(fold, schema.names)):
         return False
     target = Target(schema.columns, inferred=False)
-    [verdict] = plain_csv.prove([csv], [positions(names_of(csv))], target, options, Prover())
+    [verdict] = csv_validation.prove([csv], [positions(names_of(csv))], target, options, Prover())
     return verdict.plan is not None and all(
         spelling.convert == "{}" for spelling in verdict.plan.spellings
     )

@@ -16,9 +16,15 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from duckflow.ingest.bad_rows import BadRows
-from duckflow.ingest.csv_files import CsvFile, report_malformed
-from duckflow.ingest.layout import Layout
-from duckflow.ingest.records import Grammar, automaton, count_lines, grammar_of, require_utf8
+from duckflow.ingest.formats.csv_files import CsvFile, report_malformed
+from duckflow.ingest.formats.csv_grammar import (
+    Grammar,
+    automaton,
+    count_lines,
+    grammar_of,
+    require_utf8,
+)
+from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.tools.big_csv.bitmaps import Array, RowEnds, bare_rows, find, octets
 
 T = TypeVar("T")

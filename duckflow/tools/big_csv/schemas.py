@@ -9,7 +9,7 @@ from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.positions import place_of_word
 from duckflow.core.schema import SchemaError, TableSchema
 from duckflow.core.values import as_list
-from duckflow.ingest.header import fold
+from duckflow.ingest.names import fold
 
 _KEYS = ("table_name", "key", "columns")
 _TYPES = {"string": "STRING", "number": "BIGNUMERIC", "bool": "BOOLEAN"}

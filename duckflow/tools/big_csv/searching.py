@@ -7,8 +7,8 @@ import numpy as np
 import re2
 
 from duckflow.core.errors import ProjectError
-from duckflow.ingest.csv_files import CsvFile
-from duckflow.ingest.layout import Layout
+from duckflow.ingest.formats.csv_files import CsvFile
+from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.tools.big_csv.bitmaps import Array, find
 from duckflow.tools.big_csv.opening import names_of, positions_of
 from duckflow.tools.big_csv.plain_text import Text, as_csv

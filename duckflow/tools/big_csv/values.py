@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from duckflow.ingest.layout import Layout
+from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.tools.big_csv.bitmaps import Array
 
 

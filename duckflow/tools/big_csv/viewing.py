@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckflow.core.errors import ProjectError
-from duckflow.ingest.csv_files import CsvFile
-from duckflow.ingest.records import grammar_of
+from duckflow.ingest.formats.csv_files import CsvFile
+from duckflow.ingest.formats.csv_grammar import grammar_of
 from duckflow.tools.big_csv.manifests import Manifest
 from duckflow.tools.big_csv.plain_text import Text, as_csv
 from duckflow.tools.big_csv.scanner import locate, scan

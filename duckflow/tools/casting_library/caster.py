@@ -16,7 +16,7 @@ from duckflow.ingest.casting.fields import FIRST_ROWS, SeenFields, has_records
 from duckflow.ingest.frames.records import records_of, to_pandas
 from duckflow.ingest.frames.tables import columns_of, from_frame, from_pandas, is_pandas
 from duckflow.ingest.frames.values import array_of
-from duckflow.ingest.header import fold
+from duckflow.ingest.names import fold
 from duckflow.tools.casting_library.engine import as_value_errors
 from duckflow.tools.casting_library.rows import RowCaster
 from duckflow.tools.casting_library.tables import cast_table, matched

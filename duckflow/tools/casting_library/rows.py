@@ -7,9 +7,9 @@ from functools import cache, lru_cache
 from typing import Any
 
 from duckflow.core.columns import Column
+from duckflow.ingest.casting.ambiguity import FormatCounts, count_formats, may_be_ambiguous
 from duckflow.ingest.casting.casts import cast
 from duckflow.ingest.casting.style import Style
-from duckflow.ingest.casting.votes import Votes, count_votes, needs_votes
 from duckflow.ingest.frames.records import needs_restoring, records_of, restored
 from duckflow.ingest.frames.tables import from_records
 from duckflow.ingest.frames.values import text_of
@@ -79,9 +79,9 @@ def _carefully(value: Any, column: Column) -> Any:
 
 
 def _read(text: str, column: Column) -> Any:
-    votes = Votes()
-    if needs_votes(column, CONVENTIONS):
-        votes = count_votes(Prepared(text), _ONE_VALUE)[0, 0]
+    votes = FormatCounts()
+    if may_be_ambiguous(column, CONVENTIONS):
+        votes = count_formats(Prepared(text), _ONE_VALUE)[0, 0]
     [(value, is_refused)] = Prepared(text).rows(_query(style_of(votes, column), column))
     if is_refused:
         raise ValueError(refused(column, text))

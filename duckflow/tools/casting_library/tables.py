@@ -10,18 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckflow.core.columns import Column
-from duckflow.ingest.casting.casts import Cast, cast
-from duckflow.ingest.casting.plain import Spelling, spellings
-from duckflow.ingest.casting.style import Style
-from duckflow.ingest.casting.votes import (
+from duckflow.ingest.casting.ambiguity import (
+    AmbiguousValue,
     Conventions,
-    TwoReadings,
-    Votes,
-    needs_votes,
-    votes_of_columns,
+    FormatCounts,
+    formats_of_columns,
+    may_be_ambiguous,
 )
-from duckflow.ingest.header import fold
-from duckflow.ingest.records import automaton
+from duckflow.ingest.casting.canonical import Spelling, spellings
+from duckflow.ingest.casting.casts import Cast, cast
+from duckflow.ingest.casting.style import Style
+from duckflow.ingest.formats.csv_grammar import automaton
+from duckflow.ingest.names import fold
 from duckflow.tools.casting_library.engine import cursor, missing_values, refused
 
 CONVENTIONS = Conventions()
@@ -129,20 +129,20 @@ def _guarded_casts(indexes: Sequence[int], columns: Sequence[Column]) -> dict[in
     texts = {
         index: source.name
         for index, source in sources.items()
-        if source.type == "VARCHAR" and needs_votes(columns[index], CONVENTIONS)
+        if source.type == "VARCHAR" and may_be_ambiguous(columns[index], CONVENTIONS)
     }
-    votes = votes_of_columns(cursor(), select, texts)
+    votes = formats_of_columns(cursor(), select, texts)
     return {
-        index: cast(source.name, source, target, style_of(votes.get(index, Votes()), target))
+        index: cast(source.name, source, target, style_of(votes.get(index, FormatCounts()), target))
         for index, source in sources.items()
         for target in [replace(columns[index], required=False)]  # Missing values are counted later.
     }
 
 
-def style_of(votes: Votes, column: Column) -> Style:
+def style_of(votes: FormatCounts, column: Column) -> Style:
     try:
         return votes.style(column, CONVENTIONS)
-    except TwoReadings as doubt:
+    except AmbiguousValue as doubt:
         raise ValueError(f"{column.name}: {doubt}. {doubt.remedy}") from None
 
 

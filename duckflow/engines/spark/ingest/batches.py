@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 from duckflow.core.columns import Column
 from duckflow.engines.spark.transfers import PLAIN, ClusterSession, Dataset
-from duckflow.ingest.casting.plain import Spelling, first_to_spell, spellings
-from duckflow.ingest.casting.votes import Conventions
-from duckflow.ingest.header import fold
+from duckflow.ingest.casting.ambiguity import Conventions
+from duckflow.ingest.casting.canonical import Spelling, first_to_spell, spellings
+from duckflow.ingest.fast_paths.csv_plans import Target
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.plans import Target
+from duckflow.ingest.names import fold
 from duckflow.ingest.raw import RawTable, Scan, partition_columns
 
 NOTHING = Spelling("", "VARCHAR", "NULL::VARCHAR")  # Of a column that has shown no value yet.

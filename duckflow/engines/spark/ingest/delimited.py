@@ -9,15 +9,15 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
 from duckflow.core.quoting import literal
 from duckflow.engines.spark.ingest.batches import Batch
-from duckflow.engines.spark.ingest.proofs import Proof, prove, prove_strict, strict_row
 from duckflow.engines.spark.ingest.records import Records
+from duckflow.engines.spark.ingest.validation import Proof, prove, prove_strict, strict_row
 from duckflow.engines.spark.transfers import ClusterSession, Dataset
+from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.nulls import unless_spelt
-from duckflow.ingest.casting.plain import Spelling
-from duckflow.ingest.layout import Layout
+from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.formats.csv_grammar import ENCODING_HINT
+from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.plans import Target
-from duckflow.ingest.records import ENCODING_HINT
 
 # Each quote that is never closed costs a pass over its file.
 MOST_STRAY_QUOTES = 10

@@ -12,16 +12,16 @@ from duckflow.core.errors import counted
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier, union_all
 from duckflow.engines.spark.ingest.batches import Batch, key_heights
+from duckflow.engines.spark.ingest.checked_cast import Judge
 from duckflow.engines.spark.ingest.delimited import Delimited
-from duckflow.engines.spark.ingest.judging import Judge
 from duckflow.engines.spark.transfers import ClusterSession, Dataset
 from duckflow.ingest.bad_rows import QUARANTINE_COLUMNS, BadRows
+from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.formats.csv_layout import read_layout
+from duckflow.ingest.formats.parquet_files import open_parquet
 from duckflow.ingest.inputs import InputFile, format_of
-from duckflow.ingest.layout import read_layout
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.parquet_files import open_parquet
-from duckflow.ingest.plans import Target
-from duckflow.ingest.reader import Findings, Reader, Reading
+from duckflow.ingest.pipeline import Findings, Reader, Reading
 
 _SAMPLED_FILES = 4
 _GUESSES = 3  # Each costs a scan. After them, the files that do not fit are surveyed whole.

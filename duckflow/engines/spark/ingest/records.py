@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from duckflow.core.quoting import literal
 from duckflow.ingest.casting.sql import matches
-from duckflow.ingest.csv_files import field_value
-from duckflow.ingest.layout import Layout
+from duckflow.ingest.formats.csv_files import field_value
+from duckflow.ingest.formats.csv_grammar import Grammar, grammar_of
+from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.options import ReadOptions
-from duckflow.ingest.records import Grammar, grammar_of
 
 _QUOTED_SO_FAR = '"[^"]*(?:""[^"]*)*'
 _ENDS = "chr(13) || chr(10)"

@@ -19,7 +19,7 @@ from duckflow.sources.files import FileSource, state_after
 from duckflow.state.file_digests import stamp
 
 if TYPE_CHECKING:
-    from duckflow.ingest.reader import Reading
+    from duckflow.ingest.pipeline import Reading
 
 from duckflow.ingest.options import FORMATS
 
@@ -87,8 +87,8 @@ class ClusterFiles(FileSource):
         return partial(read, peek=partial(self._peek, scratch))
 
     def _peek(self, scratch: Path, file: InputFile, is_text: bool) -> InputFile:
-        from duckflow.ingest.records import MAX_RECORD_BYTES
-        from duckflow.ingest.unpacking import scratch_twin
+        from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES
+        from duckflow.ingest.formats.unpacking import scratch_twin
 
         if not is_text and "://" in file.path:
             from duckflow.connectors.ranges import ranged_file
@@ -148,7 +148,7 @@ class ClusterFiles(FileSource):
 
 
 def _unzipped(start: bytes, file: InputFile) -> bytes:
-    from duckflow.ingest.records import MAX_RECORD_BYTES
+    from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES
 
     if extension(file.name) != "gz":
         return start

@@ -1,0 +1,164 @@
+"""Which decimal mark and which order of day and month a column of text uses."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from duckflow.core.columns import Column
+from duckflow.core.quoting import literal
+from duckflow.ingest.casting import numbers, times
+from duckflow.ingest.casting.nulls import NO_NULLS, Nulls
+from duckflow.ingest.casting.numbers import DecimalMark
+from duckflow.ingest.casting.sql import matches, trimmed
+from duckflow.ingest.casting.style import Style
+from duckflow.ingest.casting.value_counts import stacked, typical, value_counts
+
+if TYPE_CHECKING:  # Finding a file's layout needs nothing of an engine.
+    from duckflow.core.protocols import Queries
+
+_PARTS = (
+    (r"^[A-Za-z]{4,}", "%A"),
+    (r"^[A-Za-z]{3}", "%a"),
+    (r"\d\d?([-/.])\d\d?([-/.])\d{4}", r"%d\1%m\2%Y"),
+    (r"(?i)\d\d?:\d\d(.*?)[ap]m", r"%I:%M\1%p"),
+    (r"(?<![-+\d])\d\d?:\d\d", "%H:%M"),
+    (r"(?<=%M):\d\d", ":%S"),
+    (r"(?<=%S[.,])\d+", "%f"),
+    (r"[-+]\d\d(:?\d\d)?$", "%z"),
+)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What is known about the text before looking at it."""
+
+    decimal: DecimalMark | None = None  # The user has said so.
+    dot_is_decimal: bool = True  # As in a comma-separated file, JSON or SQL.
+    timezone: str | None = None
+    nulls: Nulls = NO_NULLS
+
+    @property
+    def assumed_decimal(self) -> DecimalMark | None:
+        return self.decimal or ("." if self.dot_is_decimal else None)
+
+
+AS_IN_SQL = Conventions()
+
+
+class AmbiguousValue(Exception):
+    """The column allows two readings; `example` is one of the values that differ between them."""
+
+    def __init__(self, example: str, readings: str, remedy: str) -> None:
+        super().__init__(f'"{example}" could be {readings}')
+        self.example = example
+        self.remedy = remedy
+
+
+@dataclass
+class FormatCounts:
+    """How many of a column's values in one file allow only this reading, or both."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def style(self, column: Column, conventions: Conventions) -> Style:
+        return Style(
+            self.decimal(conventions) if column.is_number else conventions.decimal or ".",
+            self.day_first() if column.has_date and not column.format else None,
+            conventions.timezone,
+            conventions.nulls,
+        )
+
+    def decimal(self, conventions: Conventions) -> DecimalMark:
+        counts = self.counts
+        if conventions.decimal:
+            return conventions.decimal
+        if conventions.dot_is_decimal:
+            return "," if counts["comma"] and not counts["dot"] + counts["two-way dot"] else "."
+        example = self.examples.get("two-way dot") or self.examples.get("two-way comma")
+        if example and bool(counts["dot"]) == bool(counts["comma"]):
+            remedy = 'Set `decimal: "."` or `decimal: ","` on the source.'
+            raise AmbiguousValue(example, "a fraction or a number of thousands", remedy)
+        return "," if counts["comma"] > counts["dot"] else "."
+
+    def day_first(self) -> bool | None:
+        day, month = self.counts["day first"], self.counts["month first"]
+        example = self.examples.get("two-way date")
+        if example and bool(day) == bool(month):
+            remedy = f"Give the column a `format` in its schema: {both_formats(example)}."
+            raise AmbiguousValue(example, "day first or month first", remedy)
+        return day >= month if day or month else None
+
+
+def both_formats(example: str) -> str:
+    """The strptime patterns that read a two-way date day first, and month first."""
+    for spelling, pattern in _PARTS:
+        example = re.sub(spelling, pattern, example, count=1)
+    month_first = re.sub("%d(.)%m", r"%m\1%d", example)
+    return f'"{example}" or "{month_first}"'
+
+
+def may_be_ambiguous(column: Column, conventions: Conventions) -> bool:
+    return (column.is_number and not conventions.decimal) or (column.has_date and not column.format)
+
+
+def less_nulls(values: str, conventions: Conventions) -> str:
+    """A `stacked` query in which what means no value neither votes nor widens a type.
+
+    Such a number still counts as a number: where the others are text, it is text too."""
+    nulls = conventions.nulls
+    if not nulls.words:
+        return values
+    is_number = nulls.is_number("text", conventions.assumed_decimal)
+    text = f"case when {nulls.is_word('text')} then NULL when {is_number} then '0' else text end"
+    return f"select * replace ({text} as text) from ({values})"
+
+
+def ambiguity_sample(values: str) -> str:
+    """A `stacked` query, `value_counts` for its votes alone: those of a time end with its hour."""
+    may_vote = (
+        "contains(text, '.') or contains(text, ',') or contains(text, '/') "
+        "or (contains(text, '-') and not regexp_matches(text, '^[0-9]{4}-'))"
+    )
+    hour = "split_part(text, ':', 1) || ':'"
+    return value_counts(
+        values, may_vote, f"case when contains(text, ':') then {hour} else {typical('text')} end"
+    )
+
+
+def count_formats(queries: "Queries", values: str) -> defaultdict[tuple[int, int], FormatCounts]:
+    """The votes of each (file, col) among `values`, which is a `value_counts` query."""
+    first, second = (
+        f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)
+    )
+    by_dot, by_comma = (matches("text", numbers.pattern(mark)) for mark in (".", ","))
+    year_last = f"(?s)([A-Za-z]+,?[{times.SPACES}])?{times.YEAR_LAST}([{times.SPACES}T,].*)?"
+    vote = f"""case
+        when {matches("text", numbers.TWO_WAY)}
+            then case when contains(text, '.') then 'two-way dot' else 'two-way comma' end
+        when {by_dot} then case when not {by_comma} then 'dot' end
+        when {by_comma} then 'comma'
+        when {matches("text", year_last)} then case
+            when {first} > 12 and {second} <= 12 and {first} <= 31 then 'day first'
+            when {second} > 12 and {first} <= 12 and {second} <= 31 then 'month first'
+            when {first} <> {second} and greatest({first}, {second}) <= 12 then 'two-way date' end
+        end"""
+    marked = f"select file, col, {trimmed('text')} as text, n from ({values})"
+    votes: defaultdict[tuple[int, int], FormatCounts] = defaultdict(FormatCounts)
+    for file, column, kind, count, example in queries.rows(
+        f"select file, col, {vote} as vote, sum(n), min(text) from ({marked}) group by all"
+    ):
+        votes[file, column].counts[kind] = count
+        votes[file, column].examples[kind] = example
+    return votes
+
+
+def formats_of_columns(
+    queries: "Queries", select: str, texts: Mapping[int, str], conventions: Conventions = AS_IN_SQL
+) -> dict[int, FormatCounts]:
+    """The votes of a query's text columns, each taken over all of its rows."""
+    values = less_nulls(stacked(select, "0", texts), conventions)
+    votes = count_formats(queries, ambiguity_sample(values)) if texts else {}
+    return {index: each for (_, index), each in votes.items()}

@@ -1,0 +1,209 @@
+"""Types for text that has no schema, chosen only where nothing is lost."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import literal
+from duckflow.ingest.casting import json_values, numbers, times
+from duckflow.ingest.casting.ambiguity import AmbiguousValue, Conventions, FormatCounts
+from duckflow.ingest.casting.canonical import TRUE_OR_FALSE, spellings
+from duckflow.ingest.casting.casts import read_text
+from duckflow.ingest.casting.nulls import Nulls
+from duckflow.ingest.casting.numbers import DecimalMark
+from duckflow.ingest.casting.sql import extracted, matches, replaced, trimmed
+from duckflow.ingest.casting.style import Style
+from duckflow.ingest.casting.value_counts import typical
+
+_LONGEST_INTEGER = 18  # Longer runs of digits are ids.
+_LONGEST_FRACTION = 9  # Longer fractions were printed from floats.
+_DOUBLE_DIGITS = 17
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What kinds of value a column holds, and how many digits its numbers have."""
+
+    kinds: frozenset[str] = frozenset()
+    whole: int = 0
+    scale: int = 0
+    significant: int = 0
+
+    def __or__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.kinds | other.kinds,
+            max(self.whole, other.whole),
+            max(self.scale, other.scale),
+            max(self.significant, other.significant),
+        )
+
+    @property
+    def is_text(self) -> bool:
+        """No further value can give the column another type."""
+        return "text" in self.kinds
+
+    @property
+    def type(self) -> str:
+        kinds = self.kinds
+        if kinds and kinds <= {"number", "exponent"}:
+            return self._number_type()
+        if kinds == {"DATE", "TIMESTAMP"}:
+            return "TIMESTAMP"
+        return next(iter(kinds)) if len(kinds) == 1 and not self.is_text else "VARCHAR"
+
+    def _number_type(self) -> str:
+        fits_double = self.significant <= _DOUBLE_DIGITS and self.whole <= 15
+        if "exponent" in self.kinds:
+            return "DOUBLE" if fits_double else "VARCHAR"
+        if self.scale == 0:
+            return "BIGINT" if self.whole <= _LONGEST_INTEGER else "VARCHAR"
+        if self.scale > _LONGEST_FRACTION and fits_double:
+            return "DOUBLE"
+        width = next((width for width in (18, 38) if self.whole + self.scale <= width), None)
+        return f"DECIMAL({width},{self.scale})" if width else "VARCHAR"
+
+    def to_json(self) -> list[Any]:
+        return [sorted(self.kinds), self.whole, self.scale, self.significant]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> "Evidence":
+        return cls(frozenset(stored[0]), *stored[1:])
+
+
+TEXT = Evidence(frozenset({"text"}))
+
+
+def survey_text(
+    queries: Queries,
+    values: str,
+    votes: Mapping[tuple[int, int], FormatCounts],
+    conventions: Conventions,
+    whole_files: bool,
+) -> dict[int, Evidence]:
+    """The evidence for each col among `values`, a `value_counts` query whose `votes` are known.
+
+    A sample cannot prove that a column has two readings; only `whole_files` can.
+    """
+    by_comma, doubts = [], set()
+    for key, vote in votes.items():
+        try:
+            vote.day_first()
+            # Without a schema, "1,2" in a comma-separated file could as well be a list.
+            if (conventions.assumed_decimal or vote.decimal(conventions)) == ",":
+                by_comma.append("{}:{}".format(*key))
+        except AmbiguousValue:
+            doubts.add(key)
+        if vote.counts["day first"] and vote.counts["month first"]:
+            doubts.add(key)
+    kind, digits = _kind("."), _digits(".")
+    if by_comma:
+        is_comma = f"file || ':' || col in (select unnest({literal(by_comma)}))"
+        kind = f"case when {is_comma} then {_kind(',')} else {kind} end"
+        digits = f"case when {is_comma} then {_digits(',')} else {digits} end"
+    cleaned = f"select file, col, {trimmed('text')} as text from ({values})"
+    classified = (
+        f"select file, col, {kind} as kind, {digits} as digits from ({cleaned}) where text <> ''"
+    )
+    by_file: dict[tuple[int, int], Evidence] = {}
+    for (file, column), evidence in _summed(queries, classified, "file, col"):
+        by_file[file, column] = evidence
+    found: dict[int, Evidence] = {}
+    for key, evidence in by_file.items():
+        # Only decimals beside them tell 555 123 456 and 192.168.100.200 from numbers.
+        doubtful = key in doubts or ("grouped" in evidence.kinds and not evidence.scale)
+        if doubtful and not evidence.is_text:
+            evidence = TEXT if whole_files else Evidence()
+        kinds = frozenset("number" if kind == "grouped" else kind for kind in evidence.kinds)
+        evidence = Evidence(kinds, evidence.whole, evidence.scale, evidence.significant)
+        found[key[1]] = found.get(key[1], Evidence()) | evidence
+    return found
+
+
+def survey_json(
+    queries: Queries, values: str, nulls: Nulls
+) -> dict[str, tuple[Evidence, list[str]]]:
+    """For each path among `values`, (path, after, value): its evidence, and what it comes after."""
+    if nulls.words:
+        text = f"({json_values.text('value')})"
+        is_number = f"{json_values.kind('value')} = 'NUMBER' and {nulls.is_number(text, '.')}"
+        value = f"case when {nulls.is_word(text)} then 'null' when {is_number} then '0'"
+        values = f"select * replace ({value} else value end as value) from ({values})"
+    # A string stays a string, unless it is a date or a time.
+    may_be_time = matches("text", r"\d{4}-.*|\d\d:.*")
+    string_kind = f"case when {may_be_time} then {_time_kind()} else 'text' end"
+    kind = (
+        f"case json_kind when 'NUMBER' then case when regexp_matches(text, '[eE]') then 'exponent' "
+        f"else 'number' end when 'VARCHAR' then {string_kind} when 'NULL' then NULL "
+        "else json_kind end"
+    )
+    opened = (
+        f"select path, after, {json_values.kind('value')} as json_kind, value "
+        f"from ({values}) where value is not null"
+    )
+    may_matter = """json_kind = 'NUMBER' or value::varchar between '"0' and '":'"""
+    text = f"case when {may_matter} then {json_values.text('value')} end"
+    texts = f"select *, {text} as text from ({opened})"
+    opened = f"select distinct path, after, json_kind, {typical('text')} as text from ({texts})"
+    digits = f"case when json_kind = 'NUMBER' then {_digits('.')} end"
+    classified = f"select path, after, {kind} as kind, {digits} as digits from ({opened})"
+    return {
+        path: (evidence, [each for each in after if each is not None])
+        for (path, after), evidence in _summed(queries, classified, "path, list(distinct after)")
+    }
+
+
+def _summed(queries: Queries, classified: str, keys: str) -> Iterable[tuple[Any, Evidence]]:
+    significant = "length(ltrim(replace(digits, '.', ''), '0'))"
+    for *key, kinds, whole, scale, length in queries.rows(
+        f"select {keys}, list(distinct kind), max(length(split_part(digits, '.', 1))), "
+        f"max(length(split_part(digits, '.', 2))), max({significant}) "
+        f"from ({classified}) group by all"
+    ):
+        yield key, Evidence(frozenset(filter(None, kinds)), whole or 0, scale or 0, length or 0)
+
+
+def _digits(mark: DecimalMark) -> str:
+    """A number's digits and point. Text that is no number decides the type by its kind."""
+    mantissa = extracted("text", f"^[-−]?([0-9.,{numbers.SPACES}]{{0,80}})")
+    return f"replace({replaced(mantissa, f'[^0-9{mark}]')}, '{mark}', '.')"
+
+
+def _kind(mark: DecimalMark) -> str:
+    # Leading zeros and a plus sign would be lost, so they make text.
+    integer = rf"[-−]?(?:0|[1-9]\d{{0,{_LONGEST_INTEGER - 1}}})"
+    whole, fraction = r"[-−]?(?:0|[1-9]\d*)", rf"[{mark}]\d+"
+    groups = f"[-−]?{numbers.in_groups(mark)}"
+    number = rf"{integer}|(?:{whole}|{groups}|-?){fraction}"
+    if mark == ".":
+        number += r"|-?[1-9]\d{0,2}(?:,\d{3})+"
+    else:  # With one more group it could be an IP address.
+        number += r"|-?[1-9]\d{0,2}(?:[.]\d{3}){1,2}"
+    # 12E3 is more often a code than a number.
+    exponent = rf"-?\d(?:{fraction}[eE][-+]?|[eE][-+])[0-2]?\d\d?"
+    return (
+        f"case when {matches('text', number)} then 'number' "
+        f"when {matches('text', exponent)} then 'exponent' "
+        f"when {matches('text', groups)} then 'grouped' "
+        f"when {matches('text', f'(?i){TRUE_OR_FALSE}')} then 'BOOLEAN' "
+        f"else {_time_kind()} end"
+    )
+
+
+def _time_kind() -> str:
+    def plain(sql_type: str) -> str:
+        pattern = spellings(Column("", sql_type), ".", None)[0].pattern
+        return f"when {matches('text', pattern)} then '{sql_type}'"
+
+    # Either order will do here: the votes tell whether the file settles it.
+    dmy, mdy = (
+        read_text("text", Column("", TIMESTAMPTZ), Style(day_first=order))
+        for order in (True, False)
+    )
+    eight_digits = matches("text", r"\d{8}.*")
+    return f"""case {" ".join(map(plain, ("DATE", "TIMESTAMP", TIMESTAMPTZ, "TIME")))}
+        when not {matches("text", times.MOMENT)} or {eight_digits} then 'text'
+        when coalesce({dmy}, {mdy}) is null then 'text'
+        when {matches("text", times.WITH_OFFSET)} then '{TIMESTAMPTZ}'
+        when {matches("text", times.WITH_CLOCK)} then 'TIMESTAMP' else 'DATE' end"""

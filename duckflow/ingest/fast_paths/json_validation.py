@@ -1,0 +1,215 @@
+"""The fast path for JSON: prove that files are plain, so that DuckDB can read them unguarded."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from duckflow.core.columns import Column
+from duckflow.core.protocols import Queries
+from duckflow.ingest.bad_rows import BadRows
+from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.fast_paths.json_lines import Sieved, sieved
+from duckflow.ingest.fast_paths.json_patterns import NotPlain, Patterns
+from duckflow.ingest.fast_paths.json_plans import Care, JsonPlan, plan
+from duckflow.ingest.fast_paths.validator import Claim, Proof, Prover
+from duckflow.ingest.formats.csv_grammar import automaton
+from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.names import fold
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.raw import RawTable
+
+_WORTH_PROVING_BYTES = 1 << 20
+_LONGEST_RECORD = 8 << 20
+_SAMPLE_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 13
+_SAMPLE_RECORDS = 200
+_SAMPLED_FILES = 4
+_GUESSES = 12
+_SPACE = b" \t\r\n"
+_BETWEEN_ITEMS = re.compile(r"[ \t\r\n,]*")
+Surveyor = Callable[[list[RawTable]], None]
+
+
+@dataclass
+class PlainJson:
+    """Files with one scan, and a sample that grows by the records that did not fit."""
+
+    queries: Queries
+    tables: list[RawTable]  # Those that may yet prove plain.
+    where: Mapping[str, int]
+    options: ReadOptions
+    scratch: Path
+    _is_array: bool = False
+    _unfit_at: dict[str, int] = field(default_factory=dict)  # By path.
+    _sieved: dict[str, Sieved] = field(default_factory=dict)  # By the path of the copy.
+    _sample: dict[str, dict[str, Any]] = field(default_factory=dict)  # By their text.
+    _prover: Prover = field(default_factory=Prover)
+
+    def sift(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
+        """Give up the files that are not plain. `survey` lets records change the `target`."""
+        size = sum(os.path.getsize(table.file.path) for table in self.tables)
+        others, self.tables = self.tables, []
+        if size > _WORTH_PROVING_BYTES:
+            self.tables, others = self._divided(others, target, survey)
+            broken = [table for table in others if self._has_broken_line(table.file.path)]
+            copies = list(sieved(self.queries, broken, self.scratch))
+            if copies:
+                self._sieved.update((copy.copy.file.path, copy) for copy in copies)
+                copied = {copy.original.file.path for copy in copies}
+                others = [table for table in others if table.file.path not in copied]
+                tables = self.tables + [copy.copy for copy in copies]
+                tables.sort(key=lambda table: table.file.label)
+                self.tables, unfit = self._divided(tables, target, survey)
+                others += unfit
+        originals = {path: each.original for path, each in self._sieved.items()}
+        return [originals.get(table.file.path, table) for table in others]
+
+    def report(self, bad_rows: BadRows) -> None:
+        """The lines that were left out of the plain files."""
+        for table in self.tables:
+            if table.file.path in self._sieved:
+                self._sieved[table.file.path].report(bad_rows)
+
+    def _has_broken_line(self, path: str) -> bool:
+        """Whether what did not fit is no valid record at all."""
+        position = self._unfit_at.get(path)
+        if position is None or path in self._sieved:
+            return False
+        text, _ = next(self._records(path, position), ("", None))
+        return text not in self._sample
+
+    def _divided(
+        self, tables: list[RawTable], target: Callable[[], Target], survey: Surveyor
+    ) -> tuple[list[RawTable], list[RawTable]]:
+        """The plain ones, and the others."""
+        self.tables, paths = tables, set()
+        with suppress(NotPlain, RecursionError):
+            paths = {table.file.path for table in self._guess(target, survey)}
+        plain = [table for table in tables if table.file.path in paths]
+        return plain, [table for table in tables if table.file.path not in paths]
+
+    def typed(self, target: Target) -> list[RawTable]:
+        """What `sift` has left, for the target that it ended with."""
+        if not self.tables:
+            return []
+        plan = self._plan(target)
+        scan = plan.scan(self.tables[0].scan, self._is_array)
+        may_stay = all(care == Care.NONE for care in plan.care.values())
+        return [
+            replace(
+                table,
+                file=replace(table.file, lasting=table.file.lasting and may_stay),
+                scan=scan,
+                rows=None if self._is_array else proof.lines,
+            )
+            for table, proof in self._prove(plan)
+        ]
+
+    def _guess(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
+        self._is_array, start = _beginning(self.tables[0].file.path)
+        proofs = [(self.tables[0], Proof([start]))]  # So the first sample is from the top.
+        for guess in range(_GUESSES):
+            known = len(self._sample)
+            unfit = [(table.file.path, proof.unfit) for table, proof in proofs if proof.unfit]
+            for path, places in unfit[:_SAMPLED_FILES]:
+                for position in places:
+                    records = self._records(path, position)
+                    self._sample.update(islice(records, max(_SAMPLE_RECORDS // len(places), 1)))
+            if len(self._sample) > known:
+                self._drop_defective()
+            if len(self._sample) > known:
+                survey([self._sample_table()])
+            elif guess:
+                break
+            proofs = self._prove(self._plan(target()))
+        self._unfit_at = {table.file.path: proof.unfit[0] for table, proof in proofs if proof.unfit}
+        return [table for table, proof in proofs if not proof.unfit]
+
+    def _records(self, path: str, position: int) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The objects from that byte on, up to the first thing that is not one."""
+        with open(path, "rb") as stream:
+            stream.seek(position)
+            data = stream.read(_SAMPLE_BYTES) + stream.readline(_LONGEST_RECORD)
+        text = data.decode(errors="surrogateescape")
+        decoder, end = json.JSONDecoder(), 0
+        with suppress(ValueError, RecursionError):
+            while end < len(text):
+                if self._is_array:
+                    start = next(_BETWEEN_ITEMS.finditer(text, end)).end()
+                    record, end = decoder.raw_decode(text, start)
+                else:
+                    start, end = end, text.find("\n", end) + 1 or len(text)
+                    record = decoder.decode(text[start:end])
+                if not isinstance(record, dict):
+                    return
+                yield text[start:end].strip(" \t\r\n"), record
+
+    def _drop_defective(self) -> None:
+        """Records that only Python takes. The survey does not see them, so no pattern may."""
+        table, texts = self._sample_table(), list(self._sample)
+        records = table.scan.select([table.file], numbered=True)
+        for (row,) in self.queries.rows(f"select _row from ({records}) where _defect is not null"):
+            del self._sample[texts[row - 1]]
+
+    def _sample_table(self) -> RawTable:
+        text = f"[{','.join(self._sample)}]" if self._is_array else "\n".join(self._sample)
+        twin = scratch_twin(self.tables[0].file, self.scratch)
+        Path(twin.path).write_bytes(text.encode(errors="surrogateescape"))
+        return replace(self.tables[0], file=twin)
+
+    def _columns(self, target: Target) -> dict[str, Column]:
+        """The target's columns, by the keys that hold them."""
+        keys = [column.name for column in self.tables[0].scan.columns]
+        hidden = {"", "file_index", "_duckflow_path"}
+        if hidden.intersection(map(fold, keys)):
+            raise NotPlain
+        places = ((self.where.get(fold(c.name), len(keys)), c) for c in target.columns)
+        if not (columns := {keys[index]: c for index, c in places if index < len(keys)}):
+            raise NotPlain
+        return columns
+
+    def _plan(self, target: Target) -> JsonPlan:
+        patterns = Patterns(self._space, target.inferred, self.options.decimal != ",")
+        return plan(self._sample, self._columns(target), patterns, self.options.null_words)
+
+    @property
+    def _space(self) -> str:
+        return r"[ \t\r\n]*" if self._is_array else r"[ \t\r]*"
+
+    def _prove(self, plan: JsonPlan) -> list[tuple[RawTable, Proof]]:
+        space, end = self._space, "," if self._is_array else "\n"
+        pattern = f"(?:{space}{plan.record}{space}{end})*"
+        proofs = self._prover.prove([_claim(table.file.path, pattern) for table in self.tables])
+        return list(zip(self.tables, proofs, strict=True))
+
+
+def _beginning(path: str) -> tuple[bool, int]:
+    """Whether the file is an array, and where its first record may begin."""
+    with open(path, "rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    body = head.lstrip(_SPACE)
+    is_array = body.startswith(b"[")
+    return is_array, len(head) - len(body) + is_array
+
+
+def _claim(path: str, pattern: str) -> Claim:
+    is_array, start = _beginning(path)
+    line = None if is_array else automaton(r"[^\n]*\n")
+    closed = _closed_array if is_array else _closed_lines
+    return Claim(path, start, automaton(pattern), line, closed, _LONGEST_RECORD, _SAMPLE_RECORDS)
+
+
+def _closed_array(last: bytes) -> bytes:
+    last = last.rstrip(_SPACE)
+    return last[:-1] + b"," if last.endswith(b"]") else last + b"?"
+
+
+def _closed_lines(last: bytes) -> bytes:
+    last = last.rstrip(_SPACE)
+    return last and last + b"\n"

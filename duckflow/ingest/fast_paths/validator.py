@@ -1,0 +1,150 @@
+"""Match whole files against a pattern for their records, on all cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+from duckflow.ingest.formats.csv_grammar import BLOCK_BYTES
+
+_RANGE_BYTES = 8 << 20
+_GUESSING_BYTES, _TRIED_LINES = 1 << 17, 1_000
+_BATCH_BYTES = 1 << 20  # Less is not worth handing to a thread.
+
+
+class Claim(NamedTuple):
+    """That a file holds only plain records, from the byte `start` on."""
+
+    path: str
+    start: int
+    records: Any  # The automaton for any number of them.
+    any_record: Any  # For one that is whole, plain or not; None where that cannot be told.
+    closed: Callable[[bytes], bytes]  # Makes the file's last record end as the others do.
+    limit: int  # No longer record is plain.
+    most_unfit: int = 1  # The search for those that are not plain ends with so many.
+
+
+class Proof(NamedTuple):
+    unfit: Sequence[int]  # Where records that are not plain begin: none, or the first ones.
+    lines: int = 0
+    blank: int = 0  # Lines at the end.
+    longest: int = 0  # No record has more bytes.
+    cuts: tuple[int, ...] = ()  # Where the first record begins, and others about a range apart.
+
+
+class _Range(NamedTuple):
+    claim: Claim
+    start: int
+    stop: int
+    is_last: bool
+
+
+class _Match(NamedTuple):
+    end: int | None  # After the last whole record; None if the search has ended before.
+    unfit: list[int]
+    lines: int = 0
+    blank: int = 0
+    longest: int = 0
+
+
+class Prover:
+    """Matches no file twice against the same pattern."""
+
+    def __init__(self) -> None:
+        self._proofs: dict[tuple[str, bytes], Proof] = {}
+
+    def prove(self, claims: Sequence[Claim]) -> list[Proof]:
+        keys = [(claim.path, claim.records.pattern) for claim in claims]
+        new = {key: c for key, c in zip(keys, claims, strict=True) if key not in self._proofs}
+        self._proofs.update(zip(new, _proofs(new.values()), strict=True))
+        return [self._proofs[key] for key in keys]
+
+
+def _proofs(claims: Iterable[Claim]) -> list[Proof]:
+    ranges = [_ranges(claim) for claim in claims]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        batches = pool.map(lambda batch: [*map(_match, batch)], _batches(chain(*ranges)))
+        matches = chain.from_iterable(batches)
+        return [_chained(each, [next(matches) for _ in each]) for each in ranges]
+
+
+def _ranges(claim: Claim) -> list[_Range]:
+    size = os.path.getsize(claim.path)
+    near = range(claim.start + _RANGE_BYTES, size, _RANGE_BYTES)
+    cuts = {_likely_start(claim, position) for position in near} - {size}
+    return [_Range(claim, a, b, b == size) for a, b in pairwise([claim.start, *sorted(cuts), size])]
+
+
+def _likely_start(claim: Claim, position: int) -> int:
+    """The next line from which records match. It may yet lie within a quoted text."""
+    with open(claim.path, "rb") as stream:
+        stream.seek(position)
+        block = stream.read(_GUESSING_BYTES)
+    line = 0
+    for _ in range(_TRIED_LINES):
+        if not (line := block.find(b"\n", line) + 1):
+            break
+        if claim.records.match(block, line).end() > line:
+            return position + line
+    return position
+
+
+def _batches(ranges: Iterator[_Range]) -> Iterator[list[_Range]]:
+    batch, size = [], 0
+    for each in ranges:
+        batch.append(each)
+        if (size := size + each.stop - each.start) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _chained(ranges: list[_Range], matches: list[_Match]) -> Proof:
+    """A range counts only if it begins where the records before it end."""
+    position, lines, longest, cuts, unfit = ranges[0].start, 0, 0, set(), []
+    for each, found in zip(ranges, matches, strict=True):
+        cuts.add(position)
+        if each.start != position:
+            found = _match(each._replace(start=position))
+        unfit += found.unfit
+        if found.end is None or len(unfit) >= each.claim.most_unfit:
+            return Proof(unfit)
+        position, lines, longest = found.end, lines + found.lines, max(longest, found.longest)
+    return Proof(unfit, lines, found.blank, longest, tuple(sorted(cuts)))
+
+
+def _match(span: _Range) -> _Match:
+    claim, position, left = span.claim, span.start, span.stop - span.start
+    pending, lines, blank, longest = b"", 0, 0, 0
+    unfit: list[int] = []
+    with open(claim.path, "rb") as stream:
+        stream.seek(position)
+        while True:
+            size = min(left, max(BLOCK_BYTES, len(pending)), claim.limit + 1 - len(pending))
+            pending, left = pending + stream.read(size), left - size
+            if is_end := span.is_last and not left:
+                closed = claim.closed(pending)
+                blank, pending = max(pending.count(b"\n") - closed.count(b"\n"), 0), closed
+            end = claim.records.match(pending).end()
+            while claim.any_record and (other := claim.any_record.match(pending, end)):
+                unfit.append(position + end)
+                if len(unfit) >= claim.most_unfit:
+                    return _Match(None, unfit)
+                end = claim.records.match(pending, other.end()).end()
+            if not (pending.isascii() or _is_utf8(pending[:end])):
+                return _Match(None, unfit or [position])
+            lines, longest = lines + pending.count(b"\n", 0, end), max(longest, end)
+            position, pending = position + end, pending[end:]
+            if len(pending) > (0 if is_end else claim.limit):
+                return _Match(None, [*unfit, position])
+            if not left:
+                return _Match(position, unfit, lines, blank, longest)
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""CSV, JSON, Excel and Parquet files opened as raw tables. Nothing here casts a value."""

@@ -1,0 +1,237 @@
+"""The shape of one delimited file, told from its first lines."""
+
+import codecs
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+
+from duckflow.core.errors import DataError, Place
+from duckflow.ingest.casting.ambiguity import Conventions
+from duckflow.ingest.formats.csv_grammar import (
+    MAX_RECORD_BYTES,
+    Grammar,
+    count_lines,
+    grammar_of,
+    require_utf8,
+)
+from duckflow.ingest.formats.header import (
+    column_names,
+    find_header,
+    header_by_schema,
+    header_by_shape,
+    is_filled,
+)
+from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.names import fold
+from duckflow.ingest.options import ReadOptions
+
+MAX_COLUMNS = 20_000
+FIRST_ROWS = 4  # A first plan is made from so few, as there may be thousands of files.
+_DELIMITERS = ",;\t|"
+_HEAD_LINES = 60
+_SEP_LINE = re.compile(rb'"?sep=(.)"?[,;\t ]*(?:\r\n|\n|\r)', re.IGNORECASE)
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\n|\r)?")
+_HTML = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "a gzip file",
+    b"\x28\xb5\x2f\xfd": "a zstd file",
+    b"PAR1\x15": "a Parquet file",
+    b"%PDF-": "a PDF file",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    names: tuple[str, ...]
+    width: int  # The fields in a row: more than the names where rows end in a separator.
+    newline: str
+    has_header: bool
+    lines_above: int  # Titles and blank lines before the header.
+    spaced: bool  # It was typed with a space after each separator.
+    plain_top: bool  # DuckDB can be trusted to skip those lines and the header.
+    start: int = field(compare=False)  # The byte at which the rows begin.
+    first_line: int = field(compare=False)
+    sample: list[list[str]] = field(compare=False)
+    # The first line, if regular rows below it could not make any other line the header.
+    sure_header: bytes = field(compare=False, default=b"")
+
+    def conventions(self, options: ReadOptions) -> Conventions:
+        return options.conventions(dot_is_decimal=self.delimiter == ",")
+
+
+def refuse_other_formats(head: bytes, label: str) -> None:
+    if _HTML.match(head.removeprefix(codecs.BOM_UTF8)):
+        hint = "A download may have saved an error page or a login page."
+        raise DataError("is an HTML page, not data", Place(label), hint)
+    for magic, kind in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            hint = "Give it the right extension, or set `format` on the source."
+            raise DataError(f"is {kind}, not text", Place(label), hint)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or 0 in head[:2]:
+        raise DataError("is not UTF-8 text", Place(label), "Try `encoding: utf-16` on the source.")
+
+
+def read_layout(
+    file: InputFile,
+    options: ReadOptions,
+    is_tsv: bool,
+    schema_names: list[str],
+    last: Layout | None = None,
+) -> Layout:
+    """`last` is that of the file before. Most files are like it, and there may be thousands."""
+    head = _head(file, _HEAD_LINES + (options.skip or 0))
+    if last and (alike := _like(last, head)):
+        return alike
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    delimiter = options.delimiter
+    if announced := _SEP_LINE.match(head, start):
+        delimiter = delimiter or announced[1].decode()
+    for line in islice(_LINE.finditer(head, start), options.skip or bool(announced)):
+        start = line.end()
+    wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
+    exact = options.skip is not None or not options.header
+    delimiter = delimiter or _delimiter(file, head[start:], wanted, is_tsv, exact)
+
+    grammar = grammar_of(delimiter)
+    records = _first_records(file, head, start, grammar)
+    rows = [grammar.cells(record) or [record.decode()] for record in records]
+    position = find_header(rows, wanted, exact, file.label)
+    above = head[: start + sum(map(len, records[:position]))]
+    if options.header and grammar.cells(records[position]) is None:
+        place = Place(file.label, count_lines(above) + 1)
+        raise DataError("the header has a quote that is not closed where its field ends", place)
+    sample = [row for row in rows[position + options.header :] if is_filled(row)]
+    if options.header:
+        names = column_names(rows[position], sample)
+    else:
+        names = schema_names or [""] * len(column_names([""] * len(sample[0]), sample))
+
+    top = above + (records[position] if options.header else b"")
+    ends = re.findall(rb"\r\n|\n|\r", top or records[0])
+    newline = "\r\n" if ends[-1:] == [b"\r\n"] else "\n"
+    lines_above = count_lines(above)
+    plain_top = (
+        set(ends) == {newline.encode()} and b'"' not in above and len(ends) <= lines_above + 1
+    )
+    typed = [record for record, row in zip(records, rows, strict=True) if is_filled(row)][
+        -len(sample) - 1 :
+    ]
+    spaced = len(names) > 1 and _is_spaced(typed, delimiter.encode(), len(names) - 1)
+    # A separator at the end of a row is passed over only where rows have it as a rule.
+    widths = Counter(len(row) for row in sample if len(row) > len(names) >= _last_filled(row))
+    width, count = widths.most_common(1)[0] if widths else (0, 0)
+    width = width if count * 2 > len(sample) else len(names)
+    if width > MAX_COLUMNS:
+        raise DataError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}", Place(file.label))
+    is_sure = (
+        options.header and plain_top and not lines_above and width == len(names) > 1 and all(names)
+        and wanted <= {*map(fold, names)} and f"{delimiter} ".encode() not in top
+        and not any(mark.encode() in top for mark in _DELIMITERS if mark != delimiter)
+    )  # fmt: skip
+    return Layout(
+        delimiter, tuple(names), width, newline, options.header, lines_above, spaced,
+        plain_top and not spaced,
+        len(top), count_lines(top) + 1, [row for row in sample if len(row) == width],
+        top if is_sure else b"",
+    )  # fmt: skip
+
+
+def _is_spaced(records: list[bytes], delimiter: bytes, separators: int) -> bool:
+    """Whether a space follows each separator. Some people leave it out before a quote."""
+    bare = [re.sub(rb'"[^"]*"', b'"', record) for record in records]
+    spaces = [record.count(delimiter + b" ") for record in bare]
+    quotes = [record.count(delimiter + b'"') for record in bare]
+    is_habit = all(spaces[:1]) and any(spaces[1:] or spaces)
+    return is_habit and all(a + b >= separators for a, b in zip(spaces, quotes, strict=True))
+
+
+def _like(last: Layout, head: bytes) -> Layout | None:
+    if not last.sure_header or not head.startswith(last.sure_header):
+        return None
+    grammar = grammar_of(last.delimiter)
+    if not grammar.regular(last.width, last.width, last.newline).fullmatch(head, last.start):
+        return None
+    lines = head[last.start :].splitlines()[:FIRST_ROWS]
+    rows = [grammar.cells(line) or [] for line in lines]
+    return replace(last, sample=rows) if all(map(is_filled, rows)) else None
+
+
+def _first_records(file: InputFile, head: bytes, start: int, grammar: Grammar) -> list[bytes]:
+    """Those that begin in the head. The lines of a quoted text that it cuts are no rows."""
+    lines = head[start:]
+    if grammar.whole_records(lines) == lines:
+        return grammar.split(lines)[:_HEAD_LINES]
+    records: list[bytes] = []
+    with open(file.path, "rb") as stream:
+        stream.seek(start)
+        blocks, size = grammar.blocks(stream, file.label), 0
+        for record in islice(chain.from_iterable(map(grammar.split, blocks)), _HEAD_LINES):
+            records.append(record)
+            if (size := size + len(record)) >= len(lines):
+                break
+    require_utf8(head[:start] + b"".join(records), file.label, 1)
+    return records
+
+
+def _last_filled(row: list[str]) -> int:
+    return max(index + 1 for index, cell in enumerate(row) if cell)
+
+
+def _head(file: InputFile, lines: int) -> bytes:
+    """The first lines of the file, whole."""
+    with open(file.path, "rb") as stream:
+        head = stream.read(1 << 13)
+        refuse_other_formats(head, file.label)
+        while count_lines(head) <= lines and len(head) <= MAX_RECORD_BYTES:
+            more = stream.read(len(head))
+            if not more:
+                break
+            head += more
+    first = head.splitlines(True)
+    if len(head) > MAX_RECORD_BYTES and not first.pop().endswith(b"\n") and not first:
+        message = f"has a line longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
+        raise DataError(message, Place(file.label, 1))
+    head = b"".join(first[:lines])
+    require_utf8(head, file.label, 1)
+    return head
+
+
+def _delimiter(
+    file: InputFile, head: bytes, wanted: frozenset[str], is_tsv: bool, exact: bool
+) -> str:
+    """The separator that finds the schema's names, or else that gives rows the header's width."""
+    default = "\t" if is_tsv else ","
+    present = [mark for mark in _DELIMITERS if mark.encode() in head]
+    if present in ([], [default]):
+        return default
+    scores, splits_rows = {}, []
+    for mark in dict.fromkeys([default, *present]):
+        grammar = grammar_of(mark)
+        rows = [grammar.cells(record) or [""] for record in grammar.split(head)]
+        found, position = header_by_schema(rows, wanted)
+        if not found:
+            position = 0 if exact else header_by_shape(rows)[0]
+        header, *data = [row for row in rows[position:] if is_filled(row)] or [[""]]
+        size = len(column_names(header, data)) if is_filled(header) else 1
+        agreeing = sum(len(row) >= size >= _last_filled(row) for row in data)
+        if len(header) > 1 or found:
+            scores[mark] = (found, size > 1, agreeing * 2 >= len(data), agreeing, size, len(header))
+        elif len(data) > 1 and len(data[0]) > 1 and len({len(row) for row in data}) == 1:
+            splits_rows.append(mark)
+    best = [mark for mark, score in scores.items() if score == max(scores.values())]
+    if len(best) == 1 or (best and is_tsv and default in best) or (best and not scores[best[0]][1]):
+        return best[0]
+    if best:
+        message = f"could be separated by {' or by '.join(map(repr, best))}"
+        raise DataError(message, Place(file.label), "Set `delimiter` on the source.")
+    if splits_rows and default not in splits_rows:
+        raise DataError(
+            f"its first line is one field, but every other line has {splits_rows[0]!r}",
+            Place(file.label, 1),
+            "If that line is a title, set `skip: 1` on the source; if not, set `delimiter`.",
+        )
+    return default

@@ -1,0 +1,156 @@
+"""Parquet files, each read with its own types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError, EngineError, Place
+from duckflow.core.fingerprint import digest
+from duckflow.core.nested import leaves
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import file_list, identifier, literal
+from duckflow.ingest.formats import parquet_durations as durations
+from duckflow.ingest.formats.csv_layout import MAX_COLUMNS
+from duckflow.ingest.inputs import InputFile
+from duckflow.ingest.names import fold
+from duckflow.ingest.options import ReadOptions
+from duckflow.ingest.raw import RawTable, Scan
+
+_WIDEST_DECIMAL = 38
+_TOO_FINE = "a duration is finer than a microsecond; a schema's INTEGER would keep its nanoseconds"
+_ON_DUCKDB = "Build it on a DuckDB target, or leave the column out of the source's schema."
+
+
+@dataclass(frozen=True)
+class _Footer:
+    shape: str  # Equal for files with the same columns and types.
+    has_int96: bool
+    units: tuple[durations.Units, ...]
+
+
+def open_parquet(
+    queries: Queries,
+    files: Sequence[InputFile],
+    options: ReadOptions,
+    schema: Sequence[Column] | None,
+    scratch: Path | None,
+) -> list[RawTable]:
+    """With no `scratch` another engine reads the files, so what only DuckDB converts is refused."""
+    opener, footers = _Opener(queries, options, schema, scratch), _footers(queries, files)
+    scans: dict[_Footer, Scan] = {}
+    tables = []
+    for file in files:
+        footer = footers[file.path]
+        if footer not in scans:
+            scans[footer] = opener.scan(file, footer)
+        table = RawTable(file, scans[footer])
+        if footer.has_int96:
+            table = opener.with_nanoseconds(table, footer)
+        if any(column.name.lower() == "file_index" for column in table.scan.columns):
+            table = replace(table, scan=replace(table.scan, alone=table.file.path))
+        tables.append(table)
+    return tables
+
+
+def _footers(queries: Queries, files: Sequence[InputFile]) -> dict[str, _Footer]:
+    if not files:
+        return {}
+    labels = {file.path: file.label for file in files}
+    facts = (
+        "column_id, name, type, converted_type, logical_type, scale, precision, num_children, "
+        "repetition_type"
+    )
+    try:
+        described = queries.rows(
+            f"select file_name, md5(list(row({facts}) order by column_id)::varchar), "
+            f"any_value(name) filter (precision > {_WIDEST_DECIMAL}), count(type), "
+            "bool_or(type = 'INT96'), bool_or(type = 'INT64' and converted_type is null) "
+            f"from parquet_schema({file_list(labels)}) group by file_name"
+        )
+    except EngineError as error:
+        label = next((label for path, label in labels.items() if path in str(error)), "")
+        raise DataError(f"is not a whole Parquet file ({error})", Place(label)) from None
+    arrow_schemas = {}
+    if with_integers := [path for path, *_, has_integers in described if has_integers]:
+        arrow_schemas = dict(
+            queries.rows(
+                f"select file_name, value from parquet_kv_metadata({file_list(with_integers)}) "
+                f"where key = {literal(durations.ARROW_SCHEMA)}"
+            )
+        )
+    footers = {}
+    for path, shape, too_wide, count, has_int96, _ in described:
+        if count > MAX_COLUMNS:
+            message = f"has {count:,} columns; the limit is {MAX_COLUMNS:,}"
+            raise DataError(message, Place(labels[path]))
+        if too_wide:  # DuckDB would read it as a DOUBLE.
+            message = (
+                f"{too_wide}: a decimal of more than {_WIDEST_DECIMAL} digits would be rounded"
+            )
+            raise DataError(message, Place(labels[path]))
+        units = durations.duration_units(arrow_schemas.get(path, b""))
+        footers[path] = _Footer(shape, bool(has_int96), units)
+    return footers
+
+
+@dataclass(frozen=True)
+class _Opener:
+    queries: Queries
+    options: ReadOptions
+    schema: Sequence[Column] | None
+    scratch: Path | None
+
+    def scan(self, file: InputFile, footer: _Footer) -> Scan:
+        call = f"read_parquet({file_list([file.path])}, hive_partitioning=false)"
+        stored = self.queries.columns(f"select * from {call}")
+        columns, values, defects = [], [], []
+        for index, own in enumerate(stored):
+            column, value = own, f"_scan.{identifier(own.name)}"
+            units = footer.units[index] if len(footer.units) == len(stored) else ()
+            if durations.has_durations(own, units) and self._wants_times(own):
+                if not self.scratch:
+                    message = f"{own.name}: Spark would read its durations as bare integers"
+                    raise DataError(message, Place(file.label), _ON_DUCKDB)
+                if is_finer := durations.is_finer(value, own, units):
+                    cause = f"{own.name}: {_TOO_FINE}"
+                    defects.append(f"when {is_finer} then {literal(cause)}")
+                value = durations.as_intervals(value, own, units)
+                [typed] = self.queries.columns(f"select {value} from {call} as _scan")
+                column = Column.parse(own.name, typed.sql_type)
+            columns.append(column)
+            values.append(self.options.nulls.removed_from(value, column))
+        # Most writers leave NaN out of a group's bounds, by which DuckDB would skip its rows.
+        arguments = "union_by_name=false, can_have_nan=true"
+        # Files with one query are later read together, and so in the types of the first.
+        arguments += f" /* {digest([column.definition for column in stored])} */"
+        defect = f"case {' '.join(defects)} end" if defects else "NULL"
+        conventions = self.options.conventions()
+        return Scan("read_parquet", arguments, (*columns,), (*values,), conventions, False, defect)
+
+    def _wants_times(self, column: Column) -> bool:
+        """Not where the schema leaves the column out, or asks for the bare numbers."""
+        targets = (target for target in self.schema or () if fold(target.name) == fold(column.name))
+        return not self.schema or any(not leaf.is_number for t in targets for leaf in leaves(t))
+
+    def with_nanoseconds(self, table: RawTable, footer: _Footer) -> RawTable:
+        from duckflow.ingest.formats import parquet_int96
+
+        wanted = [column.name for column in table.scan.columns if self._wants_times(column)]
+        # On a cluster the rows do not pass through this machine, so only the first are seen.
+        names = parquet_int96.columns_with_nanoseconds(table.file, wanted, not self.scratch)
+        if not names:
+            return table
+        place = Place(table.file.label)
+        if not self.scratch:
+            raise DataError(f"{names[0]}: Spark would cut its nanoseconds", place, _ON_DUCKDB)
+        if table.file.opener:
+            message = f"{names[0]}: its nanoseconds would be cut if it were read in the store"
+            raise DataError(message, place, "Remove `cache: false` from the source.")
+        twin = parquet_int96.with_nanoseconds(table.file, names, self.scratch)
+        scan = self.scan(twin, footer)
+        for before, after in zip(table.scan.columns, scan.columns, strict=True):
+            if before != after and before.name not in names:  # pyarrow does not know its type.
+                message = f"{names[0]}: its nanoseconds cannot be kept beside {before.definition}"
+                raise DataError(message, place, "Write the file again without INT96.")
+        return RawTable(twin, scan)
