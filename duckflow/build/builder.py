@@ -2,12 +2,12 @@
 
 import shutil
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from duckflow.build import drift, hooks
-from duckflow.build.context import Context, Request, Wiring
+from duckflow.build.context import Context, Request
 from duckflow.build.data_tests.verdicts import standing_outcome
 from duckflow.build.plan import Group, Plan, make_plan
 from duckflow.build.pruning import prune
@@ -21,16 +21,26 @@ from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome, Report
 from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Engine, Renderer
+from duckflow.sources.context import SourceContext
 
 
-def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
+def build(
+    project: LoadedProject,
+    request: Request,
+    engine: Engine,
+    source_context: SourceContext,
+    renderer: Callable[[], Renderer],
+) -> Report:
     """Closes the engine, however it ends."""
     start, verified = time.perf_counter(), False
     try:
-        context = Context.of(project, request, wiring)
+        context = Context(
+            project, request, engine=engine, source_context=source_context, renderer=renderer
+        )
         try:
             exporting.follow_renames(context)
-            if wiring.engine.touched:
+            if engine.touched:
                 drift.find_drift(context)
             hooks.start_run(context)
             add_known_inputs(context)
@@ -41,7 +51,7 @@ def build(project: LoadedProject, request: Request, wiring: Wiring) -> Report:
         finally:
             shutil.rmtree(context.scratch_root, ignore_errors=True)
     finally:
-        wiring.engine.close(verified)
+        engine.close(verified)
     nodes = tuple(outcomes[key] for key in project.graph.nodes if key in outcomes)
     return Report((*nodes, *failures), time.perf_counter() - start, tuple(notes))
 
@@ -60,7 +70,7 @@ class _Run:
         context = self._context
         plan = make_plan(context)
         unsettled = plan.unsettled
-        context.wiring.listener.planned(len(unsettled & context.request.selected))
+        context.listener.planned(len(unsettled & context.request.selected))
         self._build_relations(plan)
         while self._missing:
             edges = [(found.key, parent) for found in self._missing for parent in found.inputs]
@@ -119,7 +129,7 @@ class _Run:
             self._report(nodes[guard], outcome)
 
     def _run_exports(self, unsettled: Collection[str]) -> None:
-        context, engine, due = self._context, self._context.wiring.engine, {}
+        context, engine, due = self._context, self._context.engine, {}
         for key, node in context.project.graph.nodes.items():
             if isinstance(node, ExportNode) and key in context.request.selected:
                 if key in unsettled:
@@ -156,14 +166,14 @@ class _Run:
         is_shown = node.key in self._context.request.selected or outcome.status == "failed"
         if is_shown and (node.key not in self._outcomes or outcome.status == "failed"):
             self._outcomes[node.key] = outcome
-            self._context.wiring.listener.finished(outcome)
+            self._context.listener.finished(outcome)
         self._done.add(node.key)
         return outcome.seconds
 
     def _interrupt(self) -> None:
         from duckflow.core.interrupts import interrupt_user_code
 
-        self._context.wiring.engine.interrupt()
+        self._context.engine.interrupt()
         interrupt_user_code()
 
     def _open_other_databases(self, keys: Iterable[str]) -> None:
@@ -172,7 +182,7 @@ class _Run:
         for node in (project.graph.nodes[key] for key in keys):
             alias = isinstance(node, Relation) and node.kind != "source" and node.ref.database
             if alias and project.target.attachment(alias):
-                self._context.wiring.engine.session().attach_for_writing(alias)
+                self._context.engine.session().attach_for_writing(alias)
 
     def _note_running(self, key: str) -> None:
         self._running.add(key)
@@ -191,9 +201,7 @@ class _Run:
         self._accompanied.remove(key)
         for node in nodes:
             self._progress.blocked.pop(node.key, None)
-        self._context.wiring.listener.said(
-            f"{nodes[0].name} ran out of memory; trying it by itself"
-        )
+        self._context.listener.said(f"{nodes[0].name} ran out of memory; trying it by itself")
         raise Crowded
 
 

@@ -3,15 +3,14 @@
 import json
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, chdir, suppress
+from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from time import perf_counter, time
 
 from duckflow.build import builder
-from duckflow.build.context import PythonRun, Request, Wiring
-from duckflow.build.data_tests.queries import run_checks
+from duckflow.build.context import Request
 from duckflow.build.listing import write_compiled
 from duckflow.build.loading import Call, load, renderer
 from duckflow.core.disk.atomic import write_atomically
@@ -20,9 +19,8 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Graph, Node, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Engine
 from duckflow.core.secrets import redact
-from duckflow.engines.registry import open_engine, open_export, open_source
+from duckflow.engines.registry import open_engine
 from duckflow.project import selectors
 from duckflow.sources.context import SourceContext
 
@@ -56,12 +54,14 @@ def build(call: Call, options: BuildOptions) -> Report:
     request = request_for(project, options)
     if problems := unsupported(project, request.selected):
         raise ProjectError(problems)
-    wiring = wiring_for(
-        project, call, open_engine(project, call.listener.said), options.full_refresh
+    source_context = SourceContext.of(project, call.listener, options.full_refresh)
+    engine, lazy_renderer = (
+        open_engine(project, call.listener.said),
+        cache(partial(renderer, project, call)),
     )
     with chdir(project.root):  # For relative paths in the user's own SQL.
-        report = builder.build(project, request, wiring)
-    wiring.digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
+        report = builder.build(project, request, engine, source_context, lazy_renderer)
+    source_context.digests.save(keep_unused=len(request.selected) < len(project.graph.nodes))
     ran = (
         node
         for node in report.nodes
@@ -71,7 +71,7 @@ def build(call: Call, options: BuildOptions) -> Report:
     with suppress(OSError):  # The build itself has gone well.
         _remember(project, report)
         nodes = filter(None, (project.graph.nodes.get(node.name) for node in ran))
-        write_compiled(project, nodes, lambda node: wiring.renderer().rendered.get(node.key))
+        write_compiled(project, nodes, lambda node: lazy_renderer().rendered.get(node.key))
     return report
 
 
@@ -114,22 +114,6 @@ def _guards(project: LoadedProject, options: BuildOptions) -> frozenset[str]:
     return frozenset(test.key for test in tests if not test.refusal) - excluded
 
 
-def wiring_for(
-    project: LoadedProject, call: Call, engine: Engine, full_refresh: bool = False
-) -> Wiring:
-    source_context = SourceContext.of(project, call.listener, full_refresh)
-    return Wiring(
-        engine,
-        partial(open_source, source_context=source_context),
-        partial(open_export, project=project),
-        partial(run_checks, in_memory=not project.target.is_spark),
-        source_context.digests,
-        call.listener,
-        cache(partial(renderer, project, call)),
-        partial(_run_python, project),
-    )
-
-
 def unsupported(project: LoadedProject, selected: frozenset[str]) -> list[Problem]:
     """A source that no selected node reads changes no result, and is passed over."""
     graph = project.graph
@@ -156,12 +140,6 @@ def refusal_of(project: LoadedProject, node: Node) -> str:
     from duckflow.build.spark_refusals import refusal_on_spark
 
     return refusal_on_spark(project, node)
-
-
-def _run_python(project: LoadedProject, run: PythonRun) -> AbstractContextManager[str]:
-    from duckflow.build.materializations.python_models import run_model
-
-    return run_model(project, run)
 
 
 def _selected(graph: Graph, options: BuildOptions, is_dbt: bool = False) -> set[str]:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from duckflow.core.graph import (
     ModelNode,
     Node,
     Query,
-    Ref,
     Relation,
     SourceNode,
     TestNode,
@@ -26,17 +25,14 @@ from duckflow.core.outcome import Listener, Status
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import (
     Engine,
-    Export,
-    Finding,
-    Probe,
-    Queries,
     Renderer,
-    Session,
     Source,
+    StoredState,
     Version,
 )
-from duckflow.state.file_digests import Digests
-from duckflow.state.ownership import Ownership, read_own_fingerprints
+from duckflow.engines.registry import open_source
+from duckflow.sources.context import SourceContext
+from duckflow.state.ownership import read_own_fingerprints
 
 
 @dataclass(frozen=True)
@@ -52,33 +48,6 @@ class Request:
     command: str = "build"
     warnings_fail: bool = False
     started: float = field(default_factory=time.time)
-
-
-@dataclass
-class PythonRun:
-    """What a Python model is run with, and what it is seen to read."""
-
-    node: ModelNode
-    session: Session
-    is_incremental: bool
-    scratch: Path
-    uncommitted: Sequence[Ref]  # Its inputs whose new rows only `session` can see.
-    tables: list[tuple[str, ...]] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Wiring:
-    """The other packages' part in a build."""
-
-    engine: Engine
-    open_source: Callable[[SourceNode], Source | None]
-    open_export: Callable[[ExportNode], Export]
-    run_checks: Callable[[Queries, Sequence[Probe]], list[Finding]]
-    digests: Digests
-    listener: Listener
-    renderer: Callable[[], Renderer]
-    # The query for a Python model's rows.
-    run_python: Callable[[PythonRun], AbstractContextManager[str]]
 
 
 class Growth(NamedTuple):
@@ -100,32 +69,113 @@ class Staged:
 
 
 @dataclass
-class Context:
+class PlanContext:
+    """What planning knows. It reads no rows, and needs no lock."""
+
     project: LoadedProject
     request: Request
-    wiring: Wiring
-    fingerprints: dict[str, Fingerprint]  # The target's own.
-    ownership: Ownership
-    uncommitted: set[str] = field(default_factory=set)  # Staged in an open transaction.
-    may_have_drifted: bool = False  # The user's own statements have written to the database.
+    engine: StoredState
+    source_context: SourceContext
     results: dict[str, str] = field(default_factory=dict)  # Of the nodes that are settled.
-    growth: dict[str, Growth] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     _versions: dict[str, Version | DuckflowError | OSError] = field(default_factory=dict)
     _listings: dict[str, FileListing] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, project: LoadedProject, request: Request, wiring: Wiring) -> "Context":
-        return cls(project, request, wiring, *read_own_fingerprints(project, wiring.engine))
+    def __post_init__(self) -> None:
+        self.fingerprints, self.ownership = read_own_fingerprints(self.project, self.engine)
 
     def record(self, fingerprints: Sequence[Fingerprint]) -> None:
         if fingerprints:
-            self.wiring.engine.session().record(fingerprints)
+            self.engine.session().record(fingerprints)
             self.fingerprints.update((fingerprint.key, fingerprint) for fingerprint in fingerprints)
 
     def forget(self, key: str) -> None:
-        self.wiring.engine.session().forget(key)
+        self.engine.session().forget(key)
         self.fingerprints.pop(key, None)
+
+    def is_loaded(self, node: SourceNode) -> bool:
+        """Whether duckflow reads its rows, and could. A declared table is someone else's."""
+        with suppress(DuckflowError, OSError):
+            self.version(node)
+        return node.key in self.sources
+
+    def needs_order(self, node: Node) -> bool:
+        """Whether a reader's result depends on the order in which its rows lie."""
+        return node.key in self.project.graph.read_in_order and not self.project.target.is_spark
+
+    def listing(self, node: Node) -> FileListing:
+        return self._listings[node.key]
+
+    def pin_of(self, node: Node) -> str:
+        """For a tested view over files, a digest of all that its guard against changes checks."""
+        if node.key not in self._listings or node.key not in self.project.graph.tested_views:
+            return ""
+        return digest([(path, seen[:2]) for path, seen in self.listing(node).stamps.items()])
+
+    def version(self, node: Node) -> Version:
+        """What the node reads besides other nodes. It is looked at once in a build."""
+        if node.key not in self._versions:
+            try:
+                self._versions[node.key] = self._look_as_last_time(node)
+            except (DuckflowError, OSError) as error:
+                self._versions[node.key] = error
+        if isinstance(found := self._versions[node.key], Exception):
+            raise found
+        return found
+
+    def _look_as_last_time(self, node: Node) -> Version:
+        """What a late template or a hook reads is only known from when it last ran."""
+        last = self.fingerprints.get(node.key)
+        if isinstance(node, ModelNode | TestNode) and node.query.template:
+            node = replace(node, query=Query("", tuple(last.files if last else ())))
+        version = self._look(node)
+        return replace(version, volatile=version.volatile or last.volatile) if last else version
+
+    def look_again(self, node: Node) -> None:
+        """Its SQL has now been rendered."""
+        self._versions[node.key] = self._look(node)
+
+    def _look(self, node: Node) -> Version:
+        if isinstance(node, ModelNode | TestNode | ExportNode):
+            if not node.query.files:
+                return Version(volatile=node.query.volatile)
+            listing = FileListing.of(
+                self.project.root, node.query.files, self.source_context.digests
+            )
+            self._listings[node.key], fingerprint = listing, self.fingerprints.get(node.key)
+            is_unpinned = bool(fingerprint and fingerprint.pin != self.pin_of(node))
+            volatile = node.query.volatile or listing.version.volatile
+            return Version(listing.version.inputs, volatile, restate=is_unpinned)
+        assert isinstance(node, SourceNode)
+        source = open_source(node, self.source_context)
+        if source is None:
+            # Its readers follow the node that makes it, or its files, themselves.
+            is_followed = node.inputs or node.config.get("external_location")
+            return Version(volatile="" if is_followed else "it is a foreign table")
+        self.sources[node.key] = source
+        return source.version(self.fingerprints.get(node.key))
+
+    def inputs(self, node: Node) -> dict[str, str]:
+        """The node's inputs as they are now, for its fingerprint."""
+        is_unit_test = isinstance(node, TestNode) and node.unit
+        keys = self.project.graph.nodes[node.inputs[0]].inputs if is_unit_test else node.inputs
+        results = {key: self.results.get(key, "") for key in keys}
+        if isinstance(node, ModelNode):  # A table that another tool has built may have changed.
+            results = {key: result or str(self.request.started) for key, result in results.items()}
+        return results | dict(self.version(node).inputs)
+
+
+@dataclass(kw_only=True)
+class Context(PlanContext):
+    engine: Engine
+    renderer: Callable[[], Renderer]
+    growth: dict[str, Growth] = field(default_factory=dict)
+    uncommitted: set[str] = field(default_factory=set)  # Staged in an open transaction.
+    may_have_drifted: bool = False  # The user's own statements have written to the database.
+
+    @property
+    def listener(self) -> Listener:
+        return self.source_context.listener
 
     def assume(self, staged: Staged) -> None:
         """For the rest of its transaction. Nodes in others wait for that before they look."""
@@ -144,25 +194,6 @@ class Context:
         if previous:
             self.fingerprints[key] = previous
 
-    def is_loaded(self, node: SourceNode) -> bool:
-        """Whether duckflow reads its rows, and could. A declared table is someone else's."""
-        with suppress(DuckflowError, OSError):
-            self.version(node)
-        return node.key in self.sources
-
-    def needs_order(self, node: Node) -> bool:
-        """Whether a reader's result depends on the order in which its rows lie."""
-        return node.key in self.project.graph.read_in_order and not self.project.target.is_spark
-
-    def listing(self, node: Node) -> FileListing:
-        return self._listings[node.key]
-
-    def pin_of(self, node: Node) -> str | None:
-        """For a tested view over files, a digest of all that its guard against changes checks."""
-        if node.key not in self._listings or node.key not in self.project.graph.tested_views:
-            return None
-        return digest([(path, seen[:2]) for path, seen in self.listing(node).stamps.items()])
-
     def confirm_files(self, node: Node) -> None:
         """Raise if files that the node has read in place are not those that it will record."""
         in_place = [key for key in list(self.sources) if self._is_in_place(key)]
@@ -173,66 +204,13 @@ class Context:
         for key in read.intersection(in_place):
             self.sources[key].confirm()
         for key in {node.key, *filter(graph.is_view, read)} & self._listings.keys():
-            if key == node.key or not (
-                key in self.fingerprints and self.fingerprints[key].state.get("pin")
-            ):
+            if key == node.key or not (key in self.fingerprints and self.fingerprints[key].pin):
                 self._listings[key].confirm()
 
     def _is_in_place(self, key: str) -> bool:
         return bool(
             (fingerprint := self.fingerprints.get(key)) and fingerprint.state.get("in_place")
         )
-
-    def version(self, node: Node) -> Version:
-        """What the node reads besides other nodes. It is looked at once in a build."""
-        if node.key not in self._versions:
-            try:
-                self._versions[node.key] = self._look_as_last_time(node)
-            except (DuckflowError, OSError) as error:
-                self._versions[node.key] = error
-        if isinstance(found := self._versions[node.key], Exception):
-            raise found
-        return found
-
-    def _look_as_last_time(self, node: Node) -> Version:
-        """What a late template or a hook reads is only known from when it last ran."""
-        state = fingerprint.state if (fingerprint := self.fingerprints.get(node.key)) else {}
-        if isinstance(node, ModelNode | TestNode) and node.query.template:
-            node = replace(node, query=Query("", tuple(state.get("files", ()))))
-        version = self._look(node)
-        reruns = not version.volatile and state.get("reruns")
-        return replace(version, volatile=reruns) if reruns else version
-
-    def look_again(self, node: Node) -> None:
-        """Its SQL has now been rendered."""
-        self._versions[node.key] = self._look(node)
-
-    def _look(self, node: Node) -> Version:
-        if isinstance(node, ModelNode | TestNode | ExportNode):
-            if not node.query.files:
-                return Version(volatile=node.query.volatile)
-            listing = FileListing.of(self.project.root, node.query.files, self.wiring.digests)
-            self._listings[node.key], fingerprint = listing, self.fingerprints.get(node.key)
-            is_unpinned = bool(fingerprint and fingerprint.state.get("pin") != self.pin_of(node))
-            volatile = node.query.volatile or listing.version.volatile
-            return Version(listing.version.inputs, volatile, restate=is_unpinned)
-        assert isinstance(node, SourceNode)
-        source = self.wiring.open_source(node)
-        if source is None:
-            # Its readers follow the node that makes it, or its files, themselves.
-            is_followed = node.inputs or node.config.get("external_location")
-            return Version(volatile="" if is_followed else "it is a foreign table")
-        self.sources[node.key] = source
-        return source.version(self.fingerprints.get(node.key))
-
-    def inputs(self, node: Node) -> dict[str, str]:
-        """The node's inputs as they are now, for its fingerprint."""
-        is_unit_test = isinstance(node, TestNode) and node.unit
-        keys = self.project.graph.nodes[node.inputs[0]].inputs if is_unit_test else node.inputs
-        results = {key: self.results.get(key, "") for key in keys}
-        if isinstance(node, ModelNode):  # A table that another tool has built may have changed.
-            results = {key: result or str(self.request.started) for key, result in results.items()}
-        return results | dict(self.version(node).inputs)
 
     def gains(self, node: Node, previous: Fingerprint) -> dict[str, str] | None:
         """The query for each input's new rows, if gaining rows is all that has happened."""
@@ -270,6 +248,6 @@ class Context:
 
 def view_result(fingerprint: Fingerprint, inputs: Mapping[str, str], volatile: str) -> str:
     """A view is not run, so its result is told by what it is made from."""
-    casts = [fingerprint.state["casts"]] if "casts" in fingerprint.state else []
+    casts = [fingerprint.view.casts] if fingerprint.view and fingerprint.view.casts else []
     made_from = digest(fingerprint.definition, sorted(inputs.items()), *casts)
     return os.urandom(12).hex() if volatile else made_from

@@ -4,20 +4,22 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from duckflow.build.context import Context
+from duckflow.build.context import Context, PlanContext
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Inspector
 from duckflow.core.quoting import name_parts
+from duckflow.core.reasons import Cause, Reason
+from duckflow.engines.registry import open_export
 from duckflow.state.checksums import measure
 from duckflow.state.ownership import place_of
 
 _ENVIRONMENT = "environment:"  # The key under which `Session.environment` is stored.
 
 
-def find_drift(context: Context) -> None:
+def find_drift(context: PlanContext) -> None:
     """Of every node, selected or not: afterwards the files count as checked."""
-    engine = context.wiring.engine
+    engine = context.engine
     intact = [fingerprint for fingerprint in context.fingerprints.values() if not fingerprint.drift]
     if not intact:
         return
@@ -31,9 +33,7 @@ def find_drift(context: Context) -> None:
                 session, fingerprint, place_of(target, fingerprint.ref) in altered_views
             )
         elif isinstance(node, ExportNode) and _is_in_attached_file(context, node):
-            drift[fingerprint.key] = context.wiring.open_export(node).drift(
-                fingerprint, engine.session
-            )
+            drift[fingerprint.key] = open_export(node, context.project).drift(fingerprint, session)
     _mark(context, ((key, what) for key, what in drift.items() if what))
 
 
@@ -42,7 +42,7 @@ def check_environment(context: Context, may_have_changed: bool) -> None:
     known = context.fingerprints.get(_ENVIRONMENT)
     if not known and not may_have_changed:
         return
-    session = context.wiring.engine.session()
+    session = context.engine.session()
     if (now := session.environment()) == (known.result if known else ""):
         return
     keys = [
@@ -51,50 +51,52 @@ def check_environment(context: Context, may_have_changed: bool) -> None:
         if key in context.project.graph.nodes
     ]
     with session.transaction():
-        _mark(context, ((key, "a global setting or a macro changed") for key in keys))
+        _mark(context, ((key, Reason(Cause.ENVIRONMENT_CHANGED)) for key in keys))
         if now:
             context.record([Fingerprint(_ENVIRONMENT, "environment", result=now)])
         else:
             context.forget(_ENVIRONMENT)
 
 
-def mark_displaced(context: Context, built: Iterable[str]) -> None:
+def mark_displaced(context: PlanContext, built: Iterable[str]) -> None:
     """A node that last had one of these nodes' tables would still take it for its own."""
     target, fingerprints = context.project.target, context.fingerprints
     taken = {place_of(target, ref): key for key in built for ref in fingerprints[key].refs}
 
-    def displaced() -> Iterator[tuple[str, str]]:
+    def displaced() -> Iterator[tuple[str, Reason]]:
         for key, fingerprint in fingerprints.items():
             holder = fingerprint.ref and taken.get(place_of(target, fingerprint.ref), key)
             if holder and holder != key and not fingerprint.drift:
-                yield key, f"its table was replaced by {holder}"
+                yield key, Reason(Cause.TABLE_TAKEN, holder)
 
     if taken:
         _mark(context, displaced())
 
 
-def _mark(context: Context, drift: Iterable[tuple[str, str]]) -> None:
+def _mark(context: PlanContext, drift: Iterable[tuple[str, Reason]]) -> None:
     fingerprints = context.fingerprints
     context.record(
         [replace(fingerprints[key], drift=what, result=os.urandom(12).hex()) for key, what in drift]
     )
 
 
-def _is_in_attached_file(context: Context, node: ExportNode) -> bool:
+def _is_in_attached_file(context: PlanContext, node: ExportNode) -> bool:
     """Other destinations are looked at whenever their export is selected."""
     table = node.config.get("table")
     return bool(table) and not context.project.target.is_remote(tuple(name_parts(str(table))))
 
 
-def _of_relation(session: Session, fingerprint: Fingerprint, is_altered_view: bool) -> str:
+def _of_relation(
+    session: Inspector, fingerprint: Fingerprint, is_altered_view: bool
+) -> Reason | None:
     if fingerprint.is_view and fingerprint.ref:
         if session.kind_of(fingerprint.ref) != "view":
-            return "its view was removed"
+            return Reason(Cause.VIEW_REMOVED)
         if is_altered_view:
-            return "its view was altered"
+            return Reason(Cause.VIEW_ALTERED)
     for ref, total in fingerprint.tables:
         if session.kind_of(ref) != "table":
-            return "its table was removed"
+            return Reason(Cause.TABLE_REMOVED)
         if measure(session, ref, fingerprint.is_ordered).total != total:
-            return "its table was altered"
-    return ""
+            return Reason(Cause.TABLE_ALTERED)
+    return None

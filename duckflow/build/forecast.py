@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from difflib import unified_diff
 
-from duckflow.build.context import Context
+from duckflow.build.context import PlanContext
 from duckflow.build.drift import find_drift
 from duckflow.build.plan import make_plan
 from duckflow.build.reads import add_known_inputs
-from duckflow.build.reasons import definition_change
-from duckflow.core.graph import ExportNode, Kind, ModelNode, Node
+from duckflow.build.reasons import own_reason
+from duckflow.core.graph import Kind, ModelNode, Node
+from duckflow.core.reasons import Reason
 from duckflow.core.secrets import redact
 
 
@@ -21,28 +22,22 @@ class Step:
     sql_diff: str = ""
 
 
-def forecast(context: Context) -> dict[str, Step]:
+def forecast(context: PlanContext) -> dict[str, Step]:
     """By key, in the order of the build."""
-    if context.wiring.engine.touched:
+    if context.engine.touched:
         find_drift(context)
     add_known_inputs(context)
     plan = make_plan(context)
     return {
-        key: _step(context, node, plan.reasons.get(key, ""), plan.unsettled)
+        key: _step(context, node, plan.reasons.get(key), plan.unsettled)
         for key, node in context.project.graph.nodes.items()
         if key in plan.unsettled and key in context.request.selected
     }
 
 
-def _step(context: Context, node: Node, reason: str, unsettled: set[str]) -> Step:
+def _step(context: PlanContext, node: Node, reason: Reason | None, unsettled: set[str]) -> Step:
     fingerprint = context.fingerprints.get(node.key)
-    if not reason and fingerprint is None:
-        reason = "first run" if node.kind == "test" else "first build"
-    elif not reason and fingerprint:
-        refreshed = "--full-refresh" * (
-            context.request.full_refresh and not isinstance(node, ExportNode)
-        )
-        reason = fingerprint.drift or refreshed or definition_change(node, fingerprint)
+    reason = reason or own_reason(context, node)
     changing = " or ".join([key for key in node.inputs if key in unsettled][:3])
     lines: list[str] = []
     if fingerprint and isinstance(node, ModelNode) and not node.query.template:
@@ -51,5 +46,9 @@ def _step(context: Context, node: Node, reason: str, unsettled: set[str]) -> Ste
         )
         lines = list(unified_diff(before, now, "built", "now", lineterm=""))
     return Step(
-        node.name, node.kind, bool(reason), reason or f"if {changing} changes", "\n".join(lines)
+        node.name,
+        node.kind,
+        bool(reason),
+        str(reason or f"if {changing} changes"),
+        "\n".join(lines),
     )

@@ -25,7 +25,7 @@ def start_run(context: Context) -> None:
     if _run_all(context, hooks, {}):
         drift.find_drift(context)
     is_new = not context.fingerprints and not hooks
-    drift.check_environment(context, not is_new and (bool(hooks) or context.wiring.engine.touched))
+    drift.check_environment(context, not is_new and (bool(hooks) or context.engine.touched))
 
 
 def end_run(context: Context, outcomes: Mapping[str, Outcome]) -> tuple[bool, list[Outcome]]:
@@ -37,14 +37,14 @@ def end_run(context: Context, outcomes: Mapping[str, Outcome]) -> tuple[bool, li
         failure = Outcome(
             "on-run-end", "hook", "failed", "it could not be run", problems=error.problems
         )
-        context.wiring.listener.finished(failure)
+        context.listener.finished(failure)
         return True, [failure]
 
 
 def _run_all(context: Context, hooks: list[Hook], outcomes: Mapping[str, Outcome]) -> bool:
     if not hooks:
         return False
-    session = context.wiring.engine.session()
+    session = context.engine.session()
     run = replace(run_of(context, session), outcomes=outcomes)
     return any([_run(context, session, hook, None, run) for hook in hooks])  # noqa: C419
 
@@ -109,9 +109,7 @@ class NodeHooks:
     def _as_left(self, staged: Staged) -> Staged:
         """What a hook reads and writes is not tracked, so the relation is built every time."""
         fingerprint, ref = staged.fingerprint, self._node.ref
-        fingerprint = replace(
-            fingerprint, state={**fingerprint.state, "reruns": "a hook of its changes data"}
-        )
+        fingerprint = replace(fingerprint, volatile="a hook of its changes data")
         if self._session.kind_of(ref) != "table":
             return replace(
                 staged, fingerprint=replace(fingerprint, result=os.urandom(12).hex()), growth=None

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from duckflow.build.context import Context
+from duckflow.build.context import PlanContext
 from duckflow.build.published_views import PublishedViews
 from duckflow.build.reasons import reason_to_run, standing_result
 from duckflow.core.fingerprint import rejection_key
 from duckflow.core.graph import ExportNode, Node, Relation, SourceNode, TestNode, reach
+from duckflow.core.reasons import Reason
 
 _FETCHES_AT_ONCE = 8
 
@@ -32,12 +33,12 @@ class Group:
 class Plan:
     groups: dict[str, Group]  # By the key of the first job.
     unsettled: set[str]  # The nodes that will run, or may.
-    reasons: dict[str, str]  # Why a node will run, where that is known before anything has.
+    reasons: dict[str, Reason]  # Why a node will run, where that is known before anything has.
     views: PublishedViews
     refreshed: set[str]  # Unselected views that are made again, from the SQL that they have.
 
 
-def make_plan(context: Context, done: Collection[str] = ()) -> Plan:
+def make_plan(context: PlanContext, done: Collection[str] = ()) -> Plan:
     """Also settles the result of every relation that surely stays as it is."""
     graph, selected = context.project.graph, context.request.selected.difference(done)
     views = PublishedViews(graph, context.fingerprints)
@@ -47,7 +48,7 @@ def make_plan(context: Context, done: Collection[str] = ()) -> Plan:
     )
     _fetch_at_once(context)
     unsettled: set[str] = set()
-    reasons: dict[str, str] = {}
+    reasons: dict[str, Reason] = {}
     for key, node in graph.nodes.items():
         if key in done:
             continue
@@ -71,7 +72,7 @@ def make_plan(context: Context, done: Collection[str] = ()) -> Plan:
 
 
 def _jobs(
-    context: Context, selected: Collection[str], unsettled: set[str], watched: set[str]
+    context: PlanContext, selected: Collection[str], unsettled: set[str], watched: set[str]
 ) -> dict[str, Job]:
     """Each pending test joins the job of the last of its relations that may change."""
     graph = context.project.graph
@@ -138,7 +139,7 @@ def _in_finishing_order(edges: Mapping[str, list[str]], keys: Iterable[str]) -> 
     return finished
 
 
-def _fetch_at_once(context: Context) -> None:
+def _fetch_at_once(context: PlanContext) -> None:
     """Sources on other machines take time to answer, so they are asked side by side."""
     remote = [
         node

@@ -63,7 +63,7 @@ def prune(context: Context) -> list[str]:
 
 
 def _remove(context: Context, fingerprints: list[Fingerprint], spared: set[Ref]) -> None:
-    session, target = context.wiring.engine.session(), context.project.target
+    session, target = context.engine.session(), context.project.target
     refs = [
         ref
         for fingerprint in fingerprints

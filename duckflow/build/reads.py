@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
-from duckflow.build.context import Context
+from duckflow.build.context import Context, PlanContext
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ExportNode, Graph, ModelNode, Node, Relation, SourceNode, TestNode
 from duckflow.core.project import Target
@@ -70,7 +70,7 @@ def with_inputs(graph: Graph, inputs: Iterable[tuple[str, str]]) -> Graph:
     return replace(graph, nodes={key: graph.nodes[key] for key in order})
 
 
-def add_known_inputs(context: Context) -> None:
+def add_known_inputs(context: PlanContext) -> None:
     """Those that earlier builds have found, of the nodes that are as they were then."""
     graph = context.project.graph
     known = [

@@ -8,8 +8,7 @@ from duckflow.build import rendering
 from duckflow.build.context import Context, Staged
 from duckflow.build.hooks import NodeHooks
 from duckflow.build.materializations.contracts import persist_docs
-from duckflow.build.materializations.models import stage_model
-from duckflow.build.materializations.sources import stage_source
+from duckflow.build.materializations.registry import materialize
 from duckflow.build.reads import check_reads, names_read_by
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import Fingerprint
@@ -47,10 +46,7 @@ def stage(context: Context, session: Session, node: Relation, hooks: NodeHooks) 
     hooks.run(is_after=False, in_transaction=True)
     if isinstance(node, ModelNode):
         rendering.check_hidden_reads(context, session, node)
-        staged = stage_model(context, session, node)
-    else:
-        assert isinstance(node, SourceNode)
-        staged = stage_source(context, session, node)
+    staged = materialize(context, session, node)
     staged = hooks.finish(
         replace(staged, fingerprint=rendering.with_what_it_read(staged.fingerprint, node))
     )

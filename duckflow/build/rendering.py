@@ -19,13 +19,13 @@ _making = threading.Lock()
 def renderer_of(context: Context) -> Renderer:
     """One for all threads, made when the first of them needs it."""
     with _making:
-        return context.wiring.renderer()
+        return context.renderer()
 
 
 def run_of(context: Context, session: Session, node: Node | None = None) -> Run:
     request = context.request
     run = Run(
-        context.wiring.listener.said,
+        context.listener.said,
         request.command,
         request.selected,
         request.full_refresh,
@@ -78,5 +78,4 @@ def with_what_it_read(fingerprint: Fingerprint, node: Node) -> Fingerprint:
     """The next build learns from the fingerprint which files to look at, without rendering."""
     if not isinstance(node, ModelNode | TestNode) or LATE not in node.definition:
         return fingerprint
-    read = {"files": node.query.files, "reruns": node.query.volatile}
-    return replace(fingerprint, state={**fingerprint.state, **read})
+    return replace(fingerprint, files=node.query.files, volatile=node.query.volatile)

@@ -4,17 +4,24 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.graph import Ref
 from duckflow.core.owner import Owner
 from duckflow.core.quoting import identifier
+from duckflow.core.reasons import Reason
 
 _HASHED_AS_IS = {"BOOLEAN", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ}
 # DuckDB hashes text eight bytes at a time, and a change to the last byte of each reaches only 8
 # bits. So text is hashed a second time, moved by four bytes.
 _SHIFT = "...."
+
+
+class StoredView(NamedTuple):
+    select: str
+    pin: str = ""  # A digest of the files that it is tied to.
+    casts: str = ""  # A digest of the casts that were chosen for its schema.
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,19 @@ class Fingerprint:
     tables: Sequence[tuple[Ref, int]] = ()
     order: str = ""  # Not empty where an ORDER BY makes the order of rows part of the result.
     history: bool = False  # Its table holds rows that no build could make again.
-    drift: str = ""  # What was found to have happened to it since.
+    drift: Reason | None = None  # What was found to have happened to it since.
     sql: str = ""
     origins: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()  # Repeated for as long as it stays unchanged.
-    state: Mapping[str, Any] = field(default_factory=dict)  # Its source's or export's own.
+    view: StoredView | None = None  # Of a view that is not just its model's SQL.
+    # Of a node that only a build can render: the files that it read, and why it has to run again.
+    files: Sequence[str] = ()
+    volatile: str = ""
+    sizes: Mapping[str, int] = field(default_factory=dict)  # A source's copied and bad rows.
+    # Of a model with history: the types that each column's values had before it was widened.
+    earlier_types: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    failed_tests: Sequence[str] = ()  # Of a rejection: their keys.
+    state: Mapping[str, Any] = field(default_factory=dict)  # Only its source or export reads it.
     owner: Owner | None = None  # None in state version 1.
     in_order: bool = False  # Its rows lie as a first build would lay them, and that is checked.
     # Of an export: the result of each relation that went into its last delivery.
@@ -52,26 +67,13 @@ class Fingerprint:
         return bool(self.order) or (self.in_order and self.kind == "model")
 
     @property
+    def pin(self) -> str:
+        return self.view.pin if self.view else ""
+
+    @property
     def refs(self) -> list[Ref]:
         """All the tables and views that it stands for."""
         return list(dict.fromkeys(filter(None, (self.ref, *dict(self.tables)))))
-
-    def to_json(self) -> str:
-        return json.dumps(
-            {name: value for name, value in vars(self).items() if value or value == 0}
-        )
-
-    @classmethod
-    def from_json(cls, text: str) -> "Fingerprint":
-        stored = json.loads(text)
-        if "ref" in stored:
-            stored["ref"] = Ref(*stored["ref"])
-        if "damage" in stored:  # Its name in state version 1.
-            stored["drift"] = stored.pop("damage")
-        if "owner" in stored:
-            stored["owner"] = Owner(*stored["owner"])
-        stored["tables"] = [(Ref(*ref), total) for ref, total in stored.get("tables", ())]
-        return cls(**stored)
 
 
 def owned_by(owner: Owner, fingerprints: Iterable[Fingerprint]) -> dict[str, Fingerprint]:

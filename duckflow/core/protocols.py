@@ -10,6 +10,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DuckflowError
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Check, ModelNode, Node, Query, Ref, TestNode
+from duckflow.core.reasons import Reason
 from duckflow.core.templates import Answer, Run, Template
 
 
@@ -24,16 +25,34 @@ class Queries(Protocol):
     def columns(self, select: str) -> list[Column]: ...
 
 
-class Scripts(Queries, Protocol):
+class Catalog(Queries, Protocol):
+    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None: ...
+
+
+class Scripts(Catalog, Protocol):
     """What a template needs of a database."""
 
     def script(self, sql: str) -> Answer:
         """Run the user's own statements, whatever they make or drop."""
 
-    def kind_of(self, ref: Ref) -> Literal["table", "view"] | None: ...
+
+class Inspector(Catalog, Protocol):
+    """What planning needs: to check tables against their fingerprints, and note the drift."""
+
+    def checksum(self, ref: Ref, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
+        """A relation's rows, and the sum of their hashes. With `ordered`, their order counts."""
+
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def record(self, fingerprints: Iterable[Fingerprint]) -> None: ...
+
+    def forget(self, key: str) -> None: ...
+
+    def forget_stored(self, stored_key: str) -> None:
+        """Forget a fingerprint that was stored for another owner, or for none."""
 
 
-class Session(Scripts, Protocol):
+class Session(Scripts, Inspector, Protocol):
     """One thread's connection. Others see nothing of a transaction until it ends well."""
 
     writes: int  # How many statements of its scripts may have changed rows or files.
@@ -50,8 +69,6 @@ class Session(Scripts, Protocol):
     def execute_side_by_side(self, statements: Sequence[str]) -> None:
         """Run independent statements at once. They see only what is committed."""
 
-    def transaction(self) -> AbstractContextManager[None]: ...
-
     def create_schema(self, ref: Ref) -> None:
         """The schema that `ref` is in. Call it before the transaction that needs it."""
 
@@ -65,9 +82,6 @@ class Session(Scripts, Protocol):
     def row_hash(self, columns: Sequence[Column]) -> str:
         """SQL for a number that tells rows of these columns apart, on this engine."""
 
-    def checksum(self, ref: Ref, columns: Sequence[Column], ordered: bool) -> tuple[int, int]:
-        """A relation's rows, and the sum of their hashes. With `ordered`, their order counts."""
-
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         """Insert rows. Where they can be told from the old: their query, number and sum."""
 
@@ -76,13 +90,6 @@ class Session(Scripts, Protocol):
 
     def set_aside(self, select: str, path: Path) -> str:
         """Get rows out of a transaction that may be rolled back; the query that reads them."""
-
-    def record(self, fingerprints: Iterable[Fingerprint]) -> None: ...
-
-    def forget(self, key: str) -> None: ...
-
-    def forget_stored(self, stored_key: str) -> None:
-        """Forget a fingerprint that was stored for another owner, or for none."""
 
     def turn(self) -> AbstractContextManager[None]:
         """Around a thread's work. One whose script changes a setting goes on alone."""
@@ -106,31 +113,38 @@ class Renderer(Protocol):
     def rendered(self) -> Mapping[str, Query]:
         """What each node's template has given, by key."""
 
-    def query(self, node: ModelNode | TestNode, session: Session, run: Run) -> Query: ...
+    def query(self, node: ModelNode | TestNode, session: Scripts, run: Run) -> Query: ...
 
-    def text(self, template: Template, node: Node | None, session: Session, run: Run) -> str: ...
+    def text(self, template: Template, node: Node | None, session: Scripts, run: Run) -> str: ...
 
 
-class Engine(Protocol):
-    """Holds the target's build lock until `close`, and connects only when asked to."""
+class StoredState(Protocol):
+    """What planning needs of an engine."""
 
     @property
     def touched(self) -> bool:
         """Whether anything else may have written to its databases since the last build."""
 
+    def stored_fingerprints(self) -> Mapping[str, Fingerprint]:
+        """Those of every owner, by stored key."""
+
+    def altered_views(self) -> set[Ref]: ...
+
+    def session(self) -> Inspector: ...
+
+
+class Engine(StoredState, Protocol):
+    """Holds the target's build lock until `close`, and connects only when asked to."""
+
     @property
     def has_working_copy(self) -> bool:
         """Whether some commits have gone to a copy of a database, and a kill would lose them."""
 
-    def stored_fingerprints(self) -> Mapping[str, Fingerprint]:
-        """Those of every owner, by stored key."""
+    def session(self) -> Session:
+        """The calling thread's."""
 
     def publish(self) -> None:
         """Let readers see all that has been committed. No other thread may be at work."""
-
-    def session(self) -> Session: ...
-
-    def altered_views(self) -> set[Ref]: ...
 
     def interrupt(self) -> None: ...
 
@@ -215,9 +229,8 @@ class Receipt:
 
 
 class Export(Protocol):
-    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
-        """What has happened to the last delivery, or "". `connect` is None when no database has
-        been touched."""
+    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
+        """What has happened to the last delivery. `catalog` is given if a database was touched."""
 
     def exists(self, session: Session) -> bool: ...
 

@@ -11,9 +11,9 @@ from duckflow.sources import registry as sources
 from duckflow.sources.context import SourceContext
 
 if TYPE_CHECKING:
-    from duckflow.engines.duckdb.planning import EmptyCatalog
+    from duckflow.engines.duckdb.planning import EmptyCatalog, PlanningSession
     from duckflow.engines.duckdb.read_only import ReadOnlySession
-    from duckflow.engines.spark.read_only import SparkEmptyCatalog
+    from duckflow.engines.spark.read_only import SparkEmptyCatalog, SparkPlanningSession
 
 Say = Callable[[str], None]
 
@@ -40,7 +40,7 @@ def open_read_only(project: LoadedProject, say: Say) -> "ReadOnlySession":
     return ReadOnlySession(project.target, project.root, say)
 
 
-def open_for_planning(project: LoadedProject, say: Say) -> "ReadOnlySession":
+def open_for_planning(project: LoadedProject, say: Say) -> "PlanningSession | SparkPlanningSession":
     """For a plan. Within `visit` it is an engine that only reads."""
     if project.target.is_spark:
         from duckflow.engines.spark.read_only import SparkPlanningSession

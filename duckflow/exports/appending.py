@@ -18,6 +18,7 @@ from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Receipt
 from duckflow.core.quoting import file_list, name_parts
+from duckflow.core.reasons import Cause, Reason
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
 from duckflow.exports.ledger import Ledger, exports_in, restart_of, sender_of, senders
@@ -186,7 +187,7 @@ class UnmarkedAppend(_Append):
             with journal.sending(whole if replaces else _OUTGOING, replaces) as (name, note):
                 if count and not delivery.is_new:
                     if self._previous:  # Whatever the rows are by the next build, it has to look.
-                        unfinished = replace(self._previous, drift="its last run did not finish")
+                        unfinished = replace(self._previous, drift=Reason(Cause.UNFINISHED))
                         self._session.record([unfinished])
                     send(replace(delivery, select=_OUTGOING, before_commit=note))
             ledger.confirm(name, self._count())

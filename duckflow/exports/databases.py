@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -17,8 +17,9 @@ from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import ExportBatch, Receipt, Session
+from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import identifier, name_parts
+from duckflow.core.reasons import Cause, Reason
 from duckflow.exports import rows
 from duckflow.exports.appending import MarkedAppend, UnmarkedAppend, last_delivery, mark_key
 from duckflow.exports.ledger import new_delivery
@@ -57,29 +58,29 @@ class DatabaseExport:
         if settings.get("format", "json") not in ("json", "avro"):
             raise ProjectError(f"`format` for {entry['type']} is json or avro")
 
-    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         connector, state = self._connector, previous.state
 
-        def look() -> str:
+        def look() -> Reason | None:
             table = connector.locate(self._parts)
             if connector.describe(table) is None:
-                return "its table was removed"
+                return Reason(Cause.TABLE_REMOVED)
             if "place" in state and state["place"] != connector.place_of(table):
-                return "its table was replaced"
+                return Reason(Cause.TABLE_REPLACED)
             if not state.get("delivery"):
-                return ""
+                return None
             if last_delivery(connector.mark(table), self._node) != state["delivery"]:
-                return "its table was replaced"
+                return Reason(Cause.TABLE_REPLACED)
             if "count" in state and connector.count(table) < state["count"]:
-                return "rows were removed from its table"
+                return Reason(Cause.ROWS_REMOVED)
             is_whole = "rows" not in state or connector.holds(table, state["rows"])
-            return "" if is_whole else "its table was altered"
+            return None if is_whole else Reason(Cause.TABLE_ALTERED)
 
         with closing(connector):
             try:
                 return connector.attempt(look, patient=False)
             except DataError:
-                return f"{connector.alias} cannot be reached"
+                return Reason(Cause.UNREACHABLE, connector.alias)
 
     def exists(self, session: Session) -> bool:
         connector = self._connector

@@ -1,7 +1,7 @@
 """An export to one file, or to a folder of files that may be partitioned."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import ExportNode, ModelNode, Node
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import ExportBatch, Receipt, Session
+from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
+from duckflow.core.reasons import Cause, Reason
 from duckflow.core.values import as_list
 from duckflow.exports import partitions, rows
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
@@ -55,20 +56,20 @@ class FileExport:
             raise ProjectError("`ambiguous_keys` is allow or refuse")
         FileFormat.parse(settings)
 
-    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         if "generation" not in previous.state:  # It left what it found alone.
-            return "" if self._destination.listing() else "its files were removed"
+            return None if self._destination.listing() else Reason(Cause.FILES_REMOVED)
         try:
             live = self._destination.live({})
         except DuckflowError:
-            return "its files were replaced"
+            return Reason(Cause.FILES_REPLACED)
         if live is None:
-            return "its files were removed"
+            return Reason(Cause.FILES_REMOVED)
         if live.id != previous.state["generation"] or self._destination.unlisted(live):
-            return "its files were altered"
+            return Reason(Cause.FILES_ALTERED)
         # What an appending export has sent is its reader's to take away.
         is_altered = self._may_be_restored(live) if self._mode == "append" else self._altered(live)
-        return "its files were altered" if is_altered else ""
+        return Reason(Cause.FILES_ALTERED) if is_altered else None
 
     def exists(self, session: Session) -> bool:
         return bool(self._destination.listing())

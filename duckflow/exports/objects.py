@@ -13,7 +13,7 @@ read, so that they fail rather than count a partition twice.
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -25,7 +25,8 @@ from duckflow.core.errors import DataError, Place, ProjectError
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Catalog
+from duckflow.core.reasons import Cause, Reason
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.files import FileExport
 from duckflow.exports.owner import Owner
@@ -57,13 +58,13 @@ class ObjectExport(FileExport):
         Store(url, target)
         FileExport.check_settings({**settings, "path": url.partition("://")[2]}, target)
 
-    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         try:
             self._objects.look()
         except DataError:
-            return "its store cannot be reached"
-        found = super().drift(previous, connect)
-        return found or "an upload was left unfinished" * self._objects.has_leftovers
+            return Reason(Cause.UNREACHABLE, "its store")
+        unfinished = Reason(Cause.UPLOAD_UNFINISHED) if self._objects.has_leftovers else None
+        return super().drift(previous, catalog) or unfinished
 
 
 class ObjectDestination(FileDestination):

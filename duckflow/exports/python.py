@@ -15,8 +15,9 @@ from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import ExportBatch, Receipt, Session
+from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import literal
+from duckflow.core.reasons import Cause, Reason
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
 from duckflow.exports.ledger import Ledger, exports_in, sender_of, senders
@@ -54,9 +55,16 @@ class PythonExport:
         if not isinstance(settings.get("params", {}), Mapping):
             raise ProjectError("`params` holds keys and values")
 
-    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
+    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         code = previous.state.get("code", {})
-        return next((f"{name} changed" for name in code if self._digest(name) != code[name]), "")
+        return next(
+            (
+                Reason(Cause.DEFINITION_CHANGED, name)
+                for name in code
+                if self._digest(name) != code[name]
+            ),
+            None,
+        )
 
     def _digest(self, name: str) -> str:
         path = self._project.root / name
@@ -80,7 +88,7 @@ class PythonExport:
         state = {"code": {os.path.relpath(p, root): digest(m.text) for p, m in files.items()}}
         # Whatever the rows are by the next build, this one may have sent others.
         if self._previous:
-            session.record([replace(self._previous, drift="its last run did not finish")])
+            session.record([replace(self._previous, drift=Reason(Cause.UNFINISHED))])
         if not self._appends:
             self._send(session, select)
             return Receipt(self._sent, state=state)

@@ -5,7 +5,7 @@ That database also keeps who wrote the table and which rows were appended, so bo
 
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from duckflow.core.fingerprint import Fingerprint, digest, row_hash
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import ExportBatch, Receipt, Session
+from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import literal, name_parts, subquery
+from duckflow.core.reasons import Cause, Reason
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.ledger import (
     HEADER,
@@ -76,32 +77,36 @@ class TableExport:
         for key in {"format", "partition_by", "compression"} & settings.keys():
             raise ProjectError(f"`{key}` is for exports to files")
 
-    def drift(self, previous: Fingerprint, connect: Callable[[], Session] | None) -> str:
-        if connect is None:
-            return ""
+    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
+        if catalog is None:
+            return None
         with _ONE_AT_A_TIME:
-            return self._drift(connect(), previous.state)
+            return self._drift(catalog, previous.state)
 
-    def _drift(self, session: Session, state: Mapping[str, Any]) -> str:
+    def _drift(self, session: Catalog, state: Mapping[str, Any]) -> Reason | None:
         if not self.exists(session):
-            return "its table was removed"
+            return Reason(Cause.TABLE_REMOVED)
         if "checksum" in state:
-            return "" if state["checksum"] == self._checksum(session) else "its table was altered"
+            return (
+                None
+                if state["checksum"] == self._checksum(session)
+                else Reason(Cause.TABLE_ALTERED)
+            )
         if self._mode == "append":
             is_whole = "delivery" in state and self._still_has(session, state)
-            return "" if is_whole else "its table was altered"
+            return None if is_whole else Reason(Cause.TABLE_ALTERED)
         # An earlier version's checksum is made anew, by writing the rows again.
-        return "its table may have been altered" * (self._mode in ("overwrite", "merge"))
+        return Reason(Cause.TABLE_UNCHECKED) if self._mode in ("overwrite", "merge") else None
 
-    def _still_has(self, session: Session, state: Mapping[str, Any]) -> bool:
+    def _still_has(self, session: Catalog, state: Mapping[str, Any]) -> bool:
         known = f"from {self._ledger.sql} where delivery = {literal(state['delivery'])} limit 1"
         is_known = bool(session.kind_of(self._ledger) and session.rows(known))
         return is_known and self._count(session) >= state["count"]
 
-    def _count(self, session: Session) -> int:
+    def _count(self, session: Catalog) -> int:
         return int(session.rows(f"select count(*) from {self._ref.sql}")[0][0])
 
-    def exists(self, session: Session) -> bool:
+    def exists(self, session: Catalog) -> bool:
         return session.kind_of(self._ref) is not None
 
     def stage(
@@ -232,7 +237,7 @@ class TableExport:
         columns = [theirs[column.name.lower()] for column in export_batch.columns]
         return fitted(session, export_batch.select, columns)
 
-    def _checksum(self, session: Session) -> str:
+    def _checksum(self, session: Catalog) -> str:
         columns = session.columns(f"from {self._ref.sql}")
         total = session.rows(f"select sum({row_hash(columns)}) from {self._ref.sql}")
         return digest([column.definition for column in columns], total)

@@ -47,7 +47,7 @@ class History:
 
     @cached_property
     def _earlier(self) -> EarlierTypes:
-        return EarlierTypes(self.state or {})
+        return EarlierTypes((self.state or {}).get("earlier_types", {}))
 
     def aligned(self, new: str) -> tuple[str | None, str]:
         """The old rows and the new, in columns that hold both."""
@@ -92,7 +92,7 @@ class History:
         """With the `old` rows as they stand, the new ones are added; else all are written again."""
         counts = (f"select count(*) from {subquery(each)}" for each in (self.bad_rows, bad) if each)
         count = sum(self.session.rows(count)[0][0] for count in counts)
-        state = {**state, **self._earlier.state}
+        state = {**state, "earlier_types": self._earlier.by_path}
         selection = Selection(history=True, state=state, warning=bad_rows_warning(self.node, count))
         if self.is_intact and old == self.rows:
             return replace(selection, copied=new, quarantined=bad, adds=True)

@@ -3,9 +3,9 @@
 This is an allow-list. Whatever it does not know to be row-wise gives None, and a rebuild.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from duckflow.core.quoting import subquery
 from duckflow.sql.facts import Mention
@@ -14,9 +14,8 @@ from duckflow.sql.references import (
     mention_of,
     read_sql,
     substitute,
-    table_parts,
 )
-from duckflow.sql.tree import Tree, parse, walk
+from duckflow.sql.tree import Scope, Tree, cte_named, parse, walk, walk_scoped, with_ctes
 
 Need = Literal["all", "new", "none"]  # Which of a table's rows one mention of it must give.
 _SELECT_KEYS = {
@@ -41,14 +40,6 @@ _ROW_WISE_SIDES = {
 
 class _Doubt(Exception):
     pass
-
-
-class _Cte(NamedTuple):
-    query: Tree
-    scope: Mapping[str, "_Cte"]
-
-
-Scope = Mapping[str, _Cte]
 
 
 def added_rows(
@@ -80,11 +71,11 @@ class _Analysis:
     gains: Callable[[tuple[str, ...]], str | None]
     row_wise: frozenset[str]
     needs: dict[Mention, Need] = field(default_factory=dict)
-    _tables: dict[int, set[Mention]] = field(default_factory=dict)
+    _tables_of_ctes: dict[int, set[Mention]] = field(default_factory=dict)
 
     def require(self, node: Tree, scope: Scope, need: Need) -> None:
         """Arrange for `node` to give only its new rows, or no rows."""
-        scope, kind = _with_ctes(node, scope), node["type"]
+        scope, kind = with_ctes(node, scope), node["type"]
         if "sample" in node:
             raise _Doubt
         if kind == "SELECT_NODE" and node.keys() <= _SELECT_KEYS:
@@ -101,7 +92,7 @@ class _Analysis:
             self.require(node["subquery"]["node"], scope, need)
         elif kind == "JOIN":
             self._join(node, scope, need)
-        elif kind == "BASE_TABLE" and (cte := _cte(node, scope)):
+        elif kind == "BASE_TABLE" and (cte := cte_named(node, scope)):
             self.require(cte.query, cte.scope, need)
         elif kind == "BASE_TABLE":
             self._set(mention_of(self.sql, node), need)
@@ -144,36 +135,20 @@ class _Analysis:
     def _grows(self, node: Tree, scope: Scope) -> bool:
         return any(self.gains(mention.parts) for mention in self._tables_in(node, scope))
 
-    def _tables_in(self, node: object, scope: Scope) -> set[Mention]:
-        if isinstance(node, list):
-            return {mention for item in node for mention in self._tables_in(item, scope)}
-        if not isinstance(node, dict):
-            return set()
-        if id(node) not in self._tables:
-            self._tables[id(node)] = self._find_tables(node, _with_ctes(node, scope))
-        return self._tables[id(node)]
-
-    def _find_tables(self, node: Tree, scope: Scope) -> set[Mention]:
-        if node.get("type") == "RECURSIVE_CTE_NODE":
-            raise _Doubt
-        if node.get("type") == "TABLE_FUNCTION":
-            name = node["function"]["function_name"].lower()
-            if name not in PURE_TABLE_FUNCTIONS and not name.startswith("read_"):
+    def _tables_in(self, tree: object, scope: Scope) -> set[Mention]:
+        found = set()
+        for node, seen in walk_scoped(tree, scope, into_ctes=False):
+            kind = node.get("type")
+            if kind == "RECURSIVE_CTE_NODE":
                 raise _Doubt
-        if node.get("type") != "BASE_TABLE":
-            return self._tables_in(
-                [value for key, value in node.items() if key != "cte_map"], scope
-            )
-        cte = _cte(node, scope)
-        return self._tables_in(cte.query, cte.scope) if cte else {mention_of(self.sql, node)}
-
-
-def _with_ctes(node: Tree, scope: Scope) -> Scope:
-    for entry in node.get("cte_map", {}).get("map", ()):
-        scope = {**scope, entry["key"].lower(): _Cte(entry["value"]["query_node"], scope)}
-    return scope
-
-
-def _cte(table: Tree, scope: Scope) -> _Cte | None:
-    parts = table_parts(table)
-    return scope.get(parts[0].lower()) if len(parts) == 1 else None
+            if kind == "TABLE_FUNCTION":
+                name = node["function"]["function_name"].lower()
+                if name not in PURE_TABLE_FUNCTIONS and not name.startswith("read_"):
+                    raise _Doubt
+            if kind == "BASE_TABLE" and (cte := cte_named(node, seen)):
+                if id(cte.query) not in self._tables_of_ctes:
+                    self._tables_of_ctes[id(cte.query)] = self._tables_in(cte.query, cte.scope)
+                found |= self._tables_of_ctes[id(cte.query)]
+            elif kind == "BASE_TABLE":
+                found.add(mention_of(self.sql, node))
+        return found

@@ -2,14 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from duckflow.core.errors import EngineError
 from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import dotted, identifier, literal, name_parts
 from duckflow.sql.facts import Facts, Mention
-from duckflow.sql.tree import CLOCK_WORDS, Tree, parse, span, walk
+from duckflow.sql.tree import (
+    CLOCK_WORDS,
+    Scope,
+    Tree,
+    cte_named,
+    parse,
+    span,
+    table_parts,
+    walk,
+    walk_scoped,
+)
 
 FILE_FUNCTIONS = frozenset({
     "read_csv", "read_csv_auto", "read_parquet", "parquet_scan", "read_json", "read_json_auto",
@@ -40,18 +50,14 @@ def read_sql(sql: str, rows: Any = None) -> Facts:
     if len(trees) != 1:
         raise EngineError(f"expected one SELECT, found {len(trees) or 'none'}", sql, 0)
     facts, qualified = Facts(), []
-    pending: list[tuple[Any, frozenset[str]]] = [(trees[0], frozenset())]
-    while pending:
-        item, ctes = pending.pop()
-        if type(item) is dict:
-            if "type" in item:
-                ctes = _visit(sql, item, ctes, facts, pending)
-            if item.get("type") == "COLUMN_REF" and len(item["column_names"]) > 2:
-                qualified.append(item)
-            children: Iterable[Any] = (value for key, value in item.items() if key != "cte_map")
-        else:
-            children = item
-        pending.extend((child, ctes) for child in children if type(child) in (dict, list))
+    table_functions: set[int] = set()
+    for node, scope in walk_scoped(trees[0]):
+        if "type" in node and id(node) not in table_functions:
+            _note(sql, node, scope, facts)
+        if node.get("type") == "TABLE_FUNCTION":
+            table_functions.add(id(node["function"]))
+        if node.get("type") == "COLUMN_REF" and len(node["column_names"]) > 2:
+            qualified.append(node)
     facts.tables.sort(key=lambda mention: mention.start)
     if "unnest" in facts.functions and re.search(r"(?i)\border\s+by\b", sql):
         facts.order = facts.order or digest("the order of a list")
@@ -73,46 +79,30 @@ def _with_prefixes(sql: str, mention: Mention, columns: list[Tree]) -> Mention:
     return mention._replace(prefixes=tuple(each.span() for each in found if each))
 
 
-def _visit(
-    sql: str, node: Tree, ctes: frozenset[str], facts: Facts, pending: list[Any]
-) -> frozenset[str]:
-    """Note what `node` shows; the names of the CTEs that its children can see."""
+def _note(sql: str, node: Tree, scope: Scope, facts: Facts) -> None:
     kind = node["type"]
     facts.reads_order = facts.reads_order or _depends_on_order(node)
     if kind == "TYPE" and "qualified_name" in node:
         facts.types.add(".".join(table_parts(node)).lower())
-    if kind == "COLUMN_REF":
-        if node["column_names"][0].lower() in CLOCK_WORDS:
-            facts.functions.add(node["column_names"][0].lower())
-        return ctes
-    for entry in node.get("cte_map", {}).get("map", ()):
-        pending.append((entry["value"], ctes))  # It sees only those before it.
-        ctes = ctes | {entry["key"].lower()}
-    if kind == "RECURSIVE_CTE_NODE":
-        # Its first branch cannot read the CTE, so there the name is a table's.
-        pending.append((node.pop("left"), ctes))
-        ctes = ctes | {node["cte_name"].lower()}
-    elif kind == "BASE_TABLE":
-        parts = table_parts(node)
-        if parts[-1].lower() not in ctes or parts[:-1] not in ((), ("recurring",)):
-            facts.add_name(sql, mention_of(sql, node))
+    elif kind == "COLUMN_REF" and node["column_names"][0].lower() in CLOCK_WORDS:
+        facts.functions.add(node["column_names"][0].lower())
+    elif kind == "BASE_TABLE" and not cte_named(node, scope):
+        facts.add_name(sql, mention_of(sql, node))
     elif kind == "TABLE_FUNCTION":
-        call = node.pop("function")
-        pending.append((call.get("arguments", []), ctes))
-        _table_function(sql, call, ctes, facts)
+        _table_function(sql, node["function"], scope, facts)
     elif kind == "SHOW_REF" and "query" not in node:
         facts.volatile = "it reads the catalog"
-    elif kind == "ORDER_MODIFIER" and "orders" in node:
-        terms = [{k: v for k, v in each.items() if type(v) is str} for each in walk(node)]
-        facts.order = digest(facts.order, terms, [each.get("column_names") for each in walk(node)])
     elif "function_name" in node:
         facts.functions.add(node["function_name"].lower())
-        pending.append((node.pop("order_bys", {}).get("orders", []), ctes))  # Not the rows' order.
+    for modifier in node.get("modifiers", ()):
+        if modifier["type"] == "ORDER_MODIFIER" and "orders" in modifier:
+            parts = list(walk(modifier))
+            terms = [{k: v for k, v in part.items() if type(v) is str} for part in parts]
+            facts.order = digest(facts.order, terms, [part.get("column_names") for part in parts])
     if "sample" in node:
         facts.volatile = "it takes a sample"
     if "group_sets" in node or node.get("aggregate_handling") == "FORCE_AGGREGATES":
         facts.groups = True
-    return ctes
 
 
 def _depends_on_order(node: Tree) -> bool:
@@ -131,10 +121,6 @@ def _depends_on_order(node: Tree) -> bool:
     return is_rowid or node.get("ref_type") == "POSITIONAL"
 
 
-def table_parts(node: Tree) -> tuple[str, ...]:
-    return tuple(node["qualified_name"]["path"])
-
-
 def mention_of(sql: str, table: Tree) -> Mention:
     """The tree's position covers the alias too, whether it is written after or as `alias: name`."""
     start = span(sql, table)[0]
@@ -144,7 +130,7 @@ def mention_of(sql: str, table: Tree) -> Mention:
     )
 
 
-def _table_function(sql: str, call: Tree, ctes: frozenset[str], facts: Facts) -> None:
+def _table_function(sql: str, call: Tree, ctes: Scope, facts: Facts) -> None:
     name = call["function_name"].lower()
     if name in PURE_TABLE_FUNCTIONS:
         return

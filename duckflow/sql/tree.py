@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -65,15 +65,60 @@ def span(sql: str, node: Tree) -> tuple[int, int]:
     return char_offset(sql, start), char_offset(sql, start + node.get("query_location_length", 0))
 
 
+class Cte(NamedTuple):
+    query: Tree
+    scope: Mapping[str, "Cte"]  # The CTEs that its own query can see.
+
+
+Scope = Mapping[str, Cte]  # By name, in lower case.
+_NO_CTES: Scope = {}
+
+
 def walk(tree: Any) -> Iterator[Tree]:
-    pending = [tree]
+    """Every node of a parse tree, or of any other JSON."""
+    return (node for node, _ in walk_scoped(tree))
+
+
+def walk_scoped(
+    tree: Any, scope: Scope = _NO_CTES, into_ctes: bool = True
+) -> Iterator[tuple[Tree, Scope]]:
+    """Every node, with the CTEs that a name in it can mean. A deep tree needs no recursion."""
+    pending = [(tree, scope)]
     while pending:
-        item = pending.pop()
-        if type(item) is dict:
-            yield item
-            pending.extend(item.values())
-        elif type(item) is list:
-            pending.extend(item)
+        item, scope = pending.pop()
+        if type(item) is list:
+            pending += [(child, scope) for child in item if type(child) in (dict, list)]
+        elif type(item) is dict:
+            if "cte_map" in item:
+                outer, scope = scope, with_ctes(item, scope)
+                own = (cte for name, cte in scope.items() if outer.get(name) is not cte)
+                pending += [(cte.query, cte.scope) for cte in own if into_ctes]
+            yield item, scope
+            # The first branch of a recursive CTE cannot read it, so there the name is a table's.
+            is_recursive = item.get("type") == "RECURSIVE_CTE_NODE"
+            inner = {**scope, item["cte_name"].lower(): Cte(item, scope)} if is_recursive else scope
+            pending += [
+                (child, scope if key == "left" else inner)
+                for key, child in item.items()
+                if type(child) in (dict, list) and key != "cte_map"
+            ]
+
+
+def with_ctes(node: Tree, scope: Scope) -> Scope:
+    """The scope within a query. Each of its CTEs sees only those before it."""
+    for entry in node.get("cte_map", {}).get("map", ()):
+        scope = {**scope, entry["key"].lower(): Cte(entry["value"]["query_node"], scope)}
+    return scope
+
+
+def table_parts(node: Tree) -> tuple[str, ...]:
+    return tuple(node["qualified_name"]["path"])
+
+
+def cte_named(table: Tree, scope: Scope) -> Cte | None:
+    """The CTE that a BASE_TABLE node stands for."""
+    *before, name = table_parts(table)
+    return scope.get(name.lower()) if before in ([], ["recurring"]) else None
 
 
 class Functions(NamedTuple):

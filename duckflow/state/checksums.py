@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Ref
-from duckflow.core.protocols import Session
+from duckflow.core.protocols import Inspector, Session
 
 _MODULUS = 1 << 128
 
@@ -14,7 +14,7 @@ class Contents(NamedTuple):
     total: int  # The sum of the rows' hashes, and of the columns'.
 
 
-def measure(session: Session, ref: Ref, ordered: bool = False) -> Contents:
+def measure(session: Inspector, ref: Ref, ordered: bool = False) -> Contents:
     columns = session.columns(f"from {ref.sql}")
     rows, total = session.checksum(ref, columns, ordered)
     shape = int(digest([column.definition for column in columns]), 16)

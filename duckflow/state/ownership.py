@@ -7,7 +7,7 @@ from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ModelNode, Ref, Relation, SourceNode, TestNode
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Engine, Session
+from duckflow.core.protocols import Inspector, Session, StoredState
 from duckflow.state.checksums import measure
 
 
@@ -69,7 +69,7 @@ class Ownership:
 
 
 def read_own_fingerprints(
-    project: LoadedProject, engine: Engine
+    project: LoadedProject, engine: StoredState
 ) -> tuple[dict[str, Fingerprint], Ownership]:
     """The target's fingerprints by key, with those of its earlier names and versions."""
     target, stored = project.target, list(engine.stored_fingerprints().values())
@@ -145,7 +145,7 @@ def _inherited(project: LoadedProject, fingerprints: Collection[Fingerprint]) ->
     return found
 
 
-def _upgraded(session: Session, target: Target, fingerprint: Fingerprint) -> Fingerprint:
+def _upgraded(session: Inspector, target: Target, fingerprint: Fingerprint) -> Fingerprint:
     """The sums of state version 1 could miss a change. So what can be built again is, once."""
     if fingerprint.owner or not fingerprint.tables or target.is_spark:
         return fingerprint

@@ -7,6 +7,7 @@ from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
+from duckflow.state.encoding import from_json, to_json
 
 STATE_VERSION = 2
 # A build only adds rows, so that its threads cannot conflict; the last row for a key counts, and
@@ -55,7 +56,7 @@ def read_fingerprints(
     """Of every owner, by stored key. `keys` are those of nodes."""
     where = "" if keys is None else f"where list_contains({literal(list(keys))}, trace ->> 'key')"
     latest = queries.rows(f"from ({_LATEST} group by key) {where}")
-    return {key: Fingerprint.from_json(text) for key, text in latest if text}
+    return {key: from_json(text) for key, text in latest if text}
 
 
 def altered_views(queries: Queries) -> set[Ref]:
@@ -70,7 +71,7 @@ def altered_views(queries: Queries) -> set[Ref]:
 
 def insert_statement(entries: Iterable[tuple[str, int, Fingerprint | None]]) -> str:
     rows = (
-        f"({literal(key)}, {serial}, {literal(fingerprint and fingerprint.to_json())})"
+        f"({literal(key)}, {serial}, {literal(fingerprint and to_json(fingerprint))})"
         for key, serial, fingerprint in entries
     )
     return f"insert into {FINGERPRINTS} values {', '.join(rows)}"

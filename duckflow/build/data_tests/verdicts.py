@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from duckflow.build import rendering
 from duckflow.build.context import Context
+from duckflow.build.data_tests.queries import run_checks
 from duckflow.build.error_places import problems_of
 from duckflow.build.reads import check_reads, names_read_by
 from duckflow.build.reasons import UNCHANGED, reason_to_run
@@ -36,20 +37,20 @@ def run_tests(context: Context, tests: Sequence[TestNode], skips_unbuilt: bool) 
             )
         elif reason := reason_to_run(context, test):
             try:
-                session = context.wiring.engine.session()
+                session = context.engine.session()
                 rendered = rendering.rendered(context, session, test)
                 check_reads(context, rendered, names_read_by(rendered))
                 rendering.check_hidden_reads(context, session, rendered)
-                due.append((rendered, reason))
+                due.append((rendered, str(reason)))
             except DuckflowError as error:
-                verdicts.append(_verdict(context, test, reason, Finding(error=error), 0))
+                verdicts.append(_verdict(context, test, str(reason), Finding(error=error), 0))
         else:
             verdicts.append(Verdict(test, standing_outcome(context, test)))
     if not due:
         return verdicts
     start = time.perf_counter()
     probes = [_probe(context, test) for test, _ in due]
-    findings = context.wiring.run_checks(context.wiring.engine.session(), probes)
+    findings = run_checks(context.engine.session(), probes, not context.project.target.is_spark)
     seconds = (time.perf_counter() - start) / len(due)
     return verdicts + [
         _with_failures(context, _verdict(context, test, reason, finding, seconds))
@@ -61,7 +62,7 @@ def _with_failures(context: Context, verdict: Verdict) -> Verdict:
     test = verdict.test
     if not test.failures or verdict.outcome.rows is None:
         return verdict
-    session, path = context.wiring.engine.session(), context.scratch_root / digest(test.key)
+    session, path = context.engine.session(), context.scratch_root / digest(test.key)
     return verdict._replace(failures=session.set_aside(test.check.limited, path))
 
 
@@ -69,7 +70,7 @@ def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
     """Call it once the transaction that the tests ran in has ended, well or not."""
     for verdict in verdicts:
         if verdict.failures and (ref := verdict.test.failures):
-            session = context.wiring.engine.session()
+            session = context.engine.session()
             session.create_schema(ref)
             with session.transaction():
                 context.ownership.claim(session, ref)

@@ -1,1 +1,1 @@
-"""How each kind of relation is stored."""
+"""How each kind of relation is stored. Start at `registry.py`."""

@@ -1,8 +1,13 @@
 """Incremental models, with dbt's strategies and its rules for columns that change."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from duckflow.build.context import Staged
+from duckflow.build.materializations import contracts
+from duckflow.build.materializations.base import ModelBuild
+from duckflow.build.rendering import run_of
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.graph import ModelNode, Ref
@@ -20,7 +25,24 @@ _OLD_ROW, _NEW_ROW = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
 _MERGE_SETTINGS = ("merge_update_columns", "merge_exclude_columns")
 
 
-def add_increment(
+def materialize(build: ModelBuild) -> Staged:
+    context, session, node = build.context, build.session, build.node
+    allows_null_keys = context.project.is_dbt
+    if not run_of(context, session, node).incremental:
+        contracts.create_table(session, node, build.typed(node.query.sql))
+        if not allows_null_keys:
+            _refuse_null_keys(session, node, node.ref.sql)
+        return build.staged_table()
+    earlier = EarlierTypes(build.previous.earlier_types if build.previous else {})
+    select = build.typed(node.incremental_sql or node.query.sql)
+    _add_increment(session, node, select, earlier, allows_null_keys)
+    if node.enforces_contract:  # A table that is older than a constraint does not hold it.
+        contracts.check_constraints(session, node)
+    build.fingerprint = replace(build.fingerprint, earlier_types=earlier.by_path)
+    return build.staged_table()
+
+
+def _add_increment(
     session: Session, node: ModelNode, select: str, earlier: EarlierTypes, allows_null_keys: bool
 ) -> None:
     config, table = node.config, node.ref.sql
@@ -32,7 +54,7 @@ def add_increment(
     fitted = in_own_columns(session, select, columns)
     session.execute(f"create or replace temp table {_NEW} as {subquery(fitted)}")
     if not allows_null_keys:
-        refuse_null_keys(session, node, _NEW)
+        _refuse_null_keys(session, node, _NEW)
     key = as_list(config.get("unique_key"))
     strategy = config.get("incremental_strategy") or "delete+insert"
     for setting in _MERGE_SETTINGS if key and strategy == "delete+insert" else ():
@@ -56,7 +78,7 @@ def add_increment(
     session.execute(f"drop table {_NEW}")
 
 
-def refuse_null_keys(session: Session, node: ModelNode, table: str) -> None:
+def _refuse_null_keys(session: Session, node: ModelNode, table: str) -> None:
     """NULL equals nothing, so each later build would add such a row again."""
     for part in as_list(node.config.get("unique_key")):
         if session.rows(f"select 1 from {table} where ({part}) is null limit 1"):

@@ -10,12 +10,15 @@ from typing import Any, NoReturn
 import duckdb
 import pyarrow as pa
 
-from duckflow.build.context import PythonRun
+from duckflow.build.context import Context
+from duckflow.build.reads import Name, check_reads, refuse_exported_paths
+from duckflow.build.rendering import run_of
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, EngineError
+from duckflow.core.errors import DataError, DuckflowError, EngineError
 from duckflow.core.graph import ModelNode, Relation
 from duckflow.core.interrupts import interruptible
 from duckflow.core.project import LoadedProject
+from duckflow.core.protocols import Session
 from duckflow.core.quoting import file_list, identifier, names_after_from
 from duckflow.engines.duckdb.connection import Cursor, missing_table
 from duckflow.engines.duckdb.session import DuckDBSession
@@ -37,35 +40,54 @@ _MAY_SET = re.compile(r"""(?i)["';]\s*(set|reset|pragma)\s""")
 
 
 @contextmanager
-def run_model(project: LoadedProject, run: PythonRun) -> Iterator[str]:
-    """The query for the model's rows, good until this ends.
+def rows_of(context: Context, session: Session, node: ModelNode) -> Iterator[str]:
+    """The query for the model's rows, good until this ends."""
+    assert isinstance(session, DuckDBSession)  # A Spark target refuses Python models.
+    refuse_exported_paths(context, node, node.texts)
+    read: list[Name] = []
+    try:
+        with (
+            context.scratch() as scratch,
+            _running(context, session, node, scratch, read) as select,
+        ):
+            yield select
+            check_reads(context, node, read)
+    except DuckflowError:  # Reading a table too early may be why it has failed.
+        check_reads(context, node, read)
+        raise
 
-    The function has a connection and a transaction of its own. Nothing that it registers, sets or
-    closes there reaches the build's, and what it writes there is undone if it fails.
+
+@contextmanager
+def _running(
+    context: Context, session: DuckDBSession, node: ModelNode, scratch: Path, read: list[Name]
+) -> Iterator[str]:
+    """The function has a connection and a transaction of its own. It adds its tables to `read`.
+
+    Nothing that it registers, sets or closes there reaches the build's connection, and what it
+    writes there is undone if it fails.
     """
-    node, session = run.node, run.session
-    assert isinstance(session, DuckDBSession)
+    project, is_incremental = context.project, run_of(context, session, node).incremental
+    staged = (project.graph.relation(key).ref for key in node.inputs if key in context.uncommitted)
+    unseen = [ref for ref in staged if session.kind_of(ref)]
     session.guard_settings(alone=bool(_MAY_SET.search(node.query.sql)))
     with closing(session.new_connection()) as own, ExitStack() as stack:
         stack.enter_context(interruptible(own.interrupt))
-        views = stack.enter_context(showing_uncommitted(session, own, run.uncommitted, run.scratch))
+        views = stack.enter_context(showing_uncommitted(session, own, unseen, scratch))
         shown = {f"select * from {ref.sql}": f"from {view.sql}" for ref, view in views.items()}
-        node = replace(
-            node, python={key: shown.get(sql, sql) for key, sql in (node.python or {}).items()}
-        )
+        selects = {key: shown.get(sql, sql) for key, sql in (node.python or {}).items()}
+        dbt = Dbt(replace(node, python=selects), project.target.database, own, is_incremental)
         own.execute("set python_enable_replacements = true; set enable_progress_bar = false; begin")
         log = stack.enter_context(session.logging_statements(own))
         try:
             with running(project, Step(node.place.file, "model")) as call:
                 try:
-                    result = call(Dbt(node, project.target.database, own, run.is_incremental), own)
-                    select = _select(result, node, session, run.scratch, stack)
+                    select = _select(call(dbt, own), node, session, scratch, stack)
                 except duckdb.CatalogException as error:  # Such a statement is not in the log.
-                    run.tables += _tables_called(project, missing_table(error))
+                    read += _tables_called(project, missing_table(error))
                     raise
         finally:
             for statement in (statement for text in log() for statement in split(text)):
-                run.tables += _tables_in(statement)
+                read += _tables_in(statement)
                 session.note_run(statement)
         yield select
         with suppress(duckdb.TransactionException, duckdb.ConnectionException):  # It has ended it.

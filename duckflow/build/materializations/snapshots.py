@@ -1,7 +1,11 @@
 """Snapshots: every version that a row has had, in dbt's columns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from duckflow.build.context import Staged
+from duckflow.build.materializations import contracts
+from duckflow.build.materializations.base import ModelBuild
 from duckflow.build.materializations.incremental import listed_names, reshape
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
@@ -21,15 +25,22 @@ _META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_
 _SOURCE, _CHANGES = "temp._snapshot_source", "temp._snapshot_changes"
 
 
-def take_snapshot(session: Session, node: ModelNode, select: str, earlier: EarlierTypes) -> None:
+def materialize(build: ModelBuild) -> Staged:
     """--full-refresh changes nothing here: a snapshot's history cannot be made again."""
+    session, node = build.session, build.node
+    select, goes_on = build.typed(node.query.sql), session.kind_of(node.ref) == "table"
+    earlier = EarlierTypes(build.previous.earlier_types if build.previous and goes_on else {})
     snapshot = _Snapshot(session, node, earlier)
-    if session.kind_of(node.ref) == "table":
+    if goes_on:
         snapshot.update(select)
     else:
         snapshot.load(select)
         session.create_table(node.ref, snapshot.versions(_SOURCE))
     session.execute(f"drop table {_SOURCE}; drop table if exists {_CHANGES}")
+    if node.enforces_contract and not build.context.project.is_dbt:
+        contracts.check_constraints(session, node)
+    build.fingerprint = replace(build.fingerprint, earlier_types=earlier.by_path)
+    return build.staged_table()
 
 
 def first_versions(node: ModelNode, select: str) -> str:

@@ -13,7 +13,7 @@ from duckflow.state import checksums
 from duckflow.state.checksums import Contents
 
 
-def stage_source(context: Context, session: Session, node: SourceNode) -> Staged:
+def materialize(context: Context, session: Session, node: SourceNode) -> Staged:
     version, fingerprint = context.version(node), context.fingerprints.get(node.key)
     source = context.sources.get(node.key)
     if source is None:
@@ -48,7 +48,7 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
             raise DataError(f"{node.name} holds rows that it could not read again", hint=hint)
         previous = (fingerprint if selection.history else previous) if selection.adds else None
         tables = dict(previous.tables) if previous else {}
-        sizes = dict(previous.state["sizes"]) if previous else {}
+        sizes = dict(previous.sizes) if previous else {}
         added = []
         for role, ref, select in (
             ("copy", copy, selection.copied),
@@ -82,7 +82,7 @@ def stage_source(context: Context, session: Session, node: SourceNode) -> Staged
         node.key, node.kind, node.definition, context.inputs(node), digest(node.definition, basis),
         rows, node.ref, is_view=not is_seed, tables=list(tables.items()), history=selection.history,
         notes=[selection.warning] if selection.warning else [],
-        state={**selection.state, "sizes": sizes}, in_order=in_order or not previous,
+        state=selection.state, sizes=sizes, in_order=in_order or not previous,
     )  # fmt: skip
     if (
         fingerprint

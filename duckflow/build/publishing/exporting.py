@@ -13,6 +13,7 @@ from duckflow.core.graph import ExportNode, Relation
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import identifier, may_have_subquery, subquery
+from duckflow.engines.registry import open_export
 
 
 def follow_renames(context: Context) -> None:
@@ -34,11 +35,11 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]
                 [replace(fingerprint, upstream=upstream)]
             )  # They have changed nothing here.
         return unchanged(context, node)
-    outcome = Outcome(node.name, "export", "failed", reason, place=node.place)
+    outcome = Outcome(node.name, "export", "failed", str(reason), place=node.place)
     if objected := objection(context, node, upstream):
         return replace(outcome, status="skipped", reason=objected)
-    context.wiring.listener.started(node.name)
-    start, engine = time.perf_counter(), context.wiring.engine
+    context.listener.started(node.name)
+    start, engine = time.perf_counter(), context.engine
     try:
         receipt = _deliver(context, engine.session(), node)
         inputs = context.inputs(node)
@@ -58,7 +59,7 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]
 
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
-    export, previous = context.wiring.open_export(node), context.fingerprints.get(node.key)
+    export, previous = open_export(node, context.project), context.fingerprints.get(node.key)
     mode = node.config.get("mode")
     if mode in ("error", "ignore") and export.exists(session):
         if mode == "error":

@@ -20,6 +20,7 @@ from duckflow.build.reasons import reason_to_run, standing_result, unchanged
 from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import ModelNode, Relation, SourceNode, TestNode
 from duckflow.core.outcome import Outcome
+from duckflow.core.reasons import Cause, Reason
 
 
 @dataclass
@@ -47,7 +48,7 @@ class GroupBuild:
 
     def run(self, jobs: Sequence[Job], on_failure: Callable[[], None]) -> None:
         """`on_failure` may raise, while nothing of a failure has been stored."""
-        session = self.context.wiring.engine.session()
+        session = self.context.engine.session()
         for node in (job.node for job in jobs if job.node.key in self.context.request.selected):
             is_declared = isinstance(node, SourceNode) and not self.context.is_loaded(node)
             if isinstance(node, Relation) and not is_declared:
@@ -60,7 +61,7 @@ class GroupBuild:
 class _Attempt:
     def __init__(self, group: GroupBuild) -> None:
         self._group, self._context, self._views = group, group.context, group.plan.views
-        self._session = group.context.wiring.engine.session()
+        self._session = group.context.engine.session()
         self._transaction = Transaction(group.context)
         self._holds = Holds(group.context, self._views, self._transaction)
         self._verdicts: dict[str, Verdict] = {}
@@ -130,7 +131,7 @@ class _Attempt:
             is_due = self._is_due(key) and (must_fit or not is_skipped)
             if not (is_due and (reason := reason_to_run(context, node))):
                 context.results[key] = standing_result(context, node)
-            elif not self._stage(node, reason):
+            elif not self._stage(node, str(reason)):
                 return
         if not is_skipped and self._test([test for test in job.tests if not test.unit], key):
             self._up_to_date += [key] if self._is_due(key) else []
@@ -141,7 +142,7 @@ class _Attempt:
         return own or self._group.progress.cause_to_skip(keys, self._context.request.fail_fast)
 
     def _stage(self, node: Relation, reason: str) -> bool:
-        self._context.wiring.listener.started(node.name)
+        self._context.listener.started(node.name)
         start = time.perf_counter()
         try:
             self._transaction.stage(node, reason)
@@ -233,7 +234,7 @@ class _Attempt:
         except (DuckflowError, OSError) as error:
             self._fail(version.node, error, version.outcome.reason, version.outcome.seconds)
             self._context.record(
-                [replace(version.staged.fingerprint, drift="a hook of its failed")]
+                [replace(version.staged.fingerprint, drift=Reason(Cause.HOOK_FAILED))]
             )
         self._session.restore_settings()
 

@@ -24,7 +24,7 @@ class Hold:
 class Holds:
     def __init__(self, context: Context, views: PublishedViews, transaction: Transaction) -> None:
         self._context, self._views, self._transaction = context, views, transaction
-        self._session = context.wiring.engine.session()
+        self._session = context.engine.session()
         self.by_key: dict[str, Hold] = {}
 
     def add_for_test(self, test: TestNode, host: str | None) -> None:
@@ -64,7 +64,7 @@ class Holds:
             return None
         versions = self._transaction.versions
         if list(versions) == [node.key]:  # All that a view reads stays, so its SQL is enough.
-            rendered, state = versions[node.key].node, versions[node.key].staged.fingerprint.state
+            rendered, stored = versions[node.key].node, versions[node.key].staged.fingerprint.view
             if isinstance(rendered, ModelNode) and rendered.is_view:
-                return RejectedRows(state.get("select", rendered.query.sql), as_view=True)
+                return RejectedRows(stored.select if stored else rendered.query.sql, as_view=True)
         return rejected.set_aside(self._context, self._session, node)

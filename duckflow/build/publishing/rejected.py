@@ -40,7 +40,7 @@ def record_rejection(
     tests: Sequence[str],
 ) -> Ref | None:
     """`tests` are the keys of those that held it back. Where its rows now are."""
-    marker = Fingerprint(rejection_key(node.key), "rejected", state={"tests": list(tests)})
+    marker = Fingerprint(rejection_key(node.key), "rejected", failed_tests=tests)
     if alias := place_of(context.project.target, node.ref).database:
         session.attach_for_writing(alias)
     with session.transaction():
@@ -59,8 +59,8 @@ def record_failures(context: Context, tests: Iterable[TestNode]) -> None:
     """They run again until they pass. A unit test says nothing of the data."""
     markers = []
     for test in tests:
-        state = {"tests": [] if test.unit else [test.key]}
-        markers.append(Fingerprint(rejection_key(test.key), "rejected", state=state))
+        keys = [] if test.unit else [test.key]
+        markers.append(Fingerprint(rejection_key(test.key), "rejected", failed_tests=keys))
     context.record(markers)
 
 
@@ -81,7 +81,7 @@ def failing_tests(context: Context) -> set[str]:
         for fingerprint in context.fingerprints.values()
         if fingerprint.kind == "rejected"
     )
-    tests = {key for marker in markers for key in marker.state.get("tests", ())}
+    tests = {key for marker in markers for key in marker.failed_tests}
     return tests & context.project.graph.nodes.keys()
 
 

@@ -28,7 +28,7 @@ class NewVersion:
         """Whether readers would see anything else than before, with the same inputs."""
         before, now = self.previous, self.staged.fingerprint
         if before and before.is_view and now.is_view and now.kind == "model":
-            return (before.sql, before.state.get("select")) != (now.sql, now.state.get("select"))
+            return (before.sql, before.view) != (now.sql, now.view)
         return bool(now.ref) and (not before or before.result != now.result)
 
 
@@ -36,7 +36,7 @@ class Transaction:
     """It begins with the first relation that is staged. Tests alone need none."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._session = context, context.wiring.engine.session()
+        self._context, self._session = context, context.engine.session()
         self._open = ExitStack()
         self.versions: dict[str, NewVersion] = {}
 

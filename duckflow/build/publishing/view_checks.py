@@ -22,7 +22,7 @@ def affected_views(
     context: Context, views: PublishedViews, transaction: Transaction, rebuilt_next: Collection[str]
 ) -> AffectedViews:
     """A view in `rebuilt_next` gets new SQL in the next transaction, so it need not bind."""
-    graph, session = context.project.graph, context.wiring.engine.session()
+    graph, session = context.project.graph, context.engine.session()
     broken, tests = [], {}
     for key in graph.in_order(views.above(transaction.changed)):
         node, is_staged = graph.relation(key), key in transaction.versions

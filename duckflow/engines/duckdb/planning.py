@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self
 
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.engines.duckdb.engine import cached_fingerprints
 from duckflow.engines.duckdb.read_only import ReadOnlySession
@@ -43,8 +42,8 @@ class PlanningSession(ReadOnlySession, Tables):
         parts = (ref.database or self._target.database, ref.schema, ref.name)
         return self._kinds.get(tuple(map(str.lower, parts)))
 
-    def session(self) -> Session:
-        return cast(Session, self)  # Planning only reads.
+    def session(self) -> Self:
+        return self
 
     def record(self, fingerprints: Iterable[Fingerprint]) -> None:
         """The next build finds the same again."""

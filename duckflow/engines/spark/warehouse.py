@@ -20,6 +20,7 @@ from duckflow.core.graph import Ref
 from duckflow.core.project import Target
 from duckflow.engines.spark.entries import Entry, Name, Segment, name_of
 from duckflow.engines.spark.storage import open_storage
+from duckflow.state.encoding import from_json, to_json
 
 WAREHOUSE_VERSION = 2
 _STATES, _TABLES = "_duckflow/state", "tables"
@@ -44,9 +45,7 @@ class Warehouse:
             raise ProjectError(message, hint="Upgrade duckflow.")
         entries = map(Entry.from_json, state.get("entries", ()))
         self.entries = {name_of(entry.ref): entry for entry in entries}
-        self.fingerprints = {
-            t.stored_key: t for t in map(Fingerprint.from_json, state.get("traces", ()))
-        }
+        self.fingerprints = {t.stored_key: t for t in map(from_json, state.get("traces", ()))}
         self._texts = dict(zip(self.fingerprints, state.get("traces", ()), strict=True))
         # The user's own statements have run since a build last checked the tables.
         self.is_unchecked: bool = state.get("unchecked", False)
@@ -123,7 +122,7 @@ class Warehouse:
             now |= {name: entry for name, entry in links.items() if name[1] in views}
             known = {key: t for key, t in {**self.fingerprints, **fingerprints}.items() if t}
             texts = {
-                key: known[key].to_json() if key in fingerprints else self._texts[key]
+                key: to_json(known[key]) if key in fingerprints else self._texts[key]
                 for key in known
             }
             self._write(

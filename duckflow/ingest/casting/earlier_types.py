@@ -4,23 +4,20 @@ An integer 5 that is stored as a DOUBLE must read `5`, not `5.0`, if the column 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.nested import leaves, map_leaves
 from duckflow.core.quoting import identifier, subquery
 from duckflow.ingest.casting.widening import widen
 
-_KEY = "earlier_types"
-
 
 class EarlierTypes:
-    def __init__(self, state: Mapping[str, Any]) -> None:
-        self._types = {path: list(types) for path, types in state.get(_KEY, {}).items()}
+    def __init__(self, by_path: Mapping[str, Sequence[str]]) -> None:
+        self._types = {path: list(types) for path, types in by_path.items()}
 
     @property
-    def state(self) -> dict[str, Any]:
-        return {_KEY: self._types}
+    def by_path(self) -> Mapping[str, Sequence[str]]:
+        return self._types
 
     def note(self, given: Iterable[Column], stored: Iterable[Column]) -> None:
         """Values of the `given` columns are now in the `stored` ones."""

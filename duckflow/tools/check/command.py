@@ -6,17 +6,16 @@ from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any, cast
+from typing import Any
 
 from duckflow.build import command
-from duckflow.build.context import Context, Request
+from duckflow.build.context import PlanContext, Request
 from duckflow.build.forecast import Step, forecast
 from duckflow.build.loading import Call, load, load_with_problems, offline, renderer
 from duckflow.core.errors import Problem
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ModelNode, Query, SourceNode
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Engine, Session
 from duckflow.core.templates import Run
 from duckflow.engines.registry import open_empty_catalog, open_for_planning, open_source
 from duckflow.project import selectors
@@ -108,7 +107,7 @@ def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
         late = cache(partial(renderer, project, call))
 
         def translate(node: ModelNode) -> Query:
-            return late().query(node, cast(Session, catalog), Run(call.listener.said, "check"))
+            return late().query(node, catalog, Run(call.listener.said, "check"))
 
         return Binder(project, catalog, read_source, translate).bind(keys)
 
@@ -123,8 +122,8 @@ def plan(call: Call, options: command.BuildOptions) -> BuildPlan:
 def steps_of(project: LoadedProject, call: Call, request: Request) -> dict[str, Step]:
     planning = open_for_planning(project, call.listener.said)
     with chdir(project.root), closing(planning), planning.attached():
-        wiring = command.wiring_for(project, call, cast(Engine, planning))
-        return forecast(Context.of(project, request, wiring))
+        sources = SourceContext.of(project, call.listener)
+        return forecast(PlanContext(project, request, planning, sources))
 
 
 def lineage(call: Call, name: str, downstream: bool = False) -> Lineage:

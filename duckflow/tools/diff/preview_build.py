@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from duckflow.build import builder, command
-from duckflow.build.loading import Call
+from duckflow.build.loading import Call, renderer
 from duckflow.core.errors import DataError
 from duckflow.core.graph import OWN_SCHEMA, ModelNode, Ref, Relation
 from duckflow.core.outcome import Listener
@@ -19,6 +20,7 @@ from duckflow.core.quoting import literal
 from duckflow.core.templates import Hook
 from duckflow.engines.duckdb.engine import DuckDBEngine
 from duckflow.engines.duckdb.planning import PUBLISHED
+from duckflow.sources.context import SourceContext
 from duckflow.sql.statements import split
 from duckflow.tools.check.command import steps_of
 
@@ -71,14 +73,19 @@ def preview_build_of(project: LoadedProject, call: Call, node: Relation) -> Iter
             preview, graph=replace(graph, nodes=nodes), hooks=hooks, target_dir=Path(folder)
         )
         engine = DuckDBEngine(preview, call.listener.said)
-        wiring = command.wiring_for(project, replace(call, listener=Listener()), engine)
+        sources, lazy_renderer = (
+            SourceContext.of(project, Listener()),
+            cache(partial(renderer, project, call)),
+        )
         try:
             _show_published(engine.session(), [nodes[key] for key in pending])
         except BaseException:
             engine.close(verified=False)
             raise
         with chdir(project.root):
-            report = builder.build(preview, replace(request, selected=pending), wiring)
+            report = builder.build(
+                preview, replace(request, selected=pending), engine, sources, lazy_renderer
+            )
         if not report.ok:
             raise DataError(problem for node in report.nodes for problem in node.problems)
         yield preview

@@ -146,16 +146,18 @@ class Resolver:
             pass  # Its files hold rows that have failed a test.
         elif isinstance(node, SourceNode) and (node.kind == "source" or not fingerprint):
             fresh = self._afresh(node, fingerprint)
-        elif fingerprint and fingerprint.state.get("pin") and "casts" not in fingerprint.state:
+        elif fingerprint and fingerprint.view and fingerprint.pin and not fingerprint.view.casts:
             fresh = self._view(self.resolve(fingerprint.sql))
         elif fingerprint and any(each.key in self._stale for each in self._viewed(fingerprint)):
-            fresh = self._view(self.resolve(fingerprint.state.get("select", fingerprint.sql)))
+            fresh = self._view(
+                self.resolve(fingerprint.view.select if fingerprint.view else fingerprint.sql)
+            )
         if fresh:
             self._stale.add(node.key)
         return fresh or (fingerprint and fingerprint.ref) or node.ref
 
     def _is_rejected(self, node: Relation, fingerprint: Fingerprint) -> bool:
-        reads_files = node.kind == "source" or "pin" in fingerprint.state
+        reads_files = node.kind == "source" or bool(fingerprint.pin)
         return reads_files and bool(self.fingerprints([key := rejection_key(node.key)]).get(key))
 
     def _afresh(self, node: SourceNode, fingerprint: Fingerprint | None) -> Ref | None:
