@@ -115,7 +115,7 @@ def _guards(project: LoadedProject, options: BuildOptions) -> frozenset[str]:
 
 
 def unsupported(project: LoadedProject, selected: frozenset[str]) -> list[Problem]:
-    """A source that no selected node reads changes no result, and is passed over."""
+    """A source that no selected node reads changes no result, and is ignored."""
     graph = project.graph
     return [
         Problem(f"{node.name} {refusal}", node.place, f"To build the rest: {_without(node)}")

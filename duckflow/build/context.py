@@ -124,7 +124,7 @@ class PlanContext:
         return found
 
     def _look_as_last_time(self, node: Node) -> Version:
-        """What a late template or a hook reads is only known from when it last ran."""
+        """What a hook or a template that asks the database reads is known only from its last run."""
         last = self.fingerprints.get(node.key)
         if isinstance(node, ModelNode | TestNode) and node.query.template:
             node = replace(node, query=Query("", tuple(last.files if last else ())))
@@ -247,7 +247,7 @@ class Context(PlanContext):
 
 
 def view_result(fingerprint: Fingerprint, inputs: Mapping[str, str], volatile: str) -> str:
-    """A view is not run, so its result is told by what it is made from."""
+    """A view is not run, so its result is a digest of what it is made from."""
     casts = [fingerprint.view.casts] if fingerprint.view and fingerprint.view.casts else []
     made_from = digest(fingerprint.definition, sorted(inputs.items()), *casts)
     return os.urandom(12).hex() if volatile else made_from

@@ -35,6 +35,6 @@ def _raise_in(thread: int) -> None:
     error = ctypes.py_object(KeyboardInterrupt)
     # Until it runs, a new thread has the id of its starter, which would wait for it forever.
     deadline = time.monotonic() + _STARTING_SECONDS
-    while time.monotonic() < deadline and any(not each.ident for each in threading.enumerate()):
+    while time.monotonic() < deadline and any(not other.ident for other in threading.enumerate()):
         time.sleep(0)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)

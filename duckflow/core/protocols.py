@@ -83,7 +83,7 @@ class Session(Scripts, Inspector, Protocol):
         """SQL for a number that tells rows of these columns apart, on this engine."""
 
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
-        """Insert rows. Where they can be told from the old: their query, number and sum."""
+        """Insert rows. Where a query can select just them: that query, their number and sum."""
 
     def read_locally(self, read: Callable[[Queries], str], scratch: Path) -> str:
         """`read` gives a query over this machine's files. A query for its rows on this engine."""
@@ -177,7 +177,7 @@ class Selection:
 
 class Source(Protocol):
     def version(self, previous: Fingerprint | None) -> Version:
-        """What it holds now, as cheaply as that can be told."""
+        """What it holds now, found as cheaply as possible."""
 
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int

@@ -78,7 +78,7 @@ def names_after_from(text: str) -> list[tuple[str, ...]]:
     listed = rf"{name}(?:(?:\s+(?:as\s+)?{part})?\s*,\s*{name})*"
     found = re.finditer(rf"(?i){COMMENT}|'[^']*'|\b(?:from|join|using)\s+({listed})", text)
     items = (
-        item for each in found if each[1] for item in re.findall(rf"(?:^|,)\s*({name})", each[1])
+        item for match in found if match[1] for item in re.findall(rf"(?:^|,)\s*({name})", match[1])
     )
     return [tuple(name_parts(item)) for item in items]
 

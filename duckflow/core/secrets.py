@@ -118,7 +118,7 @@ def redact(text: str) -> str:
 def redacted(value: Any) -> Any:
     """Nested data, before it becomes JSON, whose escapes would disguise a secret."""
     if isinstance(value, dict):
-        return {key: redacted(each) for key, each in value.items()}
+        return {key: redacted(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(redacted, value))
     return redact(value) if isinstance(value, str) else value

@@ -41,7 +41,7 @@ def open_read_only(project: LoadedProject, say: Say) -> "ReadOnlySession":
 
 
 def open_for_planning(project: LoadedProject, say: Say) -> "PlanningSession | SparkPlanningSession":
-    """For a plan. Within `visit` it is an engine that only reads."""
+    """For a plan. Within `attached` it is an engine that only reads."""
     if project.target.is_spark:
         from duckflow.engines.spark.read_only import SparkPlanningSession
 

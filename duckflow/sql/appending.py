@@ -48,7 +48,7 @@ def added_rows(
     """`gains` gives the query for a table's new rows, or None if the table is as it was."""
     trees = parse(sql)
     hidden = (table for table in read_sql(sql).tables if table.start == table.end)
-    if trees is None or any(gains(each.parts) for each in hidden):
+    if trees is None or any(gains(table.parts) for table in hidden):
         return None
     analysis = _Analysis(sql, gains, row_wise)
     try:

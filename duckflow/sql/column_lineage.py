@@ -76,7 +76,9 @@ class _Tracer:
                 return set().union(*(self.output(branch, index) for branch in branches))
             name = _names(scope)[index]
             having = (branch for branch in branches if name in _names(branch))
-            return set().union(*(self.output(each, _names(each).index(name)) for each in having))
+            return set().union(
+                *(self.output(source, _names(source).index(name)) for source in having)
+            )
         assert isinstance(query, exp.Select)
         if index >= len(_names(scope)):
             raise Untraceable("the branches of its UNION differ")

@@ -76,7 +76,7 @@ def _with_prefixes(sql: str, mention: Mention, columns: list[Tree]) -> Mention:
         for column in columns
         if [name.lower() for name in column["column_names"][:-1]][: len(parts)] == parts
     )
-    return mention._replace(prefixes=tuple(each.span() for each in found if each))
+    return mention._replace(prefixes=tuple(match.span() for match in found if match))
 
 
 def _note(sql: str, node: Tree, scope: Scope, facts: Facts) -> None:

@@ -67,8 +67,8 @@ def _add_increment(
         _merge(session, node, key, columns)
     else:
         predicates = "".join(f" and ({predicate})" for predicate in _predicates(config))
-        keys = ", ".join(f"{each} as _key{index}" for index, each in enumerate(key))
-        same = " and ".join(f"({each}) = _key{index}" for index, each in enumerate(key))
+        keys = ", ".join(f"{part} as _key{index}" for index, part in enumerate(key))
+        same = " and ".join(f"({part}) = _key{index}" for index, part in enumerate(key))
         alias = f"as {_OLD_ROW}" if _OLD_ROW in predicates.upper() else ""
         session.execute(
             f"delete from {table} {alias} using (select distinct {keys} from {_NEW}) "
@@ -114,7 +114,7 @@ def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[
         if (not only or column.name.lower() in only) and column.name.lower() not in left_alone
     ]
     same = [f"{_OLD_ROW}.{part} = {_NEW_ROW}.{part}" for part in key]
-    condition = " and ".join(f"({each})" for each in [*same, *_predicates(config)])
+    condition = " and ".join(f"({term})" for term in [*same, *_predicates(config)])
     session.execute(
         f"merge into {node.ref.sql} as {_OLD_ROW} using {_NEW} as {_NEW_ROW} on {condition} "
         f"when matched then update set {', '.join(f'{n} = {_NEW_ROW}.{n}' for n in updated)} "

@@ -66,7 +66,7 @@ class _Versions:
         """The rows as versions that are current from `at`."""
         at = at or self.updated_at
         parts = " || '|' || ".join(
-            f"coalesce(cast({each} as varchar), '')" for each in [*self.key, at]
+            f"coalesce(cast({part} as varchar), '')" for part in [*self.key, at]
         )
         end = f"coalesce(nullif({at}, {at}), {self.current or 'NULL'})"
         mark = f", '{deleted}' as {self.deleted}" if self.on_delete == "new_record" else ""
@@ -103,7 +103,7 @@ class _Snapshot(_Versions):
         columns, gained = self._follow_columns(select)
         self.load(in_own_columns(session, select, columns))
         names = identifiers(column.name for column in columns)
-        keys = ", ".join(f"{each} as _key{index}" for index, each in enumerate(self.key))
+        keys = ", ".join(f"{part} as _key{index}" for index, part in enumerate(self.key))
         same = " and ".join(
             f"old._key{i} is not distinct from new._key{i}" for i in range(len(self.key))
         )

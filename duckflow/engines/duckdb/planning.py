@@ -1,4 +1,4 @@
-"""Looking at the database without building: as it is, or behind an empty stand-in."""
+"""Looking at the database without building: as it is, or behind an empty catalog."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,11 +16,11 @@ from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.engines.duckdb.tables import Tables
 from duckflow.state import tables
 
-PUBLISHED = "_published"  # What the real database is called beside a stand-in.
+PUBLISHED = "_published"  # What the real database is called beside an empty catalog.
 
 
 class PlanningSession(ReadOnlySession, Tables):
-    """An engine for planning. It takes no lock and records nothing; use it inside `visit`."""
+    """An engine for planning. It takes no lock and records nothing; use it inside `attached`."""
 
     def __init__(self, project: LoadedProject, say: Callable[[str], None]) -> None:
         super().__init__(project.target, project.root, say)
@@ -96,5 +96,5 @@ class EmptyCatalog(ReadOnlySession):
         for name in dict.fromkeys(["main", *(name for (name,) in schemas)]):
             self.execute(f"create schema if not exists {Ref(target.database, name).sql}")
             path += [Ref(target.database, name), *[Ref(PUBLISHED, name)] * bool(schemas)]
-        self.execute(f"set search_path = {literal(','.join(each.sql for each in path))}")
+        self.execute(f"set search_path = {literal(','.join(schema.sql for schema in path))}")
         yield

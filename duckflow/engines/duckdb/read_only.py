@@ -24,7 +24,7 @@ _BATCH_ROWS = 8192
 
 
 class ReadOnlySession(Cursor):
-    """Temporary tables, macros and settings last from one visit to the next."""
+    """Temporary tables, macros and settings last from one `attached` block to the next."""
 
     def __init__(self, target: Target, root: Path, say: Callable[[str], None]) -> None:
         super().__init__(connect(IN_MEMORY, target, root))

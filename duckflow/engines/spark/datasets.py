@@ -24,7 +24,9 @@ _TYPES = {
 def exposed(dataset: Dataset) -> tuple[Column, ...]:
     """The columns that SQL sees."""
     own = (*dataset.columns, *[Column("", "VARCHAR")] * len(dataset.keys))
-    named = tuple(Column(f"c{n}", each.type, fields=each.fields) for n, each in enumerate(own))
+    named = tuple(
+        Column(f"c{n}", column.type, fields=column.fields) for n, column in enumerate(own)
+    )
     return named + (Column("_file", "INTEGER"), Column("_line", "BIGINT")) * dataset.numbered
 
 
@@ -55,7 +57,7 @@ class Datasets:
         if dataset.format == "jdbc":
             return reader.format("jdbc").load()
         for path in (path for path in paths if path.rpartition("/")[2].startswith(("_", "."))):
-            raise EngineError(f"Spark would pass over {path}, whose name starts with _ or a dot")
+            raise EngineError(f"Spark would ignore {path}, whose name starts with _ or a dot")
         spelt = [self._connection.spelt(path) for path in paths]
         if dataset.format == "text":
             return self._connection.spark.read.text(spelt, lineSep=dataset.options["lineSep"])

@@ -59,7 +59,7 @@ class Entry:
             stored["sql"],
             tuple(map(_column, stored["columns"])),
             tuple((_column(column), direction) for column, direction in stored["order"]),
-            tuple(Segment(*each) for each in stored["segments"]),
+            tuple(Segment(*segment) for segment in stored["segments"]),
             given,
             stored["is_from_script"],
         )

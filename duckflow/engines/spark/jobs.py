@@ -104,7 +104,7 @@ class Job:
         rows = job.scan(replace(entry, segments=(segment,)))
         sums = _sums([*rows.columns, *(key.term for key in rows.order)])
         [found] = job.fetch(
-            Rows(rows.source, [typed(each, "HUGEINT") for each in sums])
+            Rows(rows.source, [typed(total, "HUGEINT") for total in sums])
         ).to_pylist()
         return segment._replace(rows=found["c0"], total=int(found["c1"]))
 

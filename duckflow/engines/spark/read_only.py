@@ -21,7 +21,7 @@ from duckflow.sql.statements import split
 
 
 class SparkReadOnlySession(SparkSession, ReadOnlySession):
-    """DuckDB's visitor works on the mirror, and on rows that Spark has sent there."""
+    """DuckDB's read-only session works on the mirror, and on rows that Spark has sent there."""
 
     def __init__(self, target: Target, root: Path) -> None:
         SparkSession.__init__(self, Cluster.of(target), root)

@@ -117,7 +117,7 @@ class SparkSession(SparkTables):
             job.measured(segment, entry) if segment.rows is None else segment
             for segment in entry.segments
         ]
-        return sum(each.rows or 0 for each in known), sum(each.total for each in known)
+        return sum(segment.rows or 0 for segment in known), sum(segment.total for segment in known)
 
     def append(self, ref: Ref, select: str, rows_before: int) -> tuple[str, int, int] | None:
         added = self.add(ref, *self.translated(select))
@@ -152,7 +152,7 @@ class SparkSession(SparkTables):
         return self._named(replace(dataset, columns=tuple(self.cluster.datasets.describe(dataset))))
 
     def _named(self, dataset: Dataset) -> str:
-        items = (f"c{n} as {identifier(each.name)}" for n, each in enumerate(dataset.columns))
+        items = (f"c{n} as {identifier(column.name)}" for n, column in enumerate(dataset.columns))
         return f"select {', '.join(items)} from {self._link(dataset)}"
 
     def read_locally(self, read: Callable[[Queries], str], scratch: Path) -> str:

@@ -60,7 +60,7 @@ def run(session: SparkTables, statement: Statement) -> Answer:
 
 def _create(session: SparkTables, job: Job, plan: Tree, sql: str) -> Answer:
     info, ref = plan["info"], _ref(plan["info"])
-    is_generated = any(each["category"] != "STANDARD" for each in info["columns"]["columns"])
+    is_generated = any(column["category"] != "STANDARD" for column in info["columns"]["columns"])
     if info.get("constraints") or is_generated:
         raise refusal(
             "a table with constraints or generated columns", "Declare them as data tests."
@@ -69,7 +69,7 @@ def _create(session: SparkTables, job: Job, plan: Tree, sql: str) -> Answer:
         return _NOTHING
     if session.kind_of(ref) and info["on_conflict"] == "ERROR_ON_CONFLICT":
         raise EngineError(f'"{ref.name}" already exists')
-    columns = [type_of(each["type"], each["name"]) for each in info["columns"]["columns"]]
+    columns = [type_of(column["type"], column["name"]) for column in info["columns"]["columns"]]
     rows = job.planner.rows(plan["children"][0]) if plan.get("children") else None
     entry = storable(ref, columns, rows.order if rows else ())
     # Without rows, the statement is kept for the defaults that it may give.

@@ -45,7 +45,9 @@ class Bucket(Folder):
         self.top, self._store = top, Store(top, target)
 
     def listing(self, name: str) -> dict[str, int]:
-        return {path: each.size for path, each in self._store.listing(f"{self.top}/{name}").items()}
+        return {
+            path: stored.size for path, stored in self._store.listing(f"{self.top}/{name}").items()
+        }
 
     def read(self, name: str) -> bytes:
         return self._store.read(f"{self.top}/{name}")
@@ -55,7 +57,7 @@ class Bucket(Folder):
 
     def remove(self, name: str) -> None:
         url = f"{self.top}/{name}"
-        self._store.remove([f"{url}/{each}" for each in self.listing(name)] or [url])
+        self._store.remove([f"{url}/{path}" for path in self.listing(name)] or [url])
 
 
 class Unvisited(Folder):

@@ -105,7 +105,7 @@ class Warehouse:
 
     def files_of(self, folder: str) -> list[tuple[str, int]]:
         listed = self._storage.listing(f"{_TABLES}/{folder}").items()
-        return sorted(each for each in listed if _holds_rows(each[0]))
+        return sorted(file for file in listed if _holds_rows(file[0]))
 
     def link(self, entry: Entry) -> None:
         with self._mutex:
@@ -148,8 +148,8 @@ class Warehouse:
             message = f"another build has written to {self._storage.top} meanwhile"
             raise LockError(message, hint="Try again when it has finished.")
         self.serial, self._has_committed, self._is_contested = serial, True, False
-        for each in older:
-            self._storage.remove(_state_file(each))
+        for old in older:
+            self._storage.remove(_state_file(old))
 
     def sweep(self) -> None:
         """Remove the segments that nothing names, and that no later build can be writing."""
@@ -158,7 +158,7 @@ class Warehouse:
         unused = set(self._begun)
         if self._has_committed:
             begun = (re.match(r"(\d+)-[0-9a-f]{12}-.*", name) for name in self._files_by_segment())
-            unused |= {each[0] for each in begun if each and int(each[1]) < self.serial}
+            unused |= {match[0] for match in begun if match and int(match[1]) < self.serial}
         for folder in unused - {s.folder for e in self.entries.values() for s in e.segments}:
             self._storage.remove(f"{_TABLES}/{folder}")
 

@@ -52,8 +52,8 @@ def calculate(sign: str, left: Value, right: Value, ansi: bool) -> Value:
 
 def _decimal(sign: str, left: Value, right: Value) -> Value:
     (p1, s1), (p2, s2) = (
-        (len(str(abs(each.constant))), 0) if isinstance(each.constant, int) else digits(each.type)
-        for each in (left, right)
+        (len(str(abs(side.constant))), 0) if isinstance(side.constant, int) else digits(side.type)
+        for side in (left, right)
     )
     scale = {"*": s1 + s2, "/": max(6, s1 + p2 + 1)}.get(sign, max(s1, s2))
     whole = {"*": p1 - s1 + p2 - s2 + 1, "/": p1 - s1 + s2, "%": min(p1 - s1, p2 - s2)}.get(

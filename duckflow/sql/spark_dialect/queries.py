@@ -118,10 +118,10 @@ class _Scope:
         _only(join, {"this", "on", "using", "side", "kind"})
         table = self._table(join.this)
         kind = join.kind if join.kind in ("SEMI", "ANTI") else join.side
-        if using := [each.name for each in join.args.get("using") or ()]:
+        if using := [column.name for column in join.args.get("using") or ()]:
             keys = identifiers(using)
             left, right = (self.describe(f"select {keys} {t}") for t in (tables, f"from {table}"))
-            if [each.sql_type for each in left] != [each.sql_type for each in right]:
+            if [column.sql_type for column in left] != [column.sql_type for column in right]:
                 raise refusal("USING with columns of different types", "Join with ON.")
             return f"\n{kind} join {table} using ({keys})"
         condition = join.args.get("on") or exp.true()
@@ -147,8 +147,8 @@ class _Scope:
             grouped = {expression.name.lower() for expression in group.expressions}
             for key in list(group.iter_expressions()):
                 sets = (exp.Rollup, exp.Cube, exp.GroupingSets)
-                for each in key.expressions if isinstance(key, sets) else [key]:
-                    for leaf in each.expressions if isinstance(each, exp.Tuple) else [each]:
+                for member in key.expressions if isinstance(key, sets) else [key]:
+                    for leaf in member.expressions if isinstance(member, exp.Tuple) else [member]:
                         leaf.replace(written(plain.value(leaf)))
             sql += f"\ngroup by {_grouping(group)}"
         if having := node.args.get("having"):
@@ -184,7 +184,7 @@ class _Scope:
     def _star(self, node: exp.Select, tables: str) -> str:
         """Spark puts the columns of USING first."""
         joins = reversed(node.args.get("joins") or ())
-        keys = [each.name.lower() for join in joins for each in join.args.get("using") or ()]
+        keys = [column.name.lower() for join in joins for column in join.args.get("using") or ()]
         if not keys:
             return "*"
         names = [column.name for column in self.describe(f"select * {tables}")]

@@ -16,7 +16,9 @@ _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]])*\]|\(\?[-\w]*[:)]|.", re.DOTALL)
 
 @cache
 def _longer_capitals() -> dict[str, str]:
-    return {each: each.upper() for each in map(chr, range(0x10000)) if len(each.upper()) > 1}
+    return {
+        letter: letter.upper() for letter in map(chr, range(0x10000)) if len(letter.upper()) > 1
+    }
 
 
 def upper(text: Value) -> str:

@@ -66,7 +66,7 @@ def cast(value: Value, kind: str, ansi: bool) -> Value:
         sql = f"cast({value}::varchar as {kind})"
     elif (
         old == NULL
-        or all(is_number(each) or each == "BOOLEAN" for each in (old, kind))
+        or all(is_number(side) or side == "BOOLEAN" for side in (old, kind))
         or (old in TIMES and kind in TIMES)
     ):
         sql = f"cast({value} as {kind})"

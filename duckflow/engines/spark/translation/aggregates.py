@@ -143,7 +143,7 @@ def grouped(writer: Writer, node: Tree, rows: Rows) -> Rows:
     for positions in node.get("grouping_functions", ()):
         bits = (f"grouping({keys[p]}) * {1 << n}L" for n, p in enumerate(reversed(positions)))
         values.append(as_type(" + ".join(bits), Column("", "BIGINT")))
-    listed = [", ".join(str(keys[index]) for index in each) for each in sets]
+    listed = [", ".join(str(keys[index]) for index in group) for group in sets]
     by = ", ".join(map(str, keys)) if is_plain else f"grouping sets (({'), ('.join(listed)}))"
     return writer.select(ranker.ranked(), [*keys, *values], f"group by {by}" if keys else "")
 
@@ -156,7 +156,7 @@ def _with_chances_drawn(writer: Writer, rows: Rows, calls: list[Tree]) -> tuple[
         if not _CHANCE.search(json.dumps(tree)):
             return tree
         if tree.get("qname", {}).get("path", [""])[-1] == "create_sort_key":
-            return {**tree, "children": [drawn(each) for each in tree["children"]]}
+            return {**tree, "children": [drawn(child) for child in tree["children"]]}
         columns.append(expression(tree, rows.columns))
         return {"type": "BOUND_REF", "index": len(columns) - 1}
 
@@ -211,7 +211,7 @@ def _with_order(tree: Tree, inputs: Sequence[Term]) -> tuple[Call, list[Key]]:
     last = tree["children"][-1] if tree.get("children") else {}
     if last.get("qname", {}).get("path", [""])[-1] != "create_sort_key":
         return call_of(tree, inputs), keys_of(tree.get("order_bys", {}).get("orders", ()), inputs)
-    parts = [expression(each, inputs) for each in last["children"]]
+    parts = [expression(child, inputs) for child in last["children"]]
     keys = [
         Key(term, how.constant.lower()) for term, how in zip(parts[::2], parts[1::2], strict=True)
     ]

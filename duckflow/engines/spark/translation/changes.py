@@ -20,7 +20,7 @@ def changed(planner: Planner, node: Tree, table: Rows) -> Rows:
         return Rows(source, table.columns, is_join=True)
     if node["type"] == "LOGICAL_UPDATE":
         return _updated(planner, table, found, found.columns[-1], node)
-    actions = {each["key"]: each["value"] for each in node["actions"]}
+    actions = {action["key"]: action["value"] for action in node["actions"]}
     shape = [
         (key, step["action_type"], "condition" in step) for key in actions for step in actions[key]
     ]
@@ -32,7 +32,7 @@ def changed(planner: Planner, node: Tree, table: Rows) -> Rows:
     [update], [insert] = actions.values()
     found = writer.shared(found)
     old = found.columns[node.get("row_id_start", 0)]
-    values = [expression(each, found.columns) for each in insert["expressions"]]
+    values = [expression(tree, found.columns) for tree in insert["expressions"]]
     added = writer.select(found, values, f"where {old} is null")
     matched = writer.select(found, found.columns, f"where {old} is not null")
     kept = _updated(planner, table, matched, matched.columns[found.columns.index(old)], update)
@@ -41,7 +41,7 @@ def changed(planner: Planner, node: Tree, table: Rows) -> Rows:
 
 def _updated(planner: Planner, table: Rows, found: Rows, old: Term, change: Tree) -> Rows:
     writer, width = planner.writer, len(table.columns)
-    values = [expression(each, found.columns) for each in change["expressions"]]
+    values = [expression(tree, found.columns) for tree in change["expressions"]]
     found = writer.select(found, [*_fields(old), *values])
     keys = found.columns[:width]
     number = typed(f"row_number() {over(keys, [ANY_ORDER])}", "INTEGER")

@@ -75,9 +75,9 @@ def interval(months: object = 0, days: object = 0, micros: object = 0) -> Term:
     """Spark has no one type for all three parts, so it is a struct."""
     members = (f"cast({months} as int)", f"cast({days} as int)", f"cast({micros} as bigint)")
     sql = "named_struct('months', {}, 'days', {}, 'micros', {})".format(*members)
-    unknown = [each for each in (months, days, micros) if not isinstance(each, int)]
+    unknown = [part for part in (months, days, micros) if not isinstance(part, int)]
     if unknown:
-        sql = f"if({' and '.join(f'({each}) is not null' for each in unknown)}, {sql}, null)"
+        sql = f"if({' and '.join(f'({part}) is not null' for part in unknown)}, {sql}, null)"
     plain = tuple(
         "0" if p == 0 else m for p, m in zip((months, days, micros), members, strict=True)
     )

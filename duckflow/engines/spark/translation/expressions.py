@@ -53,7 +53,7 @@ def _translated(tree: Tree, inputs: Sequence[Term]) -> Term:
         return constant(tree["value"])
     result = type_of(tree.get("return_type", {"id": "BOOLEAN"}))
     if kind == "CASE_EXPR":
-        pairs = ((each["when_expr"], each["then_expr"]) for each in tree["case_checks"])
+        pairs = ((check["when_expr"], check["then_expr"]) for check in tree["case_checks"])
         cases = (f"when {expression(a, inputs)} then {expression(b, inputs)}" for a, b in pairs)
         otherwise = expression(tree["else_expr"], inputs)
         return Term(f"case {' '.join(cases)} else {otherwise} end", result)
@@ -76,7 +76,7 @@ def _arguments(trees: Sequence[Tree], inputs: Sequence[Term]) -> list[Term]:
     if len(trees) < 2 or trees[1]["type"] != "LAMBDA":
         return [expression(tree, inputs) for tree in trees]
     # A lambda sees its parameters, the last one first, and then what follows it in the call.
-    items, *captured = (expression(each, inputs) for each in (trees[0], *trees[2:]))
+    items, *captured = (expression(child, inputs) for child in (trees[0], *trees[2:]))
     name = f"x{max(map(_depth, (*inputs, items))) + 1}_"
     parameters, head = [Term(name, items.type.fields[0])], name
     if trees[1]["parameter_count"] > 1:
@@ -117,7 +117,7 @@ def compared(comparison: str, left: Term, right: Term) -> str:
         raise refusal("a comparison of whole rows", "Compare their values one by one.")
     is_equality = "THAN" not in comparison
     sides = (
-        each.sql if is_equality and each.kind != "v" else comparable(each) for each in (left, right)
+        side.sql if is_equality and side.kind != "v" else comparable(side) for side in (left, right)
     )
     return f"({_COMPARISONS[comparison.removeprefix('COMPARE_')].format(*sides)})"
 
@@ -133,12 +133,14 @@ def comparable(value: Term) -> str:
 
 
 def _nulls_last(values: Sequence[Term]) -> str:
-    pairs = (f"'n{n}', {each} is null, 'v{n}', {comparable(each)}" for n, each in enumerate(values))
+    pairs = (
+        f"'n{n}', {value} is null, 'v{n}', {comparable(value)}" for n, value in enumerate(values)
+    )
     return f"named_struct({', '.join(pairs)})"
 
 
 def row_hash(values: Sequence[Term]) -> str:
-    """Spark's own passes over a NULL, and takes -0.0 for 0.0."""
+    """Spark's own ignores a NULL, and takes -0.0 for 0.0."""
     parts = []
     for value in values:
         parts.append(f"cast({value} is null as int)")

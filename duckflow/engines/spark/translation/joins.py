@@ -81,7 +81,7 @@ def mark(writer: Writer, node: Tree, left: Rows, right: Rows) -> Mark:
     right = writer.shared(right)
     conditions = list(zip(node["conditions"], _conditions(node, left, right), strict=True))
     strict = [pair for pair in conditions if "DISTINCT" not in pair[0]["comparison"]]
-    around = [sql for each, sql in conditions if "DISTINCT" in each["comparison"]]
+    around = [sql for condition, sql in conditions if "DISTINCT" in condition["comparison"]]
 
     def exists(more: Sequence[str]) -> str:
         return (

@@ -32,7 +32,7 @@ def _extracted(call: Call) -> str:
 def _sliced(call: Call) -> str:
     """An open end arrives as an empty list."""
     size = _SIZE if call[0].kind == "l" else "length({0})"
-    start, end = (d if each.kind == "l" else each for each, d in ((call[1], 1), (call[2], -1)))
+    start, end = (d if bound.kind == "l" else bound for bound, d in ((call[1], 1), (call[2], -1)))
     first = f"greatest(if({{1}} < 0, {size} + {{1}} + 1, {{1}}), 1)"
     count = f"greatest(least(if({{2}} < 0, {size} + {{2}} + 1, {{2}}), {size}) - {first} + 1, 0)"
     function = "slice" if call[0].kind == "l" else "substring"
@@ -65,7 +65,7 @@ def _series(call: Call) -> str:
     )
     step, item = call.literal(2, 1), "{0} + n * {2}"
     if isinstance(step, tuple):
-        start, stop = (typed(micros(each), "BIGINT") for each in (start, stop))
+        start, stop = (typed(micros(bound), "BIGINT") for bound in (start, stop))
         step, item = (step[1] * DAY + step[2]) * (not step[0]), f"timestamp_micros({item})"
     if not step:
         raise refusal(f"{call.name}() in steps of nothing, or of months")

@@ -85,15 +85,15 @@ def _plain(token: str) -> str:
 def _character_class(token: str) -> str:
     opening = "[^" if token.startswith("[^") else "["
     pieces = []
-    for each in _IN_CLASS.findall(token[len(opening) : -1]):
-        if each.startswith("[:"):
-            if each[2:-2] not in _POSIX:
-                raise refusal(f"{each} in a regular expression")
-            pieces.append(_POSIX[each[2:-2]])
+    for member in _IN_CLASS.findall(token[len(opening) : -1]):
+        if member.startswith("[:"):
+            if member[2:-2] not in _POSIX:
+                raise refusal(f"{member} in a regular expression")
+            pieces.append(_POSIX[member[2:-2]])
         else:
-            is_special = each in "[]&~" or (each == "-" and pieces[-1:] in ([], ["-"]))
+            is_special = member in "[]&~" or (member == "-" and pieces[-1:] in ([], ["-"]))
             pieces.append(
-                _escape(each, inside=True) if each[0] == "\\" else "\\" * is_special + each
+                _escape(member, inside=True) if member[0] == "\\" else "\\" * is_special + member
             )
     return f"{opening}{''.join(pieces)}]"
 

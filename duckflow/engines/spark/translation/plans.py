@@ -84,18 +84,18 @@ class Planner:
         if node["type"] != "LOGICAL_DELIM_JOIN":
             return self._child(node), self.rows(node["children"][1])
         below, wanted = node["children"][0], node["duplicate_eliminated_columns"]
-        is_numbered = [each["type"] for each in below.get("expressions", ())] == [
+        is_numbered = [tree["type"] for tree in below.get("expressions", ())] == [
             "WINDOW_ROW_NUMBER"
         ]
         if is_numbered and below["expressions"][0].get("alias") == "delim_index":
             # DuckDB numbers the rows rather than join on a list. The values themselves will do.
             left = self._child(below)
-            key = row_id([expression(each, left.columns) for each in wanted[1:]])
+            key = row_id([expression(tree, left.columns) for tree in wanted[1:]])
             left = replace(left, columns=[*left.columns, key])
         else:
             left = self.rows(below)
         left = self.writer.shared(unordered(left))
-        values = [expression(each, left.columns) for each in wanted]
+        values = [expression(tree, left.columns) for tree in wanted]
         self._outer.append(self.writer.shared(self.writer.select(left, values, distinct=True)))
         right = self.rows(node["children"][1])
         self._outer.pop()
@@ -117,7 +117,7 @@ class Planner:
 
     def _window(self, node: Tree) -> Rows:
         rows = self._child(node)
-        values = [windowed(each, rows) for each in node["expressions"]]
+        values = [windowed(tree, rows) for tree in node["expressions"]]
         return self.writer.select(rows, [*rows.columns, *values])
 
     def _order_by(self, node: Tree) -> Rows:
@@ -137,7 +137,7 @@ class Planner:
 
     def _distinct(self, node: Tree) -> Rows:
         rows = self._child(node)
-        targets = [expression(each, rows.columns) for each in node["distinct_targets"]]
+        targets = [expression(tree, rows.columns) for tree in node["distinct_targets"]]
         if {term.sql for term in rows.columns} == {term.sql for term in targets}:
             return self.writer.select(unordered(rows), rows.columns, distinct=True)
         keys = keys_of(node.get("order_by", {}).get("orders", ()), rows.columns) or rows.order
@@ -164,7 +164,7 @@ class Planner:
     def _unnest(self, node: Tree) -> Rows:
         rows = self._child(node)
         return self._exploded(
-            rows, [expression(each["child"], rows.columns) for each in node["expressions"]]
+            rows, [expression(tree["child"], rows.columns) for tree in node["expressions"]]
         )
 
     def _exploded(self, rows: Rows, lists: Sequence[Term], numbered: bool = False) -> Rows:
@@ -174,10 +174,15 @@ class Planner:
         at, item, alias = (self.writer.new_name(letter) for letter in "cct")
         items, array = [item], str(lists[0])
         if len(lists) > 1:
-            longest = f"greatest({', '.join(f'array_size({each})' for each in lists)}, 0)"
-            items, array = [f"get({each}, {at})" for each in lists], f"array_repeat(0, {longest})"
+            longest = f"greatest({', '.join(f'array_size({listed})' for listed in lists)}, 0)"
+            items, array = (
+                [f"get({listed}, {at})" for listed in lists],
+                f"array_repeat(0, {longest})",
+            )
         source = f"{rows.source} lateral view posexplode({array}) {alias} as {at}, {item}"
-        values = [Term(sql, each.type.fields[0]) for sql, each in zip(items, lists, strict=True)]
+        values = [
+            Term(sql, listed.type.fields[0]) for sql, listed in zip(items, lists, strict=True)
+        ]
         values += [typed(f"{at} + 1L", "BIGINT")] * numbered
         order = [*rows.order, Key(typed(at, "INTEGER"), "asc")] if rows.order else []
         return self.writer.select(Rows(source, (), order), [*columns, *values])
@@ -187,14 +192,14 @@ class Planner:
         return self.writer.select(Rows("(select 1) one", (), [Key(one, "asc")]), [one])
 
     def _empty_result(self, node: Tree) -> Rows:
-        nulls = [as_type("null", type_of(each)) for each in node["return_types"]]
+        nulls = [as_type("null", type_of(kind)) for kind in node["return_types"]]
         return self.writer.select(self._dummy_scan(node), nulls, "where false")
 
     def _expression_get(self, node: Tree) -> Rows:
         if node["children"][0]["type"] != "LOGICAL_DUMMY_SCAN":
             raise refusal("VALUES that read the outer query")
-        table = [[expression(each, []) for each in row] for row in node["expressions"]]
-        columns = [Term(self.writer.new_name("c"), each.type) for each in table[0]]
+        table = [[expression(cell, []) for cell in row] for row in node["expressions"]]
+        columns = [Term(self.writer.new_name("c"), cell.type) for cell in table[0]]
         at = typed(self.writer.new_name("c"), "INTEGER")
         values = ", ".join(f"({n}, {', '.join(map(str, row))})" for n, row in enumerate(table))
         names = ", ".join(map(str, [at, *columns]))
@@ -208,20 +213,20 @@ class Planner:
         database, *_, schema, name = node["function_data"]["qualified_name"]["path"]
         table = self.table(Ref(schema, name, database))
         columns = []
-        for position in (each.get("index", 0) for each in node["column_indexes"]):
+        for position in (index.get("index", 0) for index in node["column_indexes"]):
             if position != _ROWID:
                 columns.append(table.columns[position])
             else:
                 columns.append(row_id(table.columns) if self.has_row_ids else Term("0", ROWID))
         filters = node.get("table_filters", {}).get("filters", ())
         where = " and ".join(
-            _filter(each["value"], columns[each.get("key", 0)]) for each in filters
+            _filter(condition["value"], columns[condition.get("key", 0)]) for condition in filters
         )
         return self.writer.select(table, columns, f"where {where}" if where else "")
 
     def _table_function(self, node: Tree, function: str) -> Rows:
         below = node.get("children", ())
-        is_lateral = [each["type"] for child in below for each in child["children"]] == [
+        is_lateral = [step["type"] for child in below for step in child["children"]] == [
             "LOGICAL_DELIM_GET"
         ]
         if function not in ("unnest", "range", "generate_series") or (below and not is_lateral):
@@ -246,14 +251,14 @@ class Planner:
         items = arguments[0] if function == "unnest" else called(Call(function, arguments, result))
         rows = self._exploded(replace(rows, columns=passed), [items], numbered=True)
         own = [
-            rows.columns[len(passed) + min(each.get("index", 0), 1)]
-            for each in node["column_indexes"]
+            rows.columns[len(passed) + min(index.get("index", 0), 1)]
+            for index in node["column_indexes"]
         ]
         return replace(rows, columns=[*own, *rows.columns[: len(passed)]])
 
 
 def row_id(columns: Sequence[Term]) -> Term:
-    fields = tuple(replace(each.type, name=f"_{n}") for n, each in enumerate(columns))
+    fields = tuple(replace(column.type, name=f"_{n}") for n, column in enumerate(columns))
     whole = Column("", "STRUCT", fields=fields)
     return Term(struct(whole, list(columns)), whole)
 
@@ -266,10 +271,10 @@ def _filter(tree: Tree, column: Term) -> str:
     if kind == "EXPRESSION_FILTER":
         return expression(tree["expr"], [column]).sql
     if kind.startswith("CONJUNCTION_"):
-        parts = (_filter(each, column) for each in tree["child_filters"])
+        parts = (_filter(child, column) for child in tree["child_filters"])
         return f"({f' {kind[12:].lower()} '.join(parts)})"
     if kind == "IN_FILTER":
-        return f"{column} in ({', '.join(str(constant(each)) for each in tree['values'])})"
+        return f"{column} in ({', '.join(str(constant(value)) for value in tree['values'])})"
     if kind == "STRUCT_EXTRACT":
         inner = member(column, column.type.fields[tree.get("child_idx", 0)])
         return _filter(tree["child_filter"], inner)

@@ -72,7 +72,9 @@ def type_of(tree: Tree, name: str = "") -> Column:
         return Column(name, kind, fields=(type_of(more["child_type"]),))
     if kind in ("STRUCT", "TUPLE"):
         members = enumerate(more["child_types"])
-        fields = tuple(type_of(each["second"], each["first"] or f"_{n}") for n, each in members)
+        fields = tuple(
+            type_of(member["second"], member["first"] or f"_{n}") for n, member in members
+        )
         return Column(name, kind, fields=fields)
     return Column(name, NULL_TYPE if kind == "NULL" else more.get("alias") or kind)
 

@@ -20,7 +20,7 @@ _LOWER = "lower(translate({}, 'İΣ', 'iσ'))"  # Letter for letter, whatever st
 def _upper() -> str:
     """Spark would write SS for ß. DuckDB keeps one letter for one."""
     special = [letter for letter in map(chr, range(0x1F80, 0x1FF4)) if len(letter.upper()) > 1]
-    single = {"ß": "ẞ"} | {each: each.title() for each in special if len(each.title()) == 1}
+    single = {"ß": "ẞ"} | {letter: letter.title() for letter in special if len(letter.title()) == 1}
     own = f"translate(c, '{''.join(single)}', '{''.join(single.values())}')"
     each = f"transform(split({{0}}, ''), c -> if(length(upper(c)) > 1, {own}, upper(c)))"
     return f"if(length(upper({{0}})) = length({{0}}), upper({{0}}), array_join({each}, ''))"
@@ -84,7 +84,7 @@ def _extracted(call: Call) -> str:
 
     def groups(value: str) -> str:
         found = (patterns.extract(value, pattern, n + 1, options) for n in range(len(group)))
-        members = struct(call.type, [typed(each, "VARCHAR") for each in found])
+        members = struct(call.type, [typed(group, "VARCHAR") for group in found])
         return f"if({value} is null, null, {members})"
 
     return let(call[0], groups)
