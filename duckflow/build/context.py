@@ -124,7 +124,7 @@ class PlanContext:
         return found
 
     def _look_as_last_time(self, node: Node) -> Version:
-        """What a hook or a template that asks the database reads is known only from its last run."""
+        """What a hook reads, or a template that asks the database, is known from its last run."""
         last = self.fingerprints.get(node.key)
         if isinstance(node, ModelNode | TestNode) and node.query.template:
             node = replace(node, query=Query("", tuple(last.files if last else ())))

@@ -56,6 +56,17 @@ def test_a_first_delivery_goes_on_but_a_renamed_export_is_not_one(project):
     assert (project / "out/new.csv").read_text() == "n\n2\n"
 
 
+def test_a_model_that_is_deleted_after_its_rejection_holds_nothing_back(project):
+    shop(project, **{"models/lines.sql": "from stg"}).build(code=1)
+    renamed = {
+        "models/stg.sql": None,
+        "models/new.sql": TABLE + "from 'data/*.csv'",
+        "models/lines.sql": "from new",
+    }
+    project.write({**renamed, **total(rows="new"), "data/2.csv": "id,amount\n2,5\n"}).build()
+    assert (project / "out/total.csv").read_text() == "n\n15\n"
+
+
 def test_an_edit_goes_on_while_a_sibling_fails_on_data_that_was_delivered(project):
     shop(project).write({"data/2.csv": "id,amount\n2,0\n"}).build()  # The total stays as it is.
     broken = {"models/lines.sql": TABLE + "from stg union all from stg"}

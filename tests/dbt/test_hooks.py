@@ -36,6 +36,14 @@ def test_tests_and_followers_see_what_a_post_hook_has_made_of_the_table(project)
     assert project.rows("from m union all from next") == [(7,), (7,)]
 
 
+def test_a_table_is_tested_again_after_a_hook_that_follows_its_commit(project):
+    for n, code in (2, 0), (10, 1):
+        hook = {"sql": f"update {{{{ this }}}} set n = {n}", "transaction": False}
+        model = hooked(post_hook=hook, exports=[{"path": "m.csv"}])
+        project.write({"models/m.sql": model, "tests/t.sql": "from m where n > 9"}).build(code=code)
+        assert (project / "m.csv").read_text() == "n\n2\n"
+
+
 def test_a_hook_that_changes_no_rows_lets_its_model_rest(project):
     project.write({"models/m.sql": hooked(post_hook="create index on_n on {{ this }} (n)")}).build()
     assert project.rows("select index_name from duckdb_indexes()") == [("on_n",)]

@@ -222,7 +222,7 @@ class _Attempt:
         for key in self._up_to_date:
             if key not in versions and key in context.fingerprints:
                 group.outcomes.setdefault(key, unchanged(context, context.project.graph.nodes[key]))
-        for key, version in versions.items():
+        for key, version in list(versions.items()):
             if key not in group.progress.blocked:
                 group.outcomes[key] = version.outcome
             self._run_last_hooks(version)
@@ -237,6 +237,16 @@ class _Attempt:
                 [replace(version.staged.fingerprint, drift=Reason(Cause.HOOK_FAILED))]
             )
         self._session.restore_settings()
+        if self._context.results[version.node.key] != version.staged.fingerprint.result:
+            self._test_again(version.node.key)
+
+    def _test_again(self, key: str) -> None:
+        """A hook has changed published rows. A failure can still hold back what follows."""
+        tests = [verdict.test for verdict in self._verdicts.values() if key in verdict.test.inputs]
+        self._transaction.versions.pop(key)
+        self._test([test for test in tests if not test.unit], key)
+        verdicts = (self._verdicts[test.key] for test in tests)
+        self._context.record([verdict.fingerprint for verdict in verdicts if verdict.fingerprint])
 
     def _keep_failures(self) -> None:
         context, group = self._context, self._group

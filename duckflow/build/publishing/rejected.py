@@ -76,13 +76,9 @@ def drop_rejected(context: Context, session: Session, key: str) -> None:
 
 def failing_tests(context: Context) -> set[str]:
     """The keys of the tests that have failed, in this build or an earlier one, and not passed."""
-    markers = (
-        fingerprint
-        for fingerprint in context.fingerprints.values()
-        if fingerprint.kind == "rejected"
-    )
-    tests = {key for marker in markers for key in marker.failed_tests}
-    return tests & context.project.graph.nodes.keys()
+    nodes = context.project.graph.nodes  # What a deleted model has left holds nothing back.
+    markers = filter(None, (context.fingerprints.get(rejection_key(key)) for key in nodes))
+    return {key for marker in markers for key in marker.failed_tests} & nodes.keys()
 
 
 def _free_name(context: Context, session: Session, node: Relation) -> Ref:
