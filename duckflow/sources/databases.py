@@ -133,9 +133,9 @@ def _without(session: Session, fetched: str, is_at_edge: str, edge: Ref) -> str:
     neither a changed schema nor quarantine hides one. Equal rows are counted."""
     before = {column.name: column for column in session.columns(f"from {edge.sql}")}
     values = [
-        identifier(c.name) + "::varchar" * (not (c.is_number and before[c.name].is_number))
-        for c in session.columns(fetched)
-        if c.name in before
+        _comparable(column, before[column.name])
+        for column in session.columns(fetched)
+        if column.name in before
     ]
     key = f"row({', '.join(values)})"
     numbered = f"select *, {key} as _row, row_number() over (partition by {key}) as _nth from"
@@ -146,6 +146,22 @@ def _without(session: Session, fetched: str, is_at_edge: str, edge: Ref) -> str:
         "on new._row is not distinct from old._row and new._nth = old._nth"
     )
     return union_all(["from temp._untaken", f"from ({fetched}) where {is_at_edge} is not true"])
+
+
+def _comparable(column: Column, before: Column) -> str:
+    """SQL that gives equal values of the two columns one type and one spelling.
+
+    A decimal with no declared scale gets that of the rows fetched, and no type may hold both.
+    """
+    name, text = identifier(column.name), f"{identifier(column.name)}::varchar"
+    if not (column.is_number and before.is_number):
+        return text
+    if column.type == before.type:
+        return name
+    if not (column.digits and before.digits):
+        return f"{name}::double"
+    trimmed = f"case when contains({text}, '.') then rtrim(rtrim({text}, '0'), '.') else {text} end"
+    return f"replace(ltrim({trimmed}, '0'), '-0.', '-.')"
 
 
 def _superseded(session: Session, old: str | None, new: str, key: Sequence[Column]) -> str | None:

@@ -128,6 +128,15 @@ def test_a_cursor_keeps_its_history_until_it_is_told_otherwise(db):
     assert db.project.rows(held) == [(3, "3", "x")]
 
 
+@pytest.mark.parametrize("value", ["10", "0", "-0.5", "null", "12345678901234.5"])
+def test_a_new_scale_does_not_repeat_the_rows_at_the_last_value(db, value):
+    db.sql(f"create table t as select 2 as id, {value}::numeric as n")
+    db.sql("insert into t values (1, 0.1234567890123456789012)")
+    db.project.write(sources(t={"table": "db.t", "cursor": "id"})).build()
+    db.project.build()
+    assert db.project.rows("select id from raw.t order by id") == [(1,), (2,)]
+
+
 def test_a_new_column_does_not_repeat_the_rows_at_the_last_value(db):
     db.sql("create table t as select 1 as id")
     db.project.write(sources(t={"table": "db.t", "cursor": "id"})).build()
