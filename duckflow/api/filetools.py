@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.outcome import Listener
-from duckflow.ingest.options import ReadOptions
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.tools.big_csv.hints import speaking_of_flags
 
 if TYPE_CHECKING:

@@ -49,12 +49,8 @@ def kinds() -> "Kinds":
     from duckflow.exports import registry as exports
     from duckflow.project.data_tests.built_in import KINDS
     from duckflow.project.nodes import Kinds
-    from duckflow.sources import registry as sources
 
     return Kinds(
-        sources.KEYS,
-        sources.KINDS,
-        sources.check_settings,
         exports.KEYS,
         exports.KINDS,
         exports.check_settings,

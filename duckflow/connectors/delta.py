@@ -19,7 +19,7 @@ from duckflow.connectors.sql import choose
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, ProjectError
 from duckflow.core.quoting import identifier
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 
 _MARK = "duckflow"  # Its key among the facts of a commit, and the id of its transactions.
 _OWN_TYPES = {

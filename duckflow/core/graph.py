@@ -8,6 +8,15 @@ from typing import Any, Literal, NamedTuple
 from duckflow.core.errors import Place
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.schema import TableSchema
+from duckflow.core.settings.models import ModelSettings, TestSettings
+from duckflow.core.settings.nodes import NodeSettings, RelationSettings
+from duckflow.core.settings.sources import (
+    FileSettings,
+    GitSettings,
+    SourceSettings,
+    TableSourceSettings,
+    TopicSourceSettings,
+)
 from duckflow.core.templates import Hook, Template
 
 Kind = Literal[
@@ -49,6 +58,8 @@ class Node:
     inputs: tuple[str, ...] = ()  # The keys of the nodes that it reads.
     # A digest for each aspect (SQL, schema, settings) whose change makes it run again.
     definition: Mapping[str, str] = field(default_factory=dict)
+    settings: NodeSettings = field(default_factory=NodeSettings)
+    # The settings as they were written, for templates and `config.*` selectors only.
     config: Mapping[str, Any] = field(default_factory=dict)
     fqn: tuple[str, ...] = ()  # Its package, folders and name, as selectors match them.
     tags: tuple[str, ...] = ()
@@ -61,6 +72,11 @@ class Node:
         return f"{self.kind}:{self.name}" if self.kind in ("test", "export") else self.name
 
     @property
+    def is_ephemeral(self) -> bool:
+        settings = self.settings
+        return isinstance(settings, ModelSettings) and settings.materialized == "ephemeral"
+
+    @property
     def is_undeclared(self) -> bool:
         """A source that only SQL names: a quoted path, or another database's table."""
         return self.kind == "source" and len(self.fqn) < 3
@@ -69,6 +85,7 @@ class Node:
 @dataclass(frozen=True, kw_only=True)
 class Relation(Node):
     ref: Ref
+    settings: RelationSettings = field(default_factory=RelationSettings)
     schema: TableSchema | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # Descriptions by name.
     column_properties: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -76,23 +93,48 @@ class Relation(Node):
 
     @property
     def enforces_contract(self) -> bool:
-        return bool((self.config.get("contract") or {}).get("enforced"))
+        return isinstance(self.settings, ModelSettings) and self.settings.contract.enforced
+
+    @property
+    def external_location(self) -> str | None:
+        """The file or the call that stands for a source of dbt-duckdb's in SQL."""
+        settings = self.settings
+        return settings.external_location if isinstance(settings, SourceSettings) else None
+
+    @property
+    def quarantines(self) -> bool:
+        settings = self.settings
+        return isinstance(settings, SourceSettings) and settings.read.on_bad_rows == "quarantine"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceNode(Relation):
-    """A source, a seed, or a quoted path in a model. `config` says where its rows come from."""
+    """A source, a seed, or a quoted path in a model."""
+
+    settings: SourceSettings
+    has_dbt_types: bool = False  # Its columns get the types that dbt would give them.
+    may_be_absent: bool = False  # It only declares a table, and that need not exist.
 
     @property
     def rows_sql(self) -> str:
         """What stands after FROM for its rows."""
-        return str(self.config.get("external_location") or self.ref.sql)
+        return self.settings.external_location or self.ref.sql
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.settings.path if isinstance(self.settings, FileSettings) else ()
+
+    @property
+    def table(self) -> str | None:
+        """The table or the topic that it copies."""
+        copies = TableSourceSettings | TopicSourceSettings
+        return self.settings.table if isinstance(self.settings, copies) else None
 
     @property
     def is_local(self) -> bool:
         """Whether it is files on this machine, which can be read without asking anyone."""
-        path = self.config.get("path")
-        return bool(path) and "://" not in str(path) and "git" not in self.config
+        is_remote = isinstance(self.settings, GitSettings) or "://" in "".join(self.paths)
+        return bool(self.paths) and not is_remote
 
 
 @dataclass(frozen=True)
@@ -116,6 +158,7 @@ class Query:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelNode(Relation):
+    settings: ModelSettings
     query: Query
     materialized: str  # view, table, ephemeral, incremental or snapshot.
     incremental_sql: str | None = None  # The SQL when is_incremental() is true.
@@ -154,6 +197,7 @@ class Check:
 
 @dataclass(frozen=True, kw_only=True)
 class TestNode(Node):
+    settings: TestSettings
     check: Check
     query: Query
     owner: str | None = None  # The key of the node that it is declared on.

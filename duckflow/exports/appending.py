@@ -81,7 +81,11 @@ class _Append:
 
     def _open(self, name: str) -> Ledger:
         columns = self._session.columns(self._delivery.select)
-        key = [] if self._connector.is_stream else named_columns(self._node.config, "key", columns)
+        key = (
+            []
+            if self._connector.is_stream
+            else named_columns(self._node.config.get("key", ()), "key", columns)
+        )
         own = senders(self._project, self._node, self._siblings)
         return Ledger(self._session, Ref(OWN_SCHEMA, name), own, key or columns)
 

@@ -112,7 +112,7 @@ class DatabaseExport:
         if "owner" in before:
             remedy = "Attach another database in this target, or drop the table."
             self._owner.claim(Owner(**before["owner"]), self._label, remedy)
-        key = named_columns({"key": own_key} if own_key else self._settings, "key", columns)
+        key = named_columns(own_key or self._settings.get("key", ()), "key", columns)
         mode: Any = "overwrite" if self._mode in ("error", "ignore") else self._mode
         delivery = Delivery(table, mode, [], session, "", self._settings, before=before)
         delivery.is_new = theirs is None

@@ -10,19 +10,17 @@ from duckflow.core.columns import Column, has_rowid
 from duckflow.core.disk.atomic import flush_to_disk
 from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
 from duckflow.core.fingerprint import Fingerprint, digest
-from duckflow.core.graph import ExportNode, ModelNode, Node
+from duckflow.core.graph import ExportNode, ModelNode, Node, SourceNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
 from duckflow.core.reasons import Cause, Reason
-from duckflow.core.values import as_list
 from duckflow.exports import partitions, rows
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.formats import FileFormat
 from duckflow.exports.owner import Owner
 from duckflow.ingest.inputs import would_find
-from duckflow.ingest.options import ReadOptions
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
 _OTHER_LAYOUT = "other"
@@ -80,7 +78,7 @@ class FileExport:
         columns, self._is_ordered = export_batch.columns, bool(export_batch.order)
         self._live = self._destination.live(previous.state if previous else {})
         self._new = Generation.after(self._live)
-        self._keys = named_columns(self._settings, "partition_by", columns)
+        self._keys = named_columns(self._settings.get("partition_by", ()), "partition_by", columns)
         if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
             raise DataError("`partition_by` takes plain columns, and must leave one for the files")
         partitions.check_names(self._keys)
@@ -134,7 +132,7 @@ class FileExport:
         """Rows that came back in would multiply with every build, or be one build behind."""
         written = [self._destination.path / name for name in self._new.files][:1]
         for node, pattern in self._patterns_read():
-            format = ReadOptions.parse(node.config).format if node.kind == "source" else None
+            format = node.settings.read.format if isinstance(node, SourceNode) else None
             if any(would_find(self._project.root, pattern, format, path) for path in written):
                 raise DataError(
                     f'the next build would read {self._destination.label} as part of "{pattern}"',
@@ -147,8 +145,8 @@ class FileExport:
         graph = self._project.graph
         upstream = graph.upstream(self._node.inputs)
         for key, node in graph.nodes.items():
-            if node.kind == "source" and graph.dependents[key]:
-                yield from ((node, pattern) for pattern in as_list(node.config.get("path")))
+            if isinstance(node, SourceNode) and node.kind == "source" and graph.dependents[key]:
+                yield from ((node, pattern) for pattern in node.paths)
             elif isinstance(node, ModelNode) and key not in upstream:
                 yield from ((node, pattern) for pattern in node.query.files)
 
@@ -211,7 +209,7 @@ class FileExport:
 
     def _merge(self, session: Session, export_batch: ExportBatch) -> None:
         select, columns = export_batch.select, export_batch.columns
-        key = named_columns(self._settings, "key", columns)
+        key = named_columns(self._settings.get("key", ()), "key", columns)
         refuse_repeated_keys(session, select, key)
         self._refuse_added_columns(session, columns)
         self._is_ordered = False
@@ -267,7 +265,7 @@ class FileExport:
 
     def _append(self, session: Session, export_batch: ExportBatch, is_suspect: bool) -> None:
         columns, live, new = export_batch.columns, self._live, self._new
-        by = named_columns(self._settings, "key", columns) or columns
+        by = named_columns(self._settings.get("key", ()), "key", columns) or columns
         ledger = self._sent_rows(session, columns, by, is_suspect)
         unsent = rows.unsent(export_batch.select, by, ledger)
         if ledger and self._is_ordered:

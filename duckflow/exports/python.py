@@ -117,7 +117,7 @@ class PythonExport:
         node, project, address = self._node, self._project, self._address(self._node)
         appending = [n for n in exports_in(project, "python") if n.config.get("mode") == "append"]
         siblings = [other for other in appending if self._address(other) == address]
-        by = named_columns(node.config, "key", columns) or columns
+        by = named_columns(node.config.get("key", ()), "key", columns) or columns
         ledger = Ledger(session, self._ledger_ref(address), senders(project, node, siblings), by)
         journal = Journal(ledger, project)
         journal.catch_up()

@@ -117,7 +117,7 @@ class TableExport:
         for ref in (self._ref, self._owners):
             session.create_schema(ref)
         if self._mode == "merge":
-            key = named_columns(self._settings, "key", export_batch.columns)
+            key = named_columns(self._settings.get("key", ()), "key", export_batch.columns)
             refuse_repeated_keys(session, export_batch.select, key)
         self._export_batch = export_batch
 
@@ -173,7 +173,7 @@ class TableExport:
             )
 
     def _merge(self, session: Session, export_batch: ExportBatch) -> int:
-        key = named_columns(self._settings, "key", export_batch.columns)
+        key = named_columns(self._settings.get("key", ()), "key", export_batch.columns)
         if session.kind_of(self._ledger):
             session.create_table(self._merged, "select true as merged")
         return session.execute(
@@ -191,7 +191,7 @@ class TableExport:
             )
         fitted, before = self._fitted(session, export_batch), self._count(session)
         columns = session.columns(fitted)
-        by = named_columns(self._settings, "key", columns) or columns
+        by = named_columns(self._settings.get("key", ()), "key", columns) or columns
         ledger = Ledger(
             session, self._ledger, senders(self._project, self._node, self._siblings), by
         )

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from duckflow.core.errors import DataError, suggest
-from duckflow.ingest.options import FORMATS
+from duckflow.core.settings.reading import FORMATS
 from duckflow.ingest.table_formats import refuse_local_tables
 
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}

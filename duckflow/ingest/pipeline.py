@@ -13,6 +13,7 @@ from duckflow.core.errors import DataError, Place, counted
 from duckflow.core.interrupts import interruptible
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import union_all
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest import drift, field_drift
 from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.checked_cast import Part, read_carefully
@@ -31,7 +32,6 @@ from duckflow.ingest.formats.parquet_files import open_parquet
 from duckflow.ingest.formats.unpacking import unpack
 from duckflow.ingest.inputs import InputFile, format_of
 from duckflow.ingest.names import distinct_names, fold, positions
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable, grouped, partition_columns
 
 # How often a guess at the types is corrected from the rows that did not fit it, and from how many

@@ -21,11 +21,14 @@ from duckflow.core.graph import (
 )
 from duckflow.core.positions import place_of_word
 from duckflow.core.project import TUNING_SETTINGS, LoadedProject, Target
+from duckflow.core.settings.models import ExternalSettings, ModelSettings
+from duckflow.core.settings.nodes import RelationSettings
 from duckflow.project import constraints, hooks, nodes
-from duckflow.project.configs import config_problems, is_enabled, refusal_of
+from duckflow.project.configs import configure
 from duckflow.project.data_tests.declared import DeclaredTests
 from duckflow.project.data_tests.unit_tests import UnitTests
 from duckflow.project.dbt import external_files
+from duckflow.project.dbt.refusals import refusal_of
 from duckflow.project.drafts import Draft
 from duckflow.project.exposures import exposures_in
 from duckflow.project.inputs import TARGET_DIR, Inputs
@@ -62,7 +65,7 @@ class Assembly:
             declared = self.templates.render_values(declared, declared.place())
         world.variables = {**declared, **variables}
         world.package_variables = packages.variables(variables)
-        self._naming = Naming(self.templates, self._target, kinds.source_origins)
+        self._naming = Naming(self.templates, self._target)
         self._documents: list[tuple[str, Section]] = []  # Each with its package.
 
     def project(self) -> LoadedProject:
@@ -74,7 +77,7 @@ class Assembly:
         schemas = read_schemas(
             inputs, self._settings, [draft for draft in drafts if draft.is_relation]
         )
-        drafts = [draft for draft in drafts if is_enabled(draft.config)]
+        drafts = [draft for draft in drafts if draft.settings.enabled]
         bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.is_relation}
         results = sorted(
             item for item in target.settings.items() if item[0].lower() not in TUNING_SETTINGS
@@ -125,8 +128,7 @@ class Assembly:
             for document in yaml_documents(inputs, settings):
                 self._documents.append((package, document))
                 with inputs.reporting(document.place()):
-                    keys = self._kinds.source_keys
-                    sources += source_drafts(document, templates, packages, package, keys)
+                    sources += source_drafts(document, templates, packages, package)
                 with inputs.reporting(document.place()):
                     own += describe(document, by_name, templates, packages, package)
             drafts += own
@@ -135,18 +137,17 @@ class Assembly:
     def _configure(self, drafts: list[Draft]) -> None:
         """A template's config can rename its table, so those that name it are rendered again."""
         for draft in drafts:
-            draft.settle()
+            configure(draft, self._target, self._inputs.is_dbt)
             self._name(draft)
         for draft in drafts:
             self._render(draft, names_known=False)
             if draft.rendering and draft.text and (inline := draft.rendering.config):
                 lines = {key: place_of_word("", draft.text, key).line or 1 for key in inline}
                 draft.layers.append(Section.at(draft.place, inline, lines))
-                draft.settle()
+                configure(draft, self._target, self._inputs.is_dbt)
         self.templates.world.refs.clear()
-        for draft in filter(lambda draft: is_enabled(draft.config), drafts):
-            is_dbt = self._inputs.is_dbt
-            self._inputs.problems += config_problems(draft, self._kinds.source_keys, is_dbt)
+        for draft in filter(lambda draft: draft.settings.enabled, drafts):
+            self._inputs.problems += draft.problems
             self._name(draft)
         for draft in drafts:
             if draft.rendering and not self.templates.is_current(draft.rendering, names_known=True):
@@ -166,7 +167,7 @@ class Assembly:
     def _render(self, draft: Draft, names_known: bool) -> None:
         draft.rendering = None
         may_enable_itself = not names_known and "enabled" in (draft.text or "")
-        if draft.text is not None and (is_enabled(draft.config) or may_enable_itself):
+        if draft.text is not None and (draft.settings.enabled or may_enable_itself):
             with self._inputs.reporting(draft.place):
                 draft.rendering = self.templates.render(draft.template, names_known)
 
@@ -175,6 +176,7 @@ class Assembly:
         templates, package = self.templates, draft.package
         description, columns, properties = "", {}, {}
         ref = templates.world.refs[draft.question]
+        settings = draft.settings.of_kind(RelationSettings)
         with self._inputs.reporting(draft.place):
             description = constraints.description_of(draft.properties, templates, package)
             for section in draft.properties.named_sections("columns"):
@@ -184,20 +186,23 @@ class Assembly:
                 properties[str(section["name"])] = constraints.column_properties(
                     section, templates, package
                 )
-            if draft.config.get("materialized") == "external" and draft.kind == "model":
+            if isinstance(settings, ExternalSettings):
                 export = external_files.external_export(draft, ref, templates)
-                draft.config["exports"] = [*draft.config.get("exports", ()), export]
+                draft.config["exports"] = [*settings.exports, export]
+                settings = settings.replace(exports=(*settings.exports, export))
         if draft.kind == "source" and (
             location := templates.world.texts.get(("external", *draft.fqn[-2:]))
         ):
             draft.config["external_location"] = location
+            settings = settings.replace(external_location=location)
         return Relation(
             name=draft.name,
             kind=draft.kind,
             place=draft.place if draft.place.line else Place(draft.place.file, 1),
+            settings=settings,
             config=draft.config,
             fqn=draft.fqn,
-            tags=tuple(map(str, draft.config.get("tags", ()))),
+            tags=settings.tags,
             description=description,
             refusal=refusal_of(draft, templates.macros),
             ref=ref,
@@ -223,8 +228,8 @@ class Assembly:
                         )
                     continue
                 made.append(node := relation)  # It stays so if its SQL has a problem.
-                if draft.text is None:
-                    node = nodes.source_node(draft, relation, linker, kinds)
+                if draft.text is None and not draft.problems:
+                    node = nodes.source_node(draft, relation, linker)
                 elif draft.rendering:
                     node = nodes.model_node(draft, relation, linker, templates)
                     models[draft.name] = draft, node
@@ -244,7 +249,7 @@ class Assembly:
         for draft in drafts:
             if draft.kind == "analysis" and (rendering := draft.rendering):
                 template = draft.template if rendering.is_late else None
-                yield ModelNode(
+                yield ModelNode(settings=ModelSettings(),
                     name=draft.name, kind="analysis", place=draft.place, fqn=draft.fqn,
                     inputs=tuple(key for key in rendering.named if key in linker.by_key),
                     config=draft.config, ref=Ref("", draft.name), materialized="analysis",

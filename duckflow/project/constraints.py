@@ -37,7 +37,7 @@ def column_properties(column: Section, templates: Templates, package: str) -> di
 def completed(node: Relation, draft: Draft, templates: Templates, linker: Linker) -> Relation:
     """The node with its hooks and its foreign keys, which have inputs of their own."""
     definition, inputs, hooks = dict(node.definition), list(node.inputs), []
-    is_built = node.kind != "source" and node.config.get("materialized") != "ephemeral"
+    is_built = node.kind != "source" and not node.is_ephemeral
     for hook, rendering in hooks_of(draft, templates) if is_built else ():
         require_known_refs(rendering, hook.template, linker.names)
         inputs += rendering.named
@@ -56,8 +56,10 @@ def completed(node: Relation, draft: Draft, templates: Templates, linker: Linker
             }
 
         columns = {name: resolved(each) for name, each in node.column_properties.items()}
-        node = replace(node, column_properties=columns, config=resolved(node.config))
-        definition["its contract"] = digest(columns, node.config["constraints"])
+        config = resolved(node.config)
+        settings = node.settings.replace(constraints=tuple(config["constraints"]))
+        node = replace(node, column_properties=columns, config=config, settings=settings)
+        definition["its contract"] = digest(columns, config["constraints"])
     if not hooks and definition == node.definition:
         return node
     keys = tuple(key for key in dict.fromkeys(inputs) if key != node.key)

@@ -1,17 +1,18 @@
 """Models that are written in Spark SQL. They are translated once their inputs' types are known."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import EngineError, ProjectError
 from duckflow.core.quoting import identifier
+from duckflow.core.settings.models import ModelSettings
+from duckflow.core.settings.nodes import NodeSettings
 from duckflow.project.jinja.scope import Rendering
 from duckflow.project.linking import Origin
 
 
-def is_spark(config: Mapping[str, Any]) -> bool:
-    return str(config.get("dialect")).lower() == "spark"
+def is_spark(settings: NodeSettings) -> bool:
+    return isinstance(settings, ModelSettings) and settings.dialect == "spark"
 
 
 def table_reads(rendering: Rendering, origin: Origin) -> list[str]:
@@ -28,9 +29,9 @@ def table_reads(rendering: Rendering, origin: Origin) -> list[str]:
     return [f"from {'.'.join(map(identifier, parts))}" for parts in names]
 
 
-def in_duckdb(sql: str, config: Mapping[str, Any], columns: Callable[[str], list[Column]]) -> str:
-    if not is_spark(config):
+def in_duckdb(sql: str, settings: NodeSettings, columns: Callable[[str], list[Column]]) -> str:
+    if not is_spark(settings):
         return sql
     from duckflow.sql.spark_dialect.queries import translate
 
-    return translate(sql, columns, ansi=str(config.get("ansi")).lower() != "false")
+    return translate(sql, columns, ansi=settings.of_kind(ModelSettings).ansi)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from duckflow.core.errors import Place
+from duckflow.core.errors import Place, Problem
 from duckflow.core.graph import Kind
+from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.templates import Question, Template
 from duckflow.project.jinja.scope import Rendering
 from duckflow.project.settings import merged
@@ -21,7 +22,10 @@ class Draft:
     layers: list[Section] = field(default_factory=list)  # Its settings, the broadest first.
     properties: Section = field(default_factory=Section)  # Its entry in a YAML file.
     rendering: Rendering | None = None
-    config: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)  # The layers, merged.
+    settings: NodeSettings = field(default_factory=NodeSettings)
+    problems: list[Problem] = field(default_factory=list)  # Of its settings.
+    shared_layers: int = 0  # How many of the layers are a folder's, or a group of sources'.
     # What the project says of a package's node, which wins over all that the package says.
     overrides: list[Section] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)  # Names that only its template has.
@@ -47,6 +51,9 @@ class Draft:
     def question(self) -> Question:
         """How a template asks for it."""
         return ("source", *self.fqn[-2:]) if self.kind == "source" else ("ref", self.name)
+
+    def sets_itself(self, key: str) -> bool:
+        return any(key in layer for layer in self.layers[self.shared_layers :])
 
     def place_of(self, key: str) -> Place:
         """Where a setting was given."""

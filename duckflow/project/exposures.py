@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from duckflow.core.graph import Node
+from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Template
-from duckflow.core.values import as_list
 from duckflow.project.configs import is_enabled
 from duckflow.project.constraints import description_of
 from duckflow.project.jinja.templates import Templates

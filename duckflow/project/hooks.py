@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from duckflow.core.errors import Place, ProjectError
+from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Hook, Template
-from duckflow.core.values import as_list
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.scope import Rendering
 from duckflow.project.jinja.templates import Templates

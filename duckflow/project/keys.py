@@ -1,8 +1,10 @@
-"""The keys that each mapping in a project's YAML may have.
+"""The keys of the mappings in a project's YAML that hold other things than settings.
 
-The loader refuses any other, and the schema for editors is made from these tables. Those of a
-node's `config` are in `configs.py`; those of sources and exports, in their registries.
+The loader refuses any other, and the schemas for editors are made from these tables.
 """
+
+from duckflow.core.settings.models import TestSettings
+from duckflow.core.settings.sources import SOURCE_KINDS, SourceSettings
 
 # duckflow.yml
 FOLDERS = {
@@ -40,24 +42,11 @@ VERSIONS = ("versions", "latest_version", "v", "defined_in")
 SOURCE = (*_SHARED, "tables", "schema", "database", "loader", *FRESHNESS)
 SOURCE_TABLE = (*_RELATION, "identifier", *FRESHNESS)
 COLUMN = (*_SHARED, *TESTS, "data_type", "quote", "constraints")
-TEST_SETTINGS = (
-    "schema", "alias", "database", "severity", "where", "error_if", "warn_if", "fail_calc", "limit",
-    "store_failures", "store_failures_as",
-)  # fmt: skip
-TEST_CONFIG = (*TEST_SETTINGS, "tags", "enabled", "meta")
+# The settings that may stand beside a `name`, and not only under `config`.
+OF_SOURCES = {key for kind in SOURCE_KINDS for key in kind.known_keys()} - {
+    key for key in SourceSettings.__struct_fields__ if key != "schema_file"
+}
+TEST_CONFIG = TestSettings.known_keys().keys() - {"description", "docs", "group", "access"}
 TEST = (*TEST_CONFIG, "name", "description", "config", "arguments", "column_name", "test_name")
 UNIT_TEST = ("name", "description", "model", "given", "expect", "overrides", "config", "versions")
 FIXTURE = ("input", "format", "rows", "fixture")
-
-# The settings that take one of a few words, in any letter case
-CHOICES = {
-    "materialized": ("view", "table", "ephemeral", "incremental", "snapshot", "external"),
-    "incremental_strategy": ("append", "delete+insert", "merge", "default"),
-    "on_schema_change": ("ignore", "fail", "append_new_columns", "sync_all_columns"),
-    "strategy": ("timestamp", "check"),
-    "hard_deletes": ("ignore", "invalidate", "new_record"),
-    "severity": ("error", "warn"),
-    "on_error": ("fail", "warn"),
-    "dialect": ("duckdb", "spark"),
-    "ansi": ("true", "false"),
-}

@@ -13,6 +13,7 @@ from duckflow.core.project import Target, UnknownTable
 from duckflow.core.quoting import dotted, literal, without_semicolon
 from duckflow.core.secrets import without_credentials
 from duckflow.core.templates import Template
+from duckflow.project.configs import source_class
 from duckflow.project.inputs import Inputs
 from duckflow.project.jinja.scope import Rendering
 from duckflow.sql.facts import Facts, Mention
@@ -127,7 +128,7 @@ class Linker:
         if node := self.names.get(folded):
             return node, node.ref
         node = self.names.get((*folded[:-1], folded[-1].removesuffix(QUARANTINE)))
-        if node and node.config.get("on_bad_rows") == "quarantine":
+        if node and node.quarantines:
             return node, node.ref.suffixed(QUARANTINE)
         return None, None
 
@@ -166,7 +167,9 @@ class Linker:
                 kind="source",
                 place=place,
                 definition={**self.definition, "settings": digest(value)},
+                settings=source_class(key, value, self.target).parse({key: value}),
                 config={key: value},
+                has_dbt_types=self.inputs.is_dbt and key == "path",
                 fqn=("", name),
                 # The digest is there because case counts in a path.
                 ref=Ref(OWN_SCHEMA, f"{self.target.prefix}{key}:{name}:{digest(name)[:4]}"),

@@ -1,43 +1,42 @@
 """A node's table, named by dbt's rules or by the project's `generate_*_name` macros."""
 
-from collections.abc import Collection
-
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import Target
+from duckflow.core.settings.models import ModelSettings, SnapshotSettings
+from duckflow.core.settings.nodes import NamedSettings
+from duckflow.core.settings.sources import SourceSettings
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
 
 
 class Naming:
-    def __init__(
-        self, templates: Templates, target: Target, source_origins: Collection[str]
-    ) -> None:
-        self._templates, self._target, self._source_origins = templates, target, source_origins
+    def __init__(self, templates: Templates, target: Target) -> None:
+        self._templates, self._target = templates, target
         self._database = templates.world.target["database"]
         names = (target.database, *(entry["alias"] for entry in target.attach))
         self._databases = {name.lower() for name in names}
 
     def table_of(self, draft: Draft) -> Ref:
-        config, default = draft.config, self._target.schema
-        if config.get("materialized") == "ephemeral":
+        settings = draft.settings.of_kind(NamedSettings)
+        if isinstance(settings, ModelSettings) and settings.materialized == "ephemeral":
             return Ref(OWN_SCHEMA, f"{self._target.prefix}ephemeral:{draft.name}")
-        if draft.kind == "source":
-            schema, name = config.get("schema") or draft.fqn[-2], config.get("identifier")
-            database, name = config.get("database"), name or draft.fqn[-1]
-            if not config.keys().isdisjoint(self._source_origins):  # duckflow loads it.
+        database = schema = None
+        if isinstance(settings, SourceSettings) and draft.kind == "source":
+            schema, name = settings.schema or draft.fqn[-2], settings.identifier or draft.fqn[-1]
+            if settings.is_loaded:
                 schema = f"{self._target.prefix}{schema}"
         else:
-            custom = (
-                f"{default}_{str(config['schema']).strip()}" if config.get("schema") else default
-            )
-            schema = config.get("target_schema") or self._generated("schema", draft) or custom
-            name = self._generated("alias", draft) or config.get("alias") or draft.name
-            database = config.get("target_database") or self._generated("database", draft)
-        database = str(database or config.get("database") or self._database)
+            if isinstance(settings, SnapshotSettings):
+                database, schema = settings.target_database, settings.target_schema
+            suffix = f"_{settings.schema.strip()}" if settings.schema else ""
+            schema = schema or self._generated("schema", draft) or self._target.schema + suffix
+            name = self._generated("alias", draft) or settings.alias or draft.name
+            database = database or self._generated("database", draft)
+        database = database or settings.database or self._database
         # `shop.orders` would be ambiguous in a database that is called shop too.
         is_own = database.lower() == self._target.database.lower()
-        is_plain = is_own and str(schema).lower() not in self._databases
-        return Ref(str(schema), str(name), None if is_plain else database)
+        is_plain = is_own and schema.lower() not in self._databases
+        return Ref(schema, name, None if is_plain else database)
 
     def _generated(self, part: str, draft: Draft) -> str | None:
         macros, name = self._templates.macros, f"generate_{part}_name"

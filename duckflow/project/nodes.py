@@ -20,7 +20,10 @@ from duckflow.core.graph import (
     TestNode,
 )
 from duckflow.core.project import Target
-from duckflow.project.configs import DESCRIPTIVE
+from duckflow.core.settings.models import TestSettings
+from duckflow.core.settings.nodes import NodeSettings
+from duckflow.core.settings.reading import ReadOptions
+from duckflow.core.settings.sources import PythonSourceSettings, SeedSettings, SourceSettings
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linked, Linker, Origin
@@ -29,14 +32,16 @@ from duckflow.project.python.step_checks import check_step
 from duckflow.project.queries import read_draft
 from duckflow.project.yaml_files import Section
 
+# These change no data, so changing them rebuilds nothing.
+_DESCRIPTIVE = {
+    *NodeSettings.__struct_fields__, "exports", "freshness", "loaded_at_field", "loaded_at_query"
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Kinds:
     """What the other packages can do, for the loader to hold a project's settings against."""
 
-    source_keys: Collection[str]
-    source_origins: Collection[str]
-    check_source: Callable[[Mapping[str, Any]], None]
     export_keys: Collection[str]
     export_destinations: Collection[str]
     check_export: Callable[[Mapping[str, Any], Target], None]
@@ -44,7 +49,8 @@ class Kinds:
 
 
 def _settings(draft: Draft, *more: object) -> str:
-    keys = sorted(draft.config.keys() - DESCRIPTIVE, key=str)
+    """Of the config as written: a new default or field must not make a model run again."""
+    keys = sorted(draft.config.keys() - _DESCRIPTIVE, key=str)
     return digest([(key, draft.config[key]) for key in keys], *more)
 
 
@@ -54,23 +60,13 @@ def _placed(error: ProjectError, place_of: Callable[[str], Place]) -> ProjectErr
     return ProjectError(error.located(place_of(key)))
 
 
-def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> SourceNode:
-    if draft.kind == "seed":
-        draft.config["path"] = draft.place.file
-        options = draft.config.keys() & set(kinds.source_keys) - {"path", "delimiter"}
-        if (
-            linker.inputs.is_dbt and not options and not bare.schema
-        ) or "column_types" in draft.config:
-            draft.config["column_types"] = draft.config.get("column_types") or {}
-    path = draft.config.get("path", "")
-    if not all(isinstance(each, str) for each in (path if isinstance(path, list) else [path])):
-        raise ProjectError("`path` is a file, a folder, a pattern or a URL", draft.place_of("path"))
-    try:
-        kinds.check_source(draft.config)
-    except ProjectError as error:
-        raise _placed(error, draft.place_of) from None
-    if "python" in draft.config:
-        check_step(draft.config["python"], linker.inputs, draft.place_of("python"))
+def source_node(draft: Draft, bare: Relation, linker: Linker) -> SourceNode:
+    settings, has_dbt_types = bare.settings.of_kind(SourceSettings), False
+    if isinstance(settings, SeedSettings):
+        settings = _seed_settings(draft, settings, linker.inputs.is_dbt and not bare.schema)
+        has_dbt_types = settings.column_types is not None
+    if isinstance(settings, PythonSourceSettings):
+        check_step(settings.python, linker.inputs, draft.place_of("python"))
     definition = {
         **linker.definition,
         "settings": _settings(draft, bare.ref),
@@ -78,15 +74,32 @@ def source_node(draft: Draft, bare: Relation, linker: Linker, kinds: Kinds) -> S
     }
     maker, _ = linker.resolve(bare.ref.parts)
     is_made = maker and maker.kind != "source" and draft.kind == "source"
-    inputs = (maker.key,) if maker and is_made and not draft.config.get("external_location") else ()
+    inputs = (maker.key,) if maker and is_made and not settings.external_location else ()
     linker.inferred |= {(key, bare.key) for key in inputs}
     return SourceNode(
-        **{**vars(bare), "definition": definition, "config": draft.config, "inputs": inputs}
+        **{**vars(bare), "definition": definition, "settings": settings, "inputs": inputs},
+        has_dbt_types=has_dbt_types,
+        may_be_absent=linker.inputs.is_dbt or bool(settings.external_location),
     )
+
+
+def _seed_settings(draft: Draft, settings: SeedSettings, defaults_to_dbt: bool) -> SeedSettings:
+    """With its file, and with `column_types` if it is typed by dbt's rules."""
+    config = draft.config
+    config["path"] = draft.place.file
+    options = (config.keys() & ReadOptions.known_keys()) - {"delimiter"}
+    if "column_types" in config or (defaults_to_dbt and not options):
+        for key in sorted(options):
+            message = f"`{key}` is not for a seed with dbt's `column_types`"
+            raise ProjectError(message, draft.place_of(key), "Give it a schema in their place.")
+        config["column_types"] = config.get("column_types") or {}
+        settings = settings.replace(column_types=settings.column_types or {})
+    return settings.replace(path=(draft.place.file,))
 
 
 def model_node(draft: Draft, bare: Relation, linker: Linker, templates: Templates) -> ModelNode:
     sql = read_draft(draft, linker, bare, templates)
+    # As written: a materialization that only dbt has is refused when it is built.
     materialized = (
         "snapshot" if draft.kind == "snapshot" else draft.config.get("materialized") or "view"
     )
@@ -125,23 +138,25 @@ def sql_test_node(
 
 
 def stores_failures(draft: Draft, linker: Linker) -> bool:
-    if kind := draft.config.get("store_failures_as"):
-        return bool(kind != "ephemeral")
-    wanted = draft.config.get("store_failures")
-    return linker.inputs.choices.store_failures if wanted is None else bool(wanted)
+    settings = draft.settings.of_kind(TestSettings)
+    if settings.store_failures_as:
+        return settings.store_failures_as != "ephemeral"
+    wanted = settings.store_failures
+    return linker.inputs.choices.store_failures if wanted is None else wanted
 
 
 def test_node(
     draft: Draft, linked: Linked, check: Check, linker: Linker, naming: Naming
 ) -> TestNode:
-    config, failures = draft.config, None
-    if any(map(config.get, ("fail_calc", "error_if", "warn_if", "limit"))):
-        measure = str(config.get("fail_calc") or "count(*)")
-        error_if, warn_if = (str(config.get(key) or "!= 0") for key in ("error_if", "warn_if"))
-        limit = int(config["limit"]) if str(config.get("limit")).isdigit() else None
-        check = Check(check.bad_rows, limit=limit, thresholds=(measure, error_if, warn_if))
+    settings, failures = draft.settings.of_kind(TestSettings), None
+    if settings.fail_calc or settings.error_if or settings.warn_if or settings.limit:
+        measure = settings.fail_calc or "count(*)"
+        thresholds = (measure, settings.error_if or "!= 0", settings.warn_if or "!= 0")
+        check = Check(check.bad_rows, limit=settings.limit, thresholds=thresholds)
     if stores_failures(draft, linker):
-        failures = naming.table_of(replace(draft, config={"schema": "dbt_test__audit", **config}))
+        config = {"schema": "dbt_test__audit", **draft.config}
+        stored = replace(draft, config=config, settings=TestSettings.validate(config)[0])
+        failures = naming.table_of(stored)
     return TestNode(
         name=draft.name,
         kind="test",
@@ -152,9 +167,10 @@ def test_node(
             "SQL": digest(linked.query.sql),
             "settings": _settings(draft, failures),
         },
-        config=config,
+        settings=settings,
+        config=draft.config,
         fqn=draft.fqn,
-        tags=tuple(map(str, config.get("tags", ()))),
+        tags=settings.tags,
         description=str(draft.properties.get("description") or ""),
         check=check,
         query=linked.query,
@@ -166,7 +182,7 @@ def export_nodes(
     draft: Draft, model: Relation, linker: Linker, kinds: Kinds
 ) -> Iterator[ExportNode]:
     functions = set()
-    for entry in draft.config.get("exports", ()):
+    for entry in model.settings.exports:
         place = entry.place() if isinstance(entry, Section) else draft.place_of("exports")
         with linker.inputs.reporting(place):
             if not isinstance(entry, dict):
@@ -217,10 +233,10 @@ def clashes(nodes: Collection[Relation | TestNode | ExportNode], kinds: Kinds) -
     folders: dict[object, Place] = {}  # Those that exports lie in.
     for node in nodes:
         claims: dict[object, str] = {node.key.lower(): f'the name "{node.name}"'}
-        is_declared = node.kind == "source" and node.config.keys().isdisjoint(kinds.source_origins)
+        is_declared = isinstance(node.settings, SourceSettings) and not node.settings.is_loaded
         if isinstance(node, Relation) and not is_declared:
             claims[node.ref.sql.lower(), "table"] = f"the table {node.ref.label}"
-        if isinstance(node, Relation) and node.config.get("on_bad_rows") == "quarantine":
+        if isinstance(node, Relation) and node.quarantines:
             bad_rows = node.ref.suffixed(QUARANTINE)
             claims[bad_rows.sql.lower(), "table"] = f"the table {bad_rows.label}"
         if isinstance(node, TestNode) and node.failures:

@@ -39,6 +39,7 @@ def give_layers(draft: Draft, packages: Packages, templates: Templates) -> None:
     own = next(package for package in packages if (package.name or "") == draft.package)
     with packages.inputs.reporting(draft.place):
         draft.layers = layers(own)
+        draft.shared_layers = len(draft.layers)
         draft.overrides = [] if own is packages.root else layers(packages.root)
 
 
@@ -47,13 +48,12 @@ def source_drafts(
     templates: Templates,
     packages: Packages,
     package: str,
-    source_keys: Collection[str],
 ) -> Iterator[Draft]:
     inputs = templates.world.inputs
     for source in document.named_sections("sources"):
-        inputs.note_unknown(source.unknown_keys((*keys.SOURCE, *source_keys), "a source"))
+        inputs.note_unknown(source.unknown_keys((*keys.SOURCE, *keys.OF_SOURCES), "a source"))
         for table in source.named_sections("tables"):
-            known = (*keys.SOURCE_TABLE, *source_keys)
+            known = (*keys.SOURCE_TABLE, *keys.OF_SOURCES)
             inputs.note_unknown(table.unknown_keys(known, "a source's table"))
             names = templates.render_values([source["name"], table["name"]], table.place(), package)
             fqn = (package, *map(str, names))
@@ -61,7 +61,8 @@ def source_drafts(
             give_layers(draft, packages, templates)
             with inputs.reporting(draft.place):
                 for entry in (source, table):
-                    own = (*source_keys, "schema", "database", "identifier", *keys.FRESHNESS)
+                    own = (*keys.OF_SOURCES, "schema", "database", "identifier", *keys.FRESHNESS)
+                    draft.shared_layers = len(draft.layers)
                     draft.layers += _layers(entry, own, templates, package)
             for layer in draft.layers:
                 _remember_secrets(layer)

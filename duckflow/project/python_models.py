@@ -86,7 +86,7 @@ def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
     strings = [text for tree in trees for text in _strings_in(tree)]
     tables, selects = list(_tables_in_sql(strings, trees, node, linker)), {}
     files: list[str] = []
-    volatile = "" if node.config.get("pure") is True else "it runs Python, and is not `pure`"
+    volatile = "" if node.settings.pure else "it runs Python, and is not `pure`"
     for key, table in sorted(_NAMED_TABLE.findall(draft.rendering.sql)):
         query, read = linker.link(f"select * from {table}", Origin(draft.place), node)
         selects[key], volatile = query.sql, volatile or query.volatile

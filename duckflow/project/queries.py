@@ -9,6 +9,7 @@ from duckflow.core.errors import ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import LATE, Query, Relation
 from duckflow.core.quoting import without_semicolon
+from duckflow.core.settings.models import IncrementalSettings
 from duckflow.project import dialects
 from duckflow.project.dbt import external_files
 from duckflow.project.drafts import Draft
@@ -35,7 +36,7 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
         if kind in ("var", "env") and not rendering.has_secret:
             origins[f"{'the environment ' * (kind == 'env')}variable {name[0]}"] = digest(answer)
     sql = None
-    if not rendering.is_late and not dialects.is_spark(draft.config):
+    if not rendering.is_late and not dialects.is_spark(draft.settings):
         try:
             sql = _final(draft, rendering, linker, own)
         except ProjectError:
@@ -51,9 +52,9 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
 
 def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None) -> Sql:
     origin, again = Origin(draft.place, draft.text), None
-    text = external_files.as_read_back(without_semicolon(rendering.sql), draft.config)
+    text = external_files.as_read_back(without_semicolon(rendering.sql), draft.settings)
     query, read = linker.link(text, origin, own)
-    keeps_history = draft.config.get("materialized") == "incremental"
+    keeps_history = isinstance(draft.settings, IncrementalSettings)
     if own and own.key in read and not keeps_history:
         raise ProjectError(f"{own.name} reads itself; only an incremental model may")
     if rendering.incremental_sql and keeps_history:
@@ -77,7 +78,7 @@ def _late(
     """The draft need not be valid SQL. Where it is, it shows the tables that it names directly."""
     files = (text for (kind, *_), text in rendering.answers.items() if kind == "external" and text)
     read, noted, reads_order = [], len(linker.unknown), False
-    texts, is_spark = [rendering.sql], dialects.is_spark(draft.config)
+    texts, is_spark = [rendering.sql], dialects.is_spark(draft.settings)
     if is_spark:
         texts = dialects.table_reads(rendering, Origin(draft.place, draft.text))
     for text in (*texts, *(f"from {file}" for file in files)):

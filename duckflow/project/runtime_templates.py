@@ -70,8 +70,8 @@ class LateRenderer:
                     hint=f"Add this line to the file: -- depends_on: {{{{ {asked} }}}}",
                 )
         own = node if isinstance(node, Relation) else None
-        sql = dialects.in_duckdb(sql, node.config, live.columns)
-        sql = external_files.as_read_back(without_semicolon(sql), node.config)
+        sql = dialects.in_duckdb(sql, node.settings, live.columns)
+        sql = external_files.as_read_back(without_semicolon(sql), node.settings)
         query = live.note(self.linker.link(sql, Origin(template.place, template.text), own))
         if rendering.has_secret:
             secrets.remember_uses(query.sql, template.text)

@@ -6,6 +6,7 @@ import os
 from duckflow.core.errors import Place, Problem, ProjectError, suggest
 from duckflow.core.positions import place_of_word
 from duckflow.core.schema import TOO_DEEP, SchemaError, TableSchema
+from duckflow.core.settings.nodes import RelationSettings
 from duckflow.project.drafts import Draft
 from duckflow.project.inputs import Inputs
 from duckflow.project.settings import Settings
@@ -32,7 +33,7 @@ def read_schemas(inputs: Inputs, settings: Settings, drafts: list[Draft]) -> dic
     }
     unused, schemas = set(files.values()), {}
     for draft in drafts:
-        file = draft.config.get("schema_file") or files.get(draft.name.lower())
+        file = draft.settings.of_kind(RelationSettings).schema_file or files.get(draft.name.lower())
         if isinstance(file, str):  # Anything else is reported with the other settings.
             unused.discard(os.path.normpath(file).replace(os.sep, "/"))
             with inputs.reporting(draft.place):

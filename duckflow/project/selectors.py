@@ -8,7 +8,7 @@ from typing import Any
 
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.graph import Graph, ModelNode, Node, Relation, TestNode
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 
 _SELECTOR = re.compile(r"(@)?(?:(\d*)(\+))?(?:([\w.]+):(?!//))?(.+?)(?:(\+)(\d*))?")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckflow.core.errors import Place
+from duckflow.core.settings.models import MODEL_KINDS
 from duckflow.core.values import TEXT, as_list
 from duckflow.project import keys
 from duckflow.project.inputs import PROJECT_FILES, Inputs
@@ -15,6 +16,9 @@ from duckflow.project.yaml_files import Section, read_yaml
 _MAPPING_SETTINGS = ("meta", "docs", "column_types", "snapshot_meta_column_names")
 _OLD_NAMES = {"model-paths": "source-paths", "seed-paths": "data-paths"}
 _ADDED_UP = ("tags", "exports", "pre_hook", "post_hook")
+# Templates and digests get these words in lower case.
+_CHOICES = {key: value.choices for kind in MODEL_KINDS for key, value in kind.known_keys().items()}
+_CHOICES |= {"severity": ("error", "warn"), "ansi": ("true", "false")}
 _MERGED = ("meta", "docs", "column_types", "contract", "freshness")
 
 
@@ -88,7 +92,7 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
                 value = [*config.get(key, ()), *as_list(value or None)]
             elif key in _MERGED and isinstance(value, dict):
                 value = {**(config.get(key) or {}), **value}
-            elif isinstance(value, str) and value.lower() in keys.CHOICES.get(key, ()):
+            elif isinstance(value, str) and value.lower() in _CHOICES.get(key, ()):
                 value = value.lower()
             config[key] = value
     return config

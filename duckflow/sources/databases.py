@@ -16,6 +16,7 @@ from duckflow.core.graph import OWN_SCHEMA, Ref, SourceNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import identifier, literal, subquery, union_all
+from duckflow.core.settings.sources import DatabaseSettings, QuerySettings
 from duckflow.sources import typed_rows
 from duckflow.sources.context import SourceContext
 from duckflow.sources.history import History
@@ -31,7 +32,9 @@ class DatabaseSource:
     ) -> None:
         self._node, self._parts = node, parts
         self._connector = open_connector(entry, source_context.project)
-        self._label = node.config.get("table") or node.name
+        self._label = node.table or node.name
+        self._settings = settings = node.settings.of_kind(DatabaseSettings)
+        self._query = settings.query if isinstance(settings, QuerySettings) else None
         self._starts_again = source_context.full_refresh
         self._fingerprint: Fingerprint | None = None
 
@@ -48,8 +51,8 @@ class DatabaseSource:
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        if "cursor" in self._node.config:
-            return self._select_newer(session, scratch)
+        if self._settings.cursor:
+            return self._select_newer(session, scratch, self._settings.cursor)
         select, bad = self._typed(session, self._fetch(session, scratch, Wanted()), scratch)
         return typed_rows.selection(session, self._node, select, bad)
 
@@ -65,19 +68,16 @@ class DatabaseSource:
             if self._parts:
                 table = connector.attempt(lambda: connector.locate(self._parts))
                 wanted = replace(wanted, table=table)
-            config = self._node.config
-            wanted = replace(
-                wanted, query=config.get("query", ""), decimal=config.get("decimal") or "."
-            )
+            decimal = self._settings.read.decimal or "."
+            wanted = replace(wanted, query=self._query or "", decimal=decimal)
             return fetch_rows(connector, wanted, queries, scratch / "fetched")
 
     def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
         return typed_rows.as_a_file(queries, select, self._node, scratch)
 
-    def _select_newer(self, session: Session, scratch: Path) -> Selection:
+    def _select_newer(self, session: Session, scratch: Path, cursor_name: str) -> Selection:
         """The rows at the last value are fetched again, as more may have come with that value."""
-        config = self._node.config
-        origin = digest(self._parts, config.get("query"), config["cursor"].lower())
+        origin = digest(self._parts, self._query, cursor_name.lower())
         history = History.of(session, self._node, self._fingerprint, origin)
         before = history.state or {}
         wanted = Wanted()
@@ -86,7 +86,7 @@ class DatabaseSource:
         fetched = self._fetch(session, scratch, wanted)
         if history.rows and not session.rows(f"from ({fetched}) limit 1"):
             return history.continued(history.rows, None, None, before)
-        cursor = self._cursor(session.columns(fetched))
+        cursor = self._cursor(cursor_name, session.columns(fetched))
         name = identifier(cursor.name)
         if wanted.cursor:
             since = f"{literal(wanted.since)}::{wanted.cursor.sql_type}"
@@ -104,12 +104,12 @@ class DatabaseSource:
             return history.continued(history.rows, None, None, state)
         typed, bad = self._typed(session, fresh, scratch)
         old, new = history.aligned(typed)
-        if key := named_columns(config, "key", session.columns(new)):
+        if key := named_columns(self._settings.key, "key", session.columns(new)):
             old = _superseded(session, old, new, key)
         return history.continued(old, new, bad, state)
 
-    def _cursor(self, columns: Sequence[Column]) -> Column:
-        [cursor] = named_columns(self._node.config, "cursor", columns)
+    def _cursor(self, name: str, columns: Sequence[Column]) -> Column:
+        [cursor] = named_columns([name], "cursor", columns)
         is_text = cursor.type == "VARCHAR" and self._connector.orders_text_by_bytes
         if not (cursor.is_number or cursor.has_date or is_text or cursor.type == '"NULL"'):
             raise DataError(f"`cursor` is a number, a date or a timestamp, not {cursor.sql_type}")

@@ -34,7 +34,7 @@ class DbtPath(FileSource):
 
         guess = _guess(queries, files)
         has_header = not guess or not all(re.fullmatch(r"column\d+", each.name) for each in guess)
-        self._options = replace(self._options, header=has_header)
+        self._options = self._options.replace(header=has_header)
         own = super()._read(queries, files, scratch, state)
         if len(guess) != len(own.columns):
             return own

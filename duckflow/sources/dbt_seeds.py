@@ -13,6 +13,7 @@ from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import file_list, identifier, literal
+from duckflow.core.settings.sources import SeedSettings
 from duckflow.sources.context import SourceContext
 from duckflow.sources.seed_shapes import refuse_odd_shape
 
@@ -35,9 +36,10 @@ _DOUBLE_DIGITS = 17
 class DbtSeed:
     def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
         self._node, self._digests = node, source_context.digests
-        self._label: str = node.config["path"]
+        self._settings = node.settings.of_kind(SeedSettings)
+        [self._label] = node.paths
         self._path = source_context.project.root / self._label
-        self._delimiter = str(node.config.get("delimiter") or ",")
+        self._delimiter = self._settings.read.delimiter or ","
         self._notes: list[str] = []
 
     def version(self, previous: Fingerprint | None) -> Version:
@@ -54,9 +56,9 @@ class DbtSeed:
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
         copy = scratch / "seed.csv"
-        refuse_odd_shape(self._path, self._label, self._node.config.get("delimiter"))
+        refuse_odd_shape(self._path, self._label, self._settings.read.delimiter)
         names, first_lines = self._copy(copy)
-        declared = {str(k).lower(): str(v) for k, v in self._node.config["column_types"].items()}
+        declared = {k.lower(): v for k, v in (self._settings.column_types or {}).items()}
         texts = literal({f"c{index}": "VARCHAR" for index in range(len(names))})
         rows = (
             f"read_csv({file_list([copy])}, columns={texts}, auto_detect=false, header=false, "
@@ -108,7 +110,7 @@ class DbtSeed:
             raise csv.Error("has no header")
         names: list[str] = []
         for index, given in enumerate(header):
-            name = given.strip() if self._node.config.get("quote_columns") is False else given
+            name = given if self._settings.quote_columns else given.strip()
             name = first = name or chr(ord("a") + index % 26) * (index // 26 + 1)
             for count in range(2, len(header) + 2):
                 name = f"{first}_{count}" if name.lower() in map(str.lower, names) else name

@@ -9,9 +9,8 @@ from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import QUARANTINE, SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
-from duckflow.core.values import as_list
+from duckflow.core.settings.sources import PathSettings
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile, find_files
-from duckflow.ingest.options import ReadOptions
 from duckflow.sources import in_place
 from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import Stamp, content_digest, stamp
@@ -41,7 +40,7 @@ def state_after(reading: "Reading", in_place: list[Any]) -> dict[str, Any]:
 class FileSource:
     def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
         self._node, self._source_context = node, source_context
-        self._options = ReadOptions.parse(node.config)
+        self._options = node.settings.read
         self._files: dict[str, InputFile] = {}
         self._stamps: dict[str, Stamp] = {}
         self._inputs: dict[str, str] = {}
@@ -49,11 +48,12 @@ class FileSource:
     def find(self) -> list[InputFile]:
         """The files as they are now, on the local disk."""
         found = []
-        for pattern in as_list(self._node.config["path"]):
+        for pattern in self._node.paths:
             if pattern.lower().startswith(("http://", "https://")):
                 from duckflow.sources.http import fetch
 
-                found += fetch(pattern, self._node.config, self._source_context)
+                settings = self._node.settings.of_kind(PathSettings)
+                found += fetch(pattern, settings, self._source_context)
             elif "://" in pattern:
                 from duckflow.sources import objects
 

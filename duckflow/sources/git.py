@@ -6,15 +6,13 @@ import re
 import subprocess
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePath
-from typing import Any
+from pathlib import Path
 
 from duckflow.core import secrets
-from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import digest
-from duckflow.core.values import as_list
+from duckflow.core.settings.sources import GitSettings
 from duckflow.ingest.inputs import InputFile, find_files
 from duckflow.sources.files import FileSource
 
@@ -25,44 +23,27 @@ _EVERYTHING = ("+refs/heads/*:refs/duckflow/heads/*", "+refs/tags/*:refs/duckflo
 # The files are to be the committed bytes, whatever the repository or this machine's git asks for.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-_STALL_SECONDS = 30
 # A hook of the user's own repository that runs duckflow has these set.
 _OF_ANOTHER_REPOSITORY = re.compile("GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|.*OBJECT_DIRECTOR.*)")
 _locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 _fetched_for: dict[Path, object] = {}  # So that all of a build's sources read one commit.
 
 
-def check_settings(settings: Mapping[str, Any]) -> None:
-    for key in ("git", "ref"):
-        value = settings.get(key, "HEAD")
-        if not isinstance(value, str):  # YAML reads the tag 1.10 as 1.1.
-            raise ProjectError(f"`{key}` is text: put it in quotes")
-        if not re.fullmatch(r"[^-].*" if key == "git" else r"[^-+:^~*\s][^:^~*\s]*", value):
-            kind = "a repository's URL" if key == "git" else "a branch, a tag or a commit"
-            raise ProjectError(f'`{key}` cannot be "{value}": it is {kind}')
-    for path in map(PurePath, _patterns(settings)):
-        if path.anchor or ".." in path.parts or str(path).startswith("~"):
-            raise ProjectError("`path` is a place inside the repository")
-
-
 class GitSource(FileSource):
     def find(self) -> list[InputFile]:
-        config, project = self._node.config, self._source_context.project
-        url, ref = config["git"], config.get("ref", "HEAD")
+        settings, project = self._node.settings.of_kind(GitSettings), self._source_context.project
+        url, ref = settings.git, settings.ref
         if user := re.match(r"https?://([^/:@]+)@", url):  # A token, where no password follows.
             secrets.remember(user[1])
         folder = project.target_dir / "cache" / "git" / digest(url, ref, project.target.name)
-        stall_seconds = math.ceil(float(config.get("timeout", _STALL_SECONDS)))
-        clone = _Clone(folder, url, project.root, stall_seconds)
+        clone = _Clone(folder, url, project.root, math.ceil(settings.timeout))
         with _locks[folder]:
             if _fetched_for.get(folder) is not self._source_context:
                 clone.check_out(ref)
                 _fetched_for[folder] = self._source_context
         try:
             found = [
-                f
-                for p in _patterns(config)
-                for f in find_files(clone.files, p, self._options.format)
+                f for p in settings.path for f in find_files(clone.files, p, self._options.format)
             ]
         except DataError as error:
             raise DataError(f"at {ref}, {error}", Place(clone.label)) from None
@@ -71,14 +52,10 @@ class GitSource(FileSource):
 
 def check_out(url: str, ref: str, folder: Path, root: Path) -> Path:
     """The folder, under `folder`, that then holds the repository's files."""
-    check_settings({"git": url, "ref": ref})
-    clone = _Clone(folder, url, root, _STALL_SECONDS)
+    settings = GitSettings.parse({"git": url, "ref": ref})
+    clone = _Clone(folder, url, root, math.ceil(settings.timeout))
     clone.check_out(ref)
     return clone.files
-
-
-def _patterns(settings: Mapping[str, Any]) -> list[str]:
-    return as_list(settings.get("path", "."))
 
 
 class _Clone:

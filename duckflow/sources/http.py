@@ -23,11 +23,11 @@ from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import digest
 from duckflow.core.secrets import without_credentials
+from duckflow.core.settings.sources import PathSettings
 from duckflow.ingest.inputs import InputFile, extension, format_of
 from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import stamp
 
-TIMEOUT_SECONDS = 30
 MOST_PAGES = 10_000
 _PASSING_STATUSES = (*PASSING_STATUSES, 425)
 _REDIRECTS = 10
@@ -45,11 +45,9 @@ class Page(NamedTuple):
     next_url: httpx.URL | None
 
 
-def fetch(
-    address: str, settings: Mapping[str, Any], source_context: SourceContext
-) -> list[InputFile]:
+def fetch(address: str, settings: PathSettings, source_context: SourceContext) -> list[InputFile]:
     """The reply and its further pages. The sources of one command that share a URL share these."""
-    key = digest(address, settings.get("headers"))
+    key = digest(address, settings.headers)
     with _locks[key]:
         if key not in source_context.downloads:
             with _connected(address, settings, source_context) as site:
@@ -57,9 +55,9 @@ def fetch(
         return source_context.downloads[key]
 
 
-def fetch_page(address: str, settings: Mapping[str, Any], source_context: SourceContext) -> Page:
+def fetch_page(address: str, settings: PathSettings, source_context: SourceContext) -> Page:
     with (
-        _locks[digest(address, settings.get("headers"))],
+        _locks[digest(address, settings.headers)],
         _connected(address, settings, source_context) as site,
     ):
         return site.page(1, site.url)
@@ -81,12 +79,11 @@ def _all_pages(site: "_Site") -> list[InputFile]:
 
 @contextmanager
 def _connected(
-    address: str, settings: Mapping[str, Any], source_context: SourceContext
+    address: str, settings: PathSettings, source_context: SourceContext
 ) -> Iterator["_Site"]:
     headers = {"User-Agent": f"duckflow/{__version__}", "Accept-Encoding": "gzip"}
-    timeout = float(settings.get("timeout", TIMEOUT_SECONDS))
     try:
-        client = httpx.Client(timeout=timeout, headers=headers)
+        client = httpx.Client(timeout=settings.timeout, headers=headers)
     except (ImportError, ValueError) as error:  # A SOCKS proxy needs a package of its own.
         raise DataError(f"the environment's proxy cannot be used: {error}") from None
     with client:
@@ -100,7 +97,7 @@ class _Site:
         self,
         client: httpx.Client,
         address: str,
-        settings: Mapping[str, Any],
+        settings: PathSettings,
         source_context: SourceContext,
     ) -> None:
         try:
@@ -110,7 +107,7 @@ class _Site:
         self.label = without_credentials(address).partition("#")[0]
         if self.url.query:
             self.label += f"?{digest(self.url.query)[:6]}"
-        self._headers = {name: str(value) for name, value in settings.get("headers", {}).items()}
+        self._headers = {name: str(value) for name, value in (settings.headers or {}).items()}
         self._client, self._listener = client, source_context.listener
         self._cache = source_context.project.target_dir / "cache" / "http"
 

@@ -14,14 +14,13 @@ import pyarrow as pa
 from duckflow.connectors.avro import Undecodable
 from duckflow.connectors.kafka import Kafka
 from duckflow.core.columns import TIMESTAMPTZ, Column
-from duckflow.core.errors import ProjectError
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
+from duckflow.core.settings.sources import TopicSourceSettings
 from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.frames.parquet_writer import write_parquet
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.pipeline import Findings, read
 
 # Each message's facts pass through the reader as one text, in which it will find no other type.
@@ -63,19 +62,17 @@ class _BadMessages(BadRows):
 class Messages:
     def __init__(self, node: SourceNode, folder: Path, kafka: Kafka) -> None:
         self._node, self._folder = node, folder
-        format = node.config.get("format", "json")
-        if format not in ("json", "avro"):
-            raise ProjectError("`format` of a Kafka source is json or avro")
-        self._registry = kafka.registry if format == "avro" else None
-        settings = {"decimal": ".", **node.config, "format": None, "missing_columns": "null"}
-        self._options = ReadOptions.parse(settings)
+        self._settings = settings = node.settings.of_kind(TopicSourceSettings)
+        self._registry = kafka.registry if settings.format == "avro" else None
+        decimal = settings.read.decimal or "."
+        self._options = settings.read.replace(decimal=decimal, missing_columns="null")
         keeps_bad = self._options.on_bad_rows == "quarantine"
         self._bad = _BadMessages(folder / "bad.jsonl" if keeps_bad else None)
         self._file: InputFile | None = None
         self.count = 0
 
     def take(self, messages: Iterable[Any]) -> None:
-        path, label = self._folder / "messages", self._node.config["table"]
+        path, label = self._folder / "messages", self._settings.table
         try:
             if self._registry:
                 no_rows = pa.table({_FACTS: pa.array([], pa.string())})

@@ -19,7 +19,6 @@ from duckflow.core.errors import DataError, Place, ProjectError
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.values import as_list
 from duckflow.ingest.inputs import (
     COMPRESSIONS,
     InputFile,
@@ -29,7 +28,6 @@ from duckflow.ingest.inputs import (
     is_hidden,
     partition_folders,
 )
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.table_formats import LOGS, is_table_data, refuse_table
 from duckflow.sources.context import SourceContext
 from duckflow.sources.history import bad_rows_warning
@@ -155,12 +153,12 @@ class UncachedSource:
 
     def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
         self._node, self._target = node, source_context.project.target
-        self._options = ReadOptions.parse(node.config)
+        self._options = node.settings.read
         self._found: dict[InputFile, Stored] = {}
 
     def version(self, previous: Fingerprint | None) -> Version:
         self._found = {}
-        for pattern in as_list(self._node.config["path"]):
+        for pattern in self._node.paths:
             if options_for(pattern, self._target) is None:
                 hint = "List the store under `filesystems` in profiles.yml, as in {fs: s3}."
                 raise ProjectError("`cache: false` is for the paths of an object store", hint=hint)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duckflow.core import secrets
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.settings.sources import PathSettings, PythonSourceSettings
 from duckflow.ingest.inputs import InputFile, find_files
 from duckflow.project.python.calling import Context, running
 from duckflow.project.python.locating import Step
 from duckflow.sources.context import SourceContext
 from duckflow.sources.files import FileSource
-from duckflow.sources.registry import KINDS
 from duckflow.state.file_digests import stamp
 
 if TYPE_CHECKING:
@@ -32,17 +32,6 @@ class FunctionContext(Context):
     def download(self, url: str, headers: Mapping[str, str] | None = None) -> Path:
         """A copy in the scratch folder. The server is asked for it again only if it has changed."""
         return self._download(url, headers)
-
-
-def check_settings(settings: Mapping[str, Any]) -> None:
-    Step.parse(settings["python"])
-    for key in (key for key in KINDS if key != "python" and key in settings):
-        raise ProjectError(f"`{key}` and `python` both say where the rows are; keep one")
-    if "headers" in settings:  # They would go to whichever host a scraped link names.
-        hint = "Put them in `params`, and pass them to context.download(url, headers)."
-        raise ProjectError("`headers` is for sources with a URL as their `path`", hint=hint)
-    if not isinstance(settings.get("params", {}), Mapping):
-        raise ProjectError("`params` holds keys and values")
 
 
 class PythonSource:
@@ -84,7 +73,8 @@ class _Run(FileSource):
 
     def __init__(self, node: SourceNode, source_context: SourceContext, scratch: Path) -> None:
         super().__init__(node, source_context)
-        self._step = Step.parse(node.config["python"])
+        self._settings = node.settings.of_kind(PythonSourceSettings)
+        self._step = Step.parse(self._settings.python)
         self._scratch, self._own = scratch, scratch / "own"
         self._labels: dict[str, str] = {}  # Of the downloads, by path.
         self._given: dict[str, tuple[InputFile, object]] = {}  # With each one's stamp.
@@ -96,7 +86,7 @@ class _Run(FileSource):
 
         project, node = self._source_context.project, self._node
         schema = node.schema.to_columns() if node.schema else ()
-        fields = Context.fields(project, node.config.get("params"), self._own)
+        fields = Context.fields(project, self._settings.params, self._own)
         with running(project, self._step) as call:
             result = call(context=FunctionContext(**fields, _download=self._download))
             if result is None:  # Taken for no rows, a forgotten `return` would empty the table.
@@ -117,7 +107,7 @@ class _Run(FileSource):
                 raise DataError("changed after it was yielded", Place(file.label), hint)
         if files := [file for file, _ in self._given.values()]:
             return [*files, rows] if rows else files
-        self._options = replace(self._options, format=None, member=None)
+        self._options = self._options.replace(format=None, member=None)
         if rows := rows or write_parquet([], self._scratch / "rows", str(self._step), schema):
             return [rows]
         hint = "Give the source a schema, so that it has columns even when it is empty."
@@ -154,7 +144,9 @@ class _Run(FileSource):
             from duckflow.sources.http import fetch
 
             secrets.remember_within(path)
-            for file in fetch(path, {**self._node.config, "headers": {}}, self._source_context):
+            for file in fetch(
+                path, PathSettings(timeout=self._settings.timeout), self._source_context
+            ):
                 self._add_files(self._own_copy(file))
             return
         root = self._source_context.project.root
@@ -171,8 +163,8 @@ class _Run(FileSource):
     def _download(self, url: str, headers: Mapping[str, str] | None) -> Path:
         from duckflow.sources.http import fetch_page
 
-        settings = {**self._node.config, "headers": dict(headers or {})}
-        secrets.remember_within([url, settings["headers"]])
+        settings = PathSettings(timeout=self._settings.timeout, headers=dict(headers or {}))
+        secrets.remember_within([url, settings.headers])
         file, next_url = fetch_page(url, settings, self._source_context)
         # The function may spell a page's query in its own way.
         place = secrets.without_credentials(url)

@@ -13,6 +13,7 @@ from duckflow.core.errors import DataError, counted
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.settings.sources import TopicSourceSettings
 from duckflow.sources.context import SourceContext
 from duckflow.sources.history import START_AGAIN, History
 from duckflow.sources.messages import Messages
@@ -107,7 +108,7 @@ class TopicSource:
             if is_replaced
             else f"it ends at offset {end}, but has been read up to {stored}"
         )
-        if self._node.config.get("on_lost_offsets") != "skip":
+        if self._node.settings.of_kind(TopicSourceSettings).on_lost_offsets != "skip":
             hint = "To keep its rows and go on, set `on_lost_offsets: skip` for one build."
             raise DataError(loss, hint=hint)
         self._notes.append(loss)

@@ -6,9 +6,10 @@ from duckflow.core.columns import Column
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.guarded import guarded
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.options import ReadOptions
 from duckflow.sources.history import bad_rows_warning
 
 _CHANGED_BY_PARQUET = ("INTERVAL", "HUGEINT", "BIGNUM", "TIME WITH")
@@ -16,17 +17,17 @@ _CHANGED_BY_PARQUET = ("INTERVAL", "HUGEINT", "BIGNUM", "TIME WITH")
 
 def under_guards(queries: Queries, select: str, node: SourceNode) -> str:
     """A query that fails on the first value that does not fit the schema."""
-    options = ReadOptions.parse(node.config)
+    options = node.settings.read
     if options.null_values:
         items = (
-            f"{options.nulls.removed_from(name, column)} as {name}"
+            f"{Nulls.of(options).removed_from(name, column)} as {name}"
             for column in queries.columns(select)
             for name in [identifier(column.name)]
         )
         select = f"select {', '.join(items)} from {subquery(select)}"
     if not node.schema:
         return select
-    return guarded(queries, select, node.schema.to_columns(), options.conventions()).select
+    return guarded(queries, select, node.schema.to_columns(), Conventions.of(options)).select
 
 
 def as_a_file(
@@ -40,8 +41,10 @@ def as_a_file(
     path, items = scratch / "rows.parquet", ", ".join(map(_storable, queries.columns(select)))
     rows = f"select {items} from {subquery(select)}"
     queries.rows(f"copy ({rows}) to {literal(path)} (format parquet)")
-    options = ReadOptions.parse({"decimal": ".", **node.config, "format": "parquet"})
-    file = InputFile(str(path), node.config.get("table") or node.name, path.name, lasting=False)
+    options = node.settings.read.replace(
+        decimal=node.settings.read.decimal or ".", format="parquet"
+    )
+    file = InputFile(str(path), node.table or node.name, path.name, lasting=False)
     (scratch / "read").mkdir()
     reading = read(queries, [file], options, node.schema.to_columns(), scratch / "read")
     return reading.select, reading.quarantined

@@ -12,7 +12,7 @@ from duckflow.connectors import stores
 from duckflow.connectors.registry import open_connector
 from duckflow.core.errors import DataError, DuckflowError, Problem
 from duckflow.core.project import IN_MEMORY, LoadedProject, Target
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,21 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from duckflow.core.disk.atomic import write_atomically
+from duckflow.core.settings.base import Settings
+from duckflow.core.settings.values import Value
 from duckflow.core.values import Kind
 from duckflow.exports import registry as exports
-from duckflow.ingest import options
 from duckflow.project import configs, keys
 from duckflow.project.data_tests.built_in import KINDS as CHECKS
 from duckflow.project.data_tests.declared import arguments_of
-from duckflow.sources import registry as sources
 
 Schema = dict[str, Any]
 _JINJA = {"type": "string", "pattern": r"\{[{%]"}  # Only the loader knows what it renders.
@@ -78,11 +81,11 @@ def _properties() -> Schema:
         return _list(_mapping(known, values, required=["name"]))
 
     fixture = _mapping(keys.FIXTURE)
-    tables = entries("source", (*keys.SOURCE_TABLE, *sources.KEYS))
+    tables = entries("source", (*keys.SOURCE_TABLE, *sorted(keys.OF_SOURCES)))
     sections = {
         **{key: entries(kind, keys.NODE) for key, kind in _SECTIONS.items()},
         "models": entries("model", (*keys.NODE, *keys.VERSIONS)),
-        "sources": entries("source", (*keys.SOURCE, *sources.KEYS), tables=tables),
+        "sources": entries("source", (*keys.SOURCE, *sorted(keys.OF_SOURCES)), tables=tables),
         "unit_tests": _list(_mapping(keys.UNIT_TEST, {"given": _list(fixture), "expect": fixture})),
     }
     return _mapping(keys.PROPERTIES, sections) | {"definitions": {"test": _test()}}
@@ -99,21 +102,31 @@ def _test() -> Schema:
 
 
 def _config(kind: str) -> Schema:
-    known = configs.settings_of(kind, sources.KEYS)
+    known = configs.keys_of(kind)
     dashed = (key.replace("_", "-") for key in known if key.endswith("_hook"))
     return _mapping((*known, *dashed), _values(kind))
 
 
 def _values(kind: str) -> dict[str, Schema]:
     """What is known of the values of a node's settings."""
-    reading = {**options.CHOICES, "format": (*options.FORMATS, "avro")}
-    choices = {**keys.CHOICES, **(reading if kind in ("source", "seed") else {})}
     export = _mapping(exports.KEYS, {**_typed(exports.VALUES), "mode": _choice(exports.MODES)})
-    return {
-        **_typed(configs.VALUES),
-        **{key: _choice(each) for key, each in choices.items()},
-        "exports": {"anyOf": [_list(export), export]},
-    }
+    return {**_keys(*configs.KINDS[kind]), "exports": {"anyOf": [_list(export), export]}}
+
+
+def _keys(*kinds: type[Settings]) -> dict[str, Schema]:
+    """Each key takes what it takes in any of the kinds."""
+    values: dict[str, list[Value]] = defaultdict(list)
+    for kind in kinds:
+        for key, value in kind.known_keys().items():
+            values[key] += [value] if value not in values[key] else []
+    return {key: {"anyOf": list(map(_value, taken))} for key, taken in values.items()}
+
+
+def _value(value: Value) -> Schema:
+    if value.choices:
+        return _choice(value.choices)
+    written = msgspec.json.schema(value.written)
+    return {"description": value.expected, "anyOf": [written, {"type": "null"}, _JINJA]}
 
 
 def _open(values: Mapping[str, Schema]) -> Schema:

@@ -6,15 +6,13 @@ from time import perf_counter
 
 from duckflow.build.listing import list_nodes
 from duckflow.build.loading import Call, inspecting, load, renderer
-from duckflow.core.errors import DuckflowError, Problem, ProjectError
+from duckflow.core.errors import DuckflowError, Problem
 from duckflow.core.graph import SourceNode
 from duckflow.core.outcome import Outcome, Report, Status
 from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import subquery
 from duckflow.core.templates import Run, Template
 from duckflow.project.runtime_templates import LateRenderer
-
-_PERIODS = ("minute", "hour", "day")
 
 
 def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) -> Report:
@@ -24,7 +22,7 @@ def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) 
         node
         for node in list_nodes(call, select, exclude)
         if isinstance(node, SourceNode) and _limits(node)
-        if node.config.get("loaded_at_field") or node.config.get("loaded_at_query")
+        if node.settings.loaded_at_field or node.settings.loaded_at_query
     ]
     with inspecting(project, call) as session:
         late = renderer(project, call)
@@ -35,32 +33,21 @@ def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) 
 
 
 def _limits(source: SourceNode) -> dict[str, timedelta]:
-    limits = {}
-    for key in ("error_after", "warn_after"):
-        given = (source.config.get("freshness") or {}).get(key)
-        if not given or (isinstance(given, dict) and given.get("count") is None):
-            continue
-        if (
-            not isinstance(given, dict)
-            or given.get("period") not in _PERIODS
-            or not str(given["count"]).isdigit()
-        ):
-            hint = f"The periods are {', '.join(_PERIODS)}."
-            raise ProjectError(f"`{key}` is like {{count: 12, period: hour}}", source.place, hint)
-        limits[key] = timedelta(**{f"{given['period']}s": int(given["count"])})
-    return limits
+    freshness = source.settings.freshness
+    ages = {"error_after": freshness.error_after, "warn_after": freshness.warn_after}
+    return {key: age.duration for key, age in ages.items() if age.duration is not None}
 
 
 def _freshness(source: SourceNode, session: Scripts, late: LateRenderer, run: Run) -> Outcome:
-    config = source.config
+    settings = source.settings
 
     def outcome(status: Status, reason: str, *problems: Problem) -> Outcome:
         return Outcome(source.name, "source", status, reason, place=source.place, problems=problems)
 
     try:
-        where = config["freshness"].get("filter") or "true"
-        select = f"select max({config.get('loaded_at_field')}) from {source.rows_sql} where {where}"
-        if query := config.get("loaded_at_query"):
+        where = settings.freshness.filter or "true"
+        select = f"select max({settings.loaded_at_field}) from {source.rows_sql} where {where}"
+        if query := settings.loaded_at_query:
             template = Template(query, source.place, source.fqn[0], ("source", *source.fqn[-2:]))
             select = late.text(template, source, session, run)
         [(seconds,)] = session.rows(f"select epoch({subquery(select)}::timestamptz)")

@@ -17,10 +17,11 @@ from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier
 from duckflow.core.schema import ColumnSchema, TableSchema
+from duckflow.core.settings.reading import ReadOptions
+from duckflow.core.settings.sources import PathSettings
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest.casting.ambiguity import both_formats, formats_of_columns
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.pipeline import read
 from duckflow.sources.context import SourceContext
 from duckflow.sources.files import FileSource
@@ -87,8 +88,8 @@ def files_at(
 ) -> list[InputFile]:
     """What a source with this `path` would read. Remote files are fetched into `scratch`."""
     project = LoadedProject(Path.cwd(), None, Target(), Graph({}), scratch)
-    config = {"path": path, **settings}
-    node = SourceNode(name=path, kind="source", place=Place(path), config=config, ref=Ref("", ""))
+    typed = PathSettings.parse({"path": path, **settings})
+    node = SourceNode(name=path, kind="source", place=Place(path), settings=typed, ref=Ref("", ""))
     return FileSource(node, SourceContext(project, Digests(), listener)).find()
 
 

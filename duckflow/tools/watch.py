@@ -14,7 +14,7 @@ from duckflow.build.loading import Call, load_for_reading
 from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import ExportNode, ModelNode, SourceNode
 from duckflow.core.project import LoadedProject
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 from duckflow.state.file_digests import content_digest
 
 _PROJECT_SUFFIXES = (".sql", ".yml", ".yaml", ".json", ".py", ".csv", ".tsv", ".md")

@@ -19,11 +19,11 @@ import duckflow
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest.casting.guarded import guarded
 from duckflow.ingest.fast_paths import csv_plans, json_validation
 from duckflow.ingest.inputs import find_files
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.pipeline import read
 
 SEEDS = range(int(os.environ.get("DUCKFLOW_TEST_SEEDS", "1")))

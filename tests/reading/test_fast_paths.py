@@ -19,12 +19,12 @@ from hypothesis import strategies as st
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest import checked_cast
 from duckflow.ingest.fast_paths import csv_plans, json_validation, validator
 from duckflow.ingest.formats import csv_layout
 from duckflow.ingest.inputs import find_files
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.pipeline import read
 from duckflow.sources import files
 

@@ -16,8 +16,8 @@ from duckflow.api.filetools import Input
 from duckflow.app.cli.options import Command, file_layout, file_values, project_dir_option, together
 from duckflow.app.cli.reporting import Reporter
 from duckflow.core.errors import DataError, Place, ProjectError, counted
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.core.text_tables import printable, text_table
-from duckflow.ingest.options import KEYS
 
 _DEFAULT_SCHEMA = Path("schema.yaml")
 _MEASURED_ROWS = 1000  # These set the widths of a table's columns.
@@ -79,7 +79,7 @@ def _reading(command: Command) -> Command:
         # On import, numpy starts threads for linear algebra, which spin on every core for a while.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         reporter = click.get_current_context().ensure_object(Reporter)
-        given = {key: rest.pop(key) for key in KEYS if key in rest}
+        given = {key: rest.pop(key) for key in ReadOptions.__struct_fields__ if key in rest}
         settings = {key: value for key, value in given.items() if value not in (None, ())}
         # The other commands need a schema only for the names.
         is_wanted = no_header or command.__name__ == "transform"

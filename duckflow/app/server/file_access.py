@@ -22,7 +22,7 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
 from duckflow.core.quoting import COMMENT, identifier, literal, subquery
 from duckflow.core.secrets import redact
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 from duckflow.ingest.inputs import find_files
 from duckflow.sql.references import FILE_FUNCTIONS, PURE_TABLE_FUNCTIONS
 from duckflow.tools.query.console import Console, text_rows

@@ -14,7 +14,7 @@ from duckflow.core.graph import ModelNode, Ref
 from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, identifiers, subquery
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 from duckflow.ingest.casting.earlier_types import EarlierTypes
 from duckflow.ingest.casting.guarded import in_own_columns
 from duckflow.ingest.casting.widening import wider_or_old, with_all_fields

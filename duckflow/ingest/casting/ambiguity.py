@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ValueOptions
 from duckflow.ingest.casting import numbers, times
 from duckflow.ingest.casting.nulls import NO_NULLS, Nulls
 from duckflow.ingest.casting.numbers import DecimalMark
@@ -38,6 +39,10 @@ class Conventions:
     dot_is_decimal: bool = True  # As in a comma-separated file, JSON or SQL.
     timezone: str | None = None
     nulls: Nulls = NO_NULLS
+
+    @classmethod
+    def of(cls, options: ValueOptions, dot_is_decimal: bool = True) -> "Conventions":
+        return cls(options.decimal, dot_is_decimal, options.timezone, Nulls.of(options))
 
     @property
     def assumed_decimal(self) -> DecimalMark | None:

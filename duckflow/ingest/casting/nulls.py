@@ -6,13 +6,14 @@ A number's other spellings match only in a number column: `1.10` is not `1.1` in
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 from duckflow.core.columns import Column
 from duckflow.core.nested import map_leaves
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ValueOptions
 from duckflow.ingest.casting import numbers
 from duckflow.ingest.casting.numbers import DecimalMark
 from duckflow.ingest.casting.sql import matches, trimmed
@@ -30,15 +31,14 @@ class Nulls:
     numbers: tuple[Decimal, ...] = ()
 
     @classmethod
-    def of(cls, values: Iterable[str | float], decimal: DecimalMark) -> "Nulls":
-        words, found = [], []
-        for value in values:
-            words.append(word := str(value))
-            if number := _NUMBER.fullmatch(word):
+    def of(cls, options: ValueOptions) -> "Nulls":
+        decimal, found = options.decimal or ".", []
+        for value in options.null_values:
+            if number := _NUMBER.fullmatch(word := str(value)):
                 may_be_thousands = len(number[2] or "") == 3 and number[1] != decimal
                 if not (isinstance(value, str) and may_be_thousands):
                     found.append(Decimal(word.replace(",", ".")))
-        return cls(tuple(dict.fromkeys(words)), tuple(dict.fromkeys(found)))
+        return cls(options.null_words, tuple(dict.fromkeys(found)))
 
     def is_word(self, text: str) -> str:
         return _is_among(text, self.words)

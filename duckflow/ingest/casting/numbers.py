@@ -1,12 +1,10 @@
 """Numbers as people write them."""
 
-from typing import Literal
-
 from duckflow.core.columns import Column
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import DecimalMark as DecimalMark
 from duckflow.ingest.casting.sql import extracted, let, matches, replaced
 
-DecimalMark = Literal[".", ","]
 SPACES = " '’\u00a0\u202f"  # Group digits whatever the decimal mark is.
 # Exactly one mark with three digits after it: a thousand, or a fraction?
 TWO_WAY = r"[-+−(]?[1-9]\d{0,2}[.,]\d{3}[-)]?"

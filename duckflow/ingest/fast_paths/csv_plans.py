@@ -8,6 +8,7 @@ from itertools import filterfalse
 import re2
 
 from duckflow.core.columns import Column
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting import date_formats
 from duckflow.ingest.casting.canonical import (
     Spelling,
@@ -17,12 +18,12 @@ from duckflow.ingest.casting.canonical import (
     spellings,
     with_schema,
 )
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.numbers import DecimalMark
 from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.formats.csv_grammar import grammar_of
 from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 
 ANY_TEXT = Spelling("", "VARCHAR")
 _NOTHING = Spelling("", "VARCHAR", "NULL::VARCHAR")
@@ -66,7 +67,7 @@ class Planner:
             needed = column.required and not self._in_part
             if needed and (index is None or (options.null_values and is_text)):
                 return None
-            if needed and column.is_number and options.nulls.numbers:
+            if needed and column.is_number and Nulls.of(options).numbers:
                 return None
             if index is None or (self._in_part and index >= count):
                 continue

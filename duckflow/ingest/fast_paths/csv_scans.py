@@ -9,6 +9,8 @@ from pathlib import Path
 
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier
+from duckflow.core.settings.reading import ReadOptions
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.checked_cast import Part
 from duckflow.ingest.fast_paths.csv_plans import Plan, Target
 from duckflow.ingest.fast_paths.csv_validation import Verdict, arguments_for, closed
@@ -18,7 +20,6 @@ from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile
 from duckflow.ingest.names import fold, positions
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import Scan
 
 _SMALL_BYTES = 1 << 18
@@ -93,5 +94,7 @@ def _items(plan: Plan, where: Mapping[str, int], target: Target, options: ReadOp
         value = (
             f"NULL::{column.sql_type}" if index is None else plan.spellings[index].cast(f"c{index}")
         )
-        items.append(f"{options.nulls.unless_equal(value, column)} as {identifier(column.name)}")
+        items.append(
+            f"{Nulls.of(options).unless_equal(value, column)} as {identifier(column.name)}"
+        )
     return ", ".join(items)

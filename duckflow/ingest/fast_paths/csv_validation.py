@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from duckflow.core.columns import Column
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.fast_paths.csv_plans import ANY_TEXT, Plan, Planner, Target, rows_pattern
 from duckflow.ingest.fast_paths.validator import Claim, Prover
@@ -22,7 +23,6 @@ from duckflow.ingest.formats.csv_files import (
 from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES, automaton, grammar_of
 from duckflow.ingest.formats.csv_layout import FIRST_ROWS, Layout
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 200, 1 << 18

@@ -12,6 +12,7 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.protocols import Queries
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.fast_paths.csv_plans import Target
 from duckflow.ingest.fast_paths.json_lines import Sieved, sieved
@@ -21,7 +22,6 @@ from duckflow.ingest.fast_paths.validator import Claim, Proof, Prover
 from duckflow.ingest.formats.csv_grammar import automaton
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable
 
 _WORTH_PROVING_BYTES = 1 << 20

@@ -11,6 +11,7 @@ from pathlib import Path
 from duckflow.core.columns import Column
 from duckflow.core.errors import counted
 from duckflow.core.quoting import file_list, literal
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.nulls import unless_spelt
@@ -19,7 +20,6 @@ from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.formats.csv_multiline import ONE_THREAD, PIECE_BYTES, is_large, pieces
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable, Scan
 
 _DUCKDB_LINE_LIMIT = 2_000_000

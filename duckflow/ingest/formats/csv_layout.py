@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from duckflow.core.errors import DataError, Place
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.formats.csv_grammar import (
     MAX_RECORD_BYTES,
@@ -24,7 +25,6 @@ from duckflow.ingest.formats.header import (
 )
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 
 MAX_COLUMNS = 20_000
 FIRST_ROWS = 4  # A first plan is made from so few, as there may be thousands of files.
@@ -60,7 +60,7 @@ class Layout:
     sure_header: bytes = field(compare=False, default=b"")
 
     def conventions(self, options: ReadOptions) -> Conventions:
-        return options.conventions(dot_is_decimal=self.delimiter == ",")
+        return Conventions.of(options, dot_is_decimal=self.delimiter == ",")
 
 
 def refuse_other_formats(head: bytes, label: str) -> None:

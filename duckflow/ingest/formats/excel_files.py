@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, needing, suggest
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.bad_rows import BadRows
+from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.nulls import unless_spelt
 from duckflow.ingest.formats.excel_size import require_modest_sheet, require_modest_workbook
 from duckflow.ingest.formats.header import filled, find_header, header_by_schema
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile, extension
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable, Scan
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def open_sheet(
     twin = scratch_twin(file, scratch)
     pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), twin.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
-    conventions = options.conventions()
+    conventions = Conventions.of(options)
     scan = Scan("read_parquet", "union_by_name=false", columns, values, conventions)
     return RawTable(
         twin, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank

@@ -16,15 +16,16 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.bad_rows import malformed
 from duckflow.ingest.casting import json_values
+from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.casts import READ_JSON
 from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES, require_utf8
 from duckflow.ingest.formats.csv_layout import MAX_COLUMNS, refuse_other_formats
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable, Scan, grouped, select_all
 
 _RECORD_BYTES = 16 << 20  # DuckDB's default.
@@ -65,7 +66,7 @@ def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) 
     arguments = f"format={shape}, compression='uncompressed'"
     if Path(file.path).stat().st_size > _RECORD_BYTES and not others:  # Its buffers follow this.
         arguments += f", maximum_object_size={MAX_RECORD_BYTES}"
-    conventions = options.conventions()
+    conventions = Conventions.of(options)
     scan = Scan("read_json_objects", arguments, (), (_KEYS,), conventions, False, _DEFECT)
     return RawTable(file, scan, partial(locate, file))
 

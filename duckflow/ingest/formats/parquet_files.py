@@ -10,11 +10,13 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.nested import leaves
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier, literal
+from duckflow.core.settings.reading import ReadOptions
+from duckflow.ingest.casting.ambiguity import Conventions
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.formats import parquet_durations as durations
 from duckflow.ingest.formats.csv_layout import MAX_COLUMNS
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.raw import RawTable, Scan
 
 _WIDEST_DECIMAL = 38
@@ -119,13 +121,13 @@ class _Opener:
                 [typed] = self.queries.columns(f"select {value} from {call} as _scan")
                 column = Column.parse(own.name, typed.sql_type)
             columns.append(column)
-            values.append(self.options.nulls.removed_from(value, column))
+            values.append(Nulls.of(self.options).removed_from(value, column))
         # Most writers leave NaN out of a group's bounds, by which DuckDB would skip its rows.
         arguments = "union_by_name=false, can_have_nan=true"
         # Files with one query are later read together, and so in the types of the first.
         arguments += f" /* {digest([column.definition for column in stored])} */"
         defect = f"case {' '.join(defects)} end" if defects else "NULL"
-        conventions = self.options.conventions()
+        conventions = Conventions.of(self.options)
         return Scan("read_parquet", arguments, (*columns,), (*values,), conventions, False, defect)
 
     def _wants_times(self, column: Column) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from duckflow.core.errors import DataError, Place
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.inputs import (
     COMPRESSIONS,
     InputFile,
@@ -22,7 +23,6 @@ from duckflow.ingest.inputs import (
     is_hidden,
     partition_folders,
 )
-from duckflow.ingest.options import ReadOptions
 
 # A packed file may grow to this many times its size, or to the floor if that is more.
 MAX_EXPANSION = 200

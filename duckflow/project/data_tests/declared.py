@@ -11,9 +11,10 @@ from typing import Any
 from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.graph import Check, Query, Ref, Relation, TestNode
 from duckflow.core.quoting import identifier, name_parts, subquery
+from duckflow.core.settings.models import TestSettings
 from duckflow.core.templates import Template
 from duckflow.project import keys, nodes
-from duckflow.project.configs import config_problems, is_enabled
+from duckflow.project.configs import configure
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linked, Linker, Origin, unknown_table
@@ -79,10 +80,10 @@ class DeclaredTests:
         if name := arguments.get("column_name") or given.get("column_name") or column.get("name"):
             arguments["column_name"] = identifier(str(name)) if column.get("quote") else str(name)
         draft = self._draft(kind, relation, column, given, arguments)
-        if macro and is_enabled(draft.config):
+        if macro and draft.settings.enabled:
             self._render(draft, macro, relation, arguments)
-        self._linker.inputs.problems += config_problems(draft, (), self._linker.inputs.is_dbt)
-        if not is_enabled(draft.config):
+        self._linker.inputs.problems += draft.problems
+        if not draft.settings.enabled:
             return None
         if macro:
             test = nodes.sql_test_node(draft, self._linker, self._templates, self._naming)
@@ -129,13 +130,13 @@ class DeclaredTests:
         tags = [
             {"tags": each["tags"]} for each in (column, column.section("config")) if "tags" in each
         ]
-        own = given.like({key: given[key] for key in keys.TEST_CONFIG if key in given})
+        own = given.like({key: given[key] for key in given if key in keys.TEST_CONFIG})
         draft.layers[:0] = [given.like(each) for each in (*tags, {"alias": alias})]
         draft.layers += [
             self._templates.render_values(layer, draft.place, draft.package)
             for layer in (own, given.section("config"))
         ]
-        draft.settle()
+        configure(draft, self._linker.target, self._linker.inputs.is_dbt)
         return draft
 
     def _render(
@@ -145,7 +146,7 @@ class DeclaredTests:
         names = relation.fqn[-2:] if relation.kind == "source" else (relation.name,)
         subject = f"{'source' if relation.kind == 'source' else 'ref'}(*_subject)"
         values = {"_subject": names, "_arguments": _with_calls_marked(arguments)}
-        if where := draft.config.get("where"):
+        if where := draft.settings.of_kind(TestSettings).where:
             values["_where"] = where
             subject = f"'(select * from ' ~ {subject} ~ ' where ' ~ _where ~ '\\n) dbt_subquery'"
         draft.text = f"{{{{ {macro}(model={subject}, **render_arguments(_arguments)) }}}}"
@@ -153,7 +154,7 @@ class DeclaredTests:
         draft.rendering = self._templates.render(draft.template)
         # What the macro sets is a default for the YAML, though it wins over the project's file.
         draft.layers.insert(-2, Section.at(draft.place, draft.rendering.config))
-        draft.settle()
+        configure(draft, self._linker.target, self._linker.inputs.is_dbt)
 
     def _built_in(
         self, kind: str, draft: Draft, relation: Relation, arguments: Section
@@ -172,7 +173,7 @@ class DeclaredTests:
         is_name = not re.search(r"""["(.|:'+]|\s(is|and|or)\s""", without_unit, re.IGNORECASE)
         is_quoted = re.fullmatch(r'"[^"]*"', column)
         value = identifier(column) if is_name else column if is_quoted else f"({column})"
-        where = draft.config.get("where")
+        where = draft.settings.of_kind(TestSettings).where
         check: Check = self._kinds.checks[kind](subject, value, where, **arguments)
         if nodes.stores_failures(draft, self._linker) and kind != "not_null":
             shown = f"{value} as from_field" if kind == "relationships" else "*"
@@ -188,7 +189,7 @@ class DeclaredTests:
         return nodes.test_node(draft, linked, check, self._linker, self._naming)
 
     def _subject(self, relation: Relation) -> Ref:
-        external = relation.kind == "source" and relation.config.get("external_location")
+        external = relation.external_location
         return _Text("", external) if external else relation.ref
 
     def _check_arguments(self, kind: str, arguments: Section, column: object) -> None:

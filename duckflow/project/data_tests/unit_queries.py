@@ -116,7 +116,7 @@ def _over_fixtures(test: TestNode, live: LiveRendering) -> str:
     assert live.unit_test
     assert live.node
     sql = dialects.in_duckdb(
-        live.renderer.render(template, live)[0], live.node.config, live.columns
+        live.renderer.render(template, live)[0], live.node.settings, live.columns
     )
     sql = linker.link(sql, Origin(template.place)).query.sql
     nodes, given = live.project.graph.nodes, live.unit_test["given"]
@@ -145,7 +145,7 @@ def _over_fixtures(test: TestNode, live: LiveRendering) -> str:
 
 
 def _columns(node: Relation, test: TestNode, live: LiveRendering) -> list[Column]:
-    if node.kind == "source" and (external := node.config.get("external_location")):
+    if external := node.external_location:
         return live.columns(f"select * from {external}")
     if live.session.kind_of(node.ref):
         return live.session.columns(f"from {node.ref.sql}")

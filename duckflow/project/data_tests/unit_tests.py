@@ -11,10 +11,10 @@ from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Check, ModelNode, Query, TestNode
 from duckflow.core.quoting import without_semicolon
+from duckflow.core.settings.models import TestSettings
 from duckflow.core.templates import Template
-from duckflow.core.values import MAPPING, as_list
+from duckflow.core.values import MAPPING
 from duckflow.project import keys
-from duckflow.project.configs import is_enabled
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import require_known_refs
@@ -62,7 +62,8 @@ class UnitTests:
         layers = self._packages.root.config_for("unit_tests", fqn)
         test = Draft(name, "test", entry.place(), fqn, layers=[*layers, entry.section("config")])
         test.settle()
-        if not is_enabled(test.config):
+        test.settings = TestSettings.validate(test.config)[0]
+        if not test.settings.enabled:
             return
         if model.python is not None:
             raise ProjectError(f"{model.name} is a Python model, and unit tests are for SQL")
@@ -91,9 +92,10 @@ class UnitTests:
                 "settings": digest(unit),
                 "a macro": digest(self._templates.macros_digest, list(asked.values())),
             },
+            settings=test.settings,
             config=test.config,
             fqn=fqn,
-            tags=tuple(map(str, as_list(test.config.get("tags")))),
+            tags=test.settings.tags,
             description=str(entry.get("description") or ""),
             check=Check(""),
             query=replace(Query(""), template=draft.template),

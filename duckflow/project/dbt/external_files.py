@@ -9,6 +9,8 @@ from typing import Any
 from duckflow.core.errors import ProjectError
 from duckflow.core.graph import Ref
 from duckflow.core.quoting import identifiers, literal, subquery
+from duckflow.core.settings.models import ExternalSettings
+from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.templates import Template
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
@@ -50,26 +52,27 @@ def external_location(draft: Draft, ref: Ref) -> str | None:
     return str(text) if "(" in text or text.startswith("'") else literal(text)
 
 
-def _options(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {str(key).lower(): value for key, value in (config.get("options") or {}).items()}
+def _options(settings: ExternalSettings) -> dict[str, Any]:
+    return {str(key).lower(): value for key, value in (settings.options or {}).items()}
 
 
-def _partition_keys(config: Mapping[str, Any]) -> list[str]:
-    keys = _options(config).get("partition_by") or []
+def _partition_keys(settings: ExternalSettings) -> list[str]:
+    keys = _options(settings).get("partition_by") or []
     return (
         [key.strip(' "') for key in keys.strip("() ").split(",")] if isinstance(keys, str) else keys
     )
 
 
-def unsupported_option(config: Mapping[str, Any]) -> str | None:
+def unsupported_option(settings: ExternalSettings) -> str | None:
     known = (*_WRITE_OPTIONS, *_HARMLESS_OPTIONS)
-    return next((key for key in _options(config) if key not in known), None)
+    return next((key for key in _options(settings) if key not in known), None)
 
 
 def external_export(draft: Draft, ref: Ref, templates: Templates) -> dict[str, Any]:
     """The export that writes the file of a model which is `materialized: external`."""
-    config = draft.config
-    given = {**{k: config[k] for k in ("format", "delimiter") if config.get(k)}, **_options(config)}
+    settings = draft.settings.of_kind(ExternalSettings)
+    own = {"format": settings.format, "delimiter": settings.delimiter}
+    given = {key: value for key, value in own.items() if value} | _options(settings)
     export = {
         _WRITE_OPTIONS[key]: value.strip("'") if isinstance(value, str) else value
         for key, value in given.items()
@@ -77,12 +80,10 @@ def external_export(draft: Draft, ref: Ref, templates: Templates) -> dict[str, A
     }
     if "header" in export:
         export["header"] = str(export["header"]).lower() not in ("false", "0")
-    if keys := _partition_keys(config):
+    if keys := _partition_keys(settings):
         export |= {"partition_by": keys, "ambiguous_keys": "allow"}
-    if location := config.get("location"):
-        template = Template(
-            str(location), draft.place_of("location"), draft.package, draft.question
-        )
+    if location := settings.location:
+        template = Template(location, draft.place_of("location"), draft.package, draft.question)
         path = templates.render(template).sql
         root = templates.world.inputs.root  # A location does not start at `external_root`.
         if templates.world.target["external_root"] != "." and "://" not in path:
@@ -96,8 +97,10 @@ def external_export(draft: Draft, ref: Ref, templates: Templates) -> dict[str, A
     return {**export, "path": path, "external": True}
 
 
-def as_read_back(sql: str, config: Mapping[str, Any]) -> str:
+def as_read_back(sql: str, settings: NodeSettings) -> str:
     """dbt's view of a partitioned file has the keys last, in the order of their names."""
-    if config.get("materialized") != "external" or not (keys := sorted(_partition_keys(config))):
+    if not isinstance(settings, ExternalSettings) or not (
+        keys := sorted(_partition_keys(settings))
+    ):
         return sql
     return f"select * exclude ({identifiers(keys)}), {identifiers(keys)} from {subquery(sql)}"

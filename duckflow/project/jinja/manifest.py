@@ -97,7 +97,7 @@ def of_the_run(live: Live | None) -> Mapping[str, Any]:
         (node.ref.database or live.project.target.database, node.ref.schema): None
         for node in selected
         if live and isinstance(node, Relation) and node.kind != "source"
-        if node.config.get("materialized") != "ephemeral"
+        if not node.is_ephemeral
     }
     return {
         "run_started_at": datetime.fromtimestamp(live.run.started if live else time.time(), UTC),

@@ -7,8 +7,8 @@ from typing import Any
 from duckflow.core import secrets
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.graph import OWN_SCHEMA, Ref
+from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Question, Template
-from duckflow.core.values import as_list
 from duckflow.project.inputs import Inputs
 from duckflow.project.jinja.live import Live
 from duckflow.project.jinja.relations import RelationValue

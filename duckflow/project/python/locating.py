@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.project import Target
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 
 _STEP = re.compile(r"(.+\.py):([^\W\d]\w*)")
 

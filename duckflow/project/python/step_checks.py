@@ -11,7 +11,8 @@ from duckflow.project.python.locating import Step
 
 def check_step(text: object, inputs: Inputs, place: Place) -> None:
     """A file that is not valid Python passes here, and fails its own node."""
-    step = Step.parse(text)
+    if not (step := Step.find(text)):
+        raise ProjectError(f'`python` cannot be "{text}": it is FILE.py:FUNCTION', place)
     if not inputs.exists(step.file):
         beside = inputs.under(os.path.dirname(step.file) or "steps", ".py")
         raise ProjectError(f'there is no file "{step.file}"{suggest(step.file, beside)}', place)

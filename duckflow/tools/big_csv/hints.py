@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from duckflow.core.errors import OUT_OF_MEMORY, DuckflowError
-from duckflow.ingest.options import KEYS
+from duckflow.core.settings.reading import ReadOptions
 
-_SETTING = re.compile(rf"(?:the source's )?`({'|'.join(KEYS)})(?::( [^`]+))?`(?: on the source)?")
+_KEYS = "|".join(ReadOptions.__struct_fields__)
+_SETTING = re.compile(rf"(?:the source's )?`({_KEYS})(?::( [^`]+))?`(?: on the source)?")
 
 
 @contextmanager

@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from duckflow.core.errors import DataError, Place, ProjectError, suggest
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.formats.csv_layout import read_layout
 from duckflow.ingest.formats.unpacking import is_packed, unpack
 from duckflow.ingest.inputs import InputFile, find_files, format_of
 from duckflow.ingest.names import distinct_names, fold
-from duckflow.ingest.options import ReadOptions
 from duckflow.state.file_digests import stamp
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.protocols import Queries
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.fast_paths import csv_validation
 from duckflow.ingest.fast_paths.csv_plans import Target
 from duckflow.ingest.fast_paths.validator import Prover
 from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold, positions
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.pipeline import Reading, read
 from duckflow.tools.big_csv.encoding import csv_text
 from duckflow.tools.big_csv.opening import names_of
@@ -69,7 +69,7 @@ def typed(
     def read_as(columns: Sequence[Column] | None, file: InputFile | None = None) -> Reading:
         (folder := scratch / f"reading-{next(attempts)}").mkdir()
         if file:
-            return read(queries, [file], replace(options, missing_columns="null"), columns, folder)
+            return read(queries, [file], options.replace(missing_columns="null"), columns, folder)
         return read(queries, files, options, columns, folder)
 
     reading = _settled(read_as, csv, options, schema)
@@ -110,4 +110,4 @@ def _begins_with_integers(csv: CsvFile, numbers: set[str]) -> bool:
 
 def once_unpacked(options: ReadOptions) -> ReadOptions:
     """The options for files that have been through `unpack` already."""
-    return replace(options, encoding=None, member=None)
+    return options.replace(encoding=None, member=None)

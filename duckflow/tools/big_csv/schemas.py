@@ -8,7 +8,7 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.positions import place_of_word
 from duckflow.core.schema import SchemaError, TableSchema
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 from duckflow.ingest.names import fold
 
 _KEYS = ("table_name", "key", "columns")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.fingerprint import digest
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 from duckflow.tools.deps import hub
 from duckflow.tools.deps.lock import Entry
 from duckflow.tools.deps.versions import fitting

@@ -10,7 +10,7 @@ from duckflow.core.errors import DataError, ProjectError
 from duckflow.core.graph import Graph, Ref, Relation, TestNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.quoting import literal
-from duckflow.core.values import as_list
+from duckflow.core.settings.values import as_list
 from duckflow.engines.duckdb.planning import PUBLISHED
 from duckflow.tools import profile as profiling
 from duckflow.tools.diff.comparing import Difference, compare

@@ -14,6 +14,7 @@ from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
 from duckflow.core.quoting import dotted, literal, name_parts, subquery
+from duckflow.project.configs import source_class
 from duckflow.sql.facts import Facts, Mention
 from duckflow.sql.references import read_sql, substitute
 
@@ -87,7 +88,12 @@ class Resolver:
     def _unlisted(self, key: str, name: str) -> Ref:
         """A path, or a table of another database, that the query itself names."""
         node = SourceNode(
-            name=name, kind="source", place=Place("query"), config={key: name}, ref=Ref("", "")
+            name=name,
+            kind="source",
+            place=Place("query"),
+            settings=source_class(key, name, self.project.target).parse({key: name}),
+            has_dbt_types=self.project.is_dbt and key == "path",
+            ref=Ref("", ""),
         )
         try:
             return self._afresh(node, None) or node.ref

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.spark.ingest.batches import Batch
 from duckflow.engines.spark.ingest.records import Records
 from duckflow.engines.spark.ingest.validation import Proof, prove, prove_strict, strict_row
@@ -17,7 +18,6 @@ from duckflow.ingest.casting.nulls import unless_spelt
 from duckflow.ingest.fast_paths.csv_plans import Target
 from duckflow.ingest.formats.csv_grammar import ENCODING_HINT
 from duckflow.ingest.formats.csv_layout import Layout
-from duckflow.ingest.options import ReadOptions
 
 # Each quote that is never closed costs a pass over its file.
 MOST_STRAY_QUOTES = 10

@@ -11,16 +11,17 @@ from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import counted
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier, union_all
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.spark.ingest.batches import Batch, key_heights
 from duckflow.engines.spark.ingest.checked_cast import Judge
 from duckflow.engines.spark.ingest.delimited import Delimited
 from duckflow.engines.spark.transfers import ClusterSession, Dataset
 from duckflow.ingest.bad_rows import QUARANTINE_COLUMNS, BadRows
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.fast_paths.csv_plans import Target
 from duckflow.ingest.formats.csv_layout import read_layout
 from duckflow.ingest.formats.parquet_files import open_parquet
 from duckflow.ingest.inputs import InputFile, format_of
-from duckflow.ingest.options import ReadOptions
 from duckflow.ingest.pipeline import Findings, Reader, Reading
 
 _SAMPLED_FILES = 4
@@ -116,7 +117,7 @@ class _ClusterReader(Reader):
             self.parquet.append(batch)
 
     def _less_null_values(self, rows: str, batch: Batch) -> str:
-        if not (nulls := self.options.nulls).words:
+        if not (nulls := Nulls.of(self.options)).words:
             return rows
         items = (f"{nulls.removed_from(f'c{n}', c)} as c{n}" for n, c in enumerate(batch.own))
         return f"(select * replace ({', '.join(items)}) from {rows})"

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting.sql import matches
 from duckflow.ingest.formats.csv_files import field_value
 from duckflow.ingest.formats.csv_grammar import Grammar, grammar_of
 from duckflow.ingest.formats.csv_layout import Layout
-from duckflow.ingest.options import ReadOptions
 
 _QUOTED_SO_FAR = '"[^"]*(?:""[^"]*)*'
 _ENDS = "chr(13) || chr(10)"

@@ -9,12 +9,12 @@ import re2
 
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.sql import matches
 from duckflow.ingest.fast_paths.csv_plans import Target
 from duckflow.ingest.formats.csv_grammar import grammar_of
 from duckflow.ingest.formats.csv_layout import Layout
-from duckflow.ingest.options import ReadOptions
 
 _LONGEST_SAMPLE = 200
 

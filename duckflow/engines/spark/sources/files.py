@@ -13,7 +13,6 @@ from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
-from duckflow.core.values import as_list
 from duckflow.ingest.inputs import InputFile, extension, find_files, format_of
 from duckflow.sources.files import FileSource, state_after
 from duckflow.state.file_digests import stamp
@@ -21,7 +20,7 @@ from duckflow.state.file_digests import stamp
 if TYPE_CHECKING:
     from duckflow.ingest.pipeline import Reading
 
-from duckflow.ingest.options import FORMATS
+from duckflow.core.settings.reading import FORMATS
 
 _MOST_SELECTS = 32  # A view of more than this many deliveries of files is made again as one.
 _FIRST_BYTES, _HEAD_LINES = 1 << 16, 100
@@ -53,7 +52,7 @@ class ClusterFiles(FileSource):
     def _listed(self) -> dict[InputFile, Any]:
         project = self._source_context.project
         found: dict[InputFile, Any] = {}
-        for pattern in as_list(self._node.config["path"]):
+        for pattern in self._node.paths:
             if "://" in pattern:
                 from duckflow.connectors.stores import Store
                 from duckflow.sources.objects import find_objects

@@ -7,7 +7,7 @@ from duckflow.core.graph import SourceNode
 from duckflow.core.project import Target
 from duckflow.core.protocols import Source
 from duckflow.core.quoting import name_parts
-from duckflow.core.values import as_list
+from duckflow.core.settings.sources import GitSettings, PythonSourceSettings, QuerySettings
 from duckflow.engines.spark.sources.catalog import CatalogTable
 from duckflow.engines.spark.sources.files import ClusterFiles, unreadable
 from duckflow.engines.spark.sources.seeds import UploadedSeed
@@ -18,22 +18,23 @@ from duckflow.sources.context import SourceContext
 
 def refusal(node: SourceNode, target: Target) -> str:
     """What it is, if the executors cannot read it."""
-    config = node.config
+    settings = node.settings
     if node.kind == "seed":
         return ""
-    for key in config.keys() & {"git", "python"}:
-        return f"a `{key}` source"
-    if alias := config.get("connection") or next(iter(name_parts(config.get("table", ""))), ""):
+    if isinstance(settings, GitSettings | PythonSourceSettings):
+        return f"a `{'git' if isinstance(settings, GitSettings) else 'python'}` source"
+    connection = settings.connection if isinstance(settings, QuerySettings) else None
+    if alias := connection or next(iter(name_parts(node.table or "")), ""):
         kind = (target.attachment(alias) or {}).get("type")
-        if kind in JDBC_TYPES and ("query" in config or config.get("on_bad_rows") == "quarantine"):
+        if kind in JDBC_TYPES and (connection or node.quarantines):
             return "a database source with a `query` or with quarantine"
         return f"a source in a database of type {kind}" * (kind not in (None, *JDBC_TYPES))
-    for path in as_list(config.get("path")):
+    for path in node.paths:
         if path.lower().startswith(("http://", "https://")):
             return "a download over HTTP"
-        if what := unreadable(path, config.get("format")):
+        if what := unreadable(path, settings.read.format):
             return what
-    encoding = codecs.lookup(config.get("encoding") or "utf-8").name
+    encoding = codecs.lookup(settings.read.encoding or "utf-8").name
     is_single_byte = len(bytes(range(256)).decode(encoding, "replace")) == 256
     is_fit = encoding.startswith("utf-8") or (is_single_byte and b"\n,".decode(encoding) == "\n,")
     return "" if is_fit else f"text in {encoding}"
@@ -45,11 +46,11 @@ def open_on_spark(node: SourceNode, source_context: SourceContext) -> Source | N
     target = source_context.project.target
     if what := refusal(node, target):
         raise DataError(f"{node.name} cannot be read by Spark's executors: it is {what}")
-    if "path" in node.config:
+    if node.paths:
         return ClusterFiles(node, source_context)
-    if node.config.get("external_location") or node.inputs:
+    if node.external_location or node.inputs:
         return None
-    parts = name_parts(node.config.get("table", "")) or node.ref.parts
+    parts = name_parts(node.table or "") or node.ref.parts
     if entry := target.attachment(parts[0]):
         from duckflow.engines.spark.sources.jdbc import JdbcSource
 

@@ -1,0 +1,91 @@
+"""How a source's rows are read. A field added here is a key of every kind of source."""
+
+import codecs
+import re
+from functools import cached_property
+from typing import Annotated, Literal
+
+from duckflow.core.errors import suggest
+from duckflow.core.settings.base import Settings
+from duckflow.core.settings.values import Value, as_list, count_of, one_of
+
+FORMATS = {
+    "csv": "csv", "tsv": "tsv", "tab": "tsv", "txt": "csv", "psv": "csv", "json": "json",
+    "jsonl": "jsonl", "ndjson": "jsonl", "parquet": "parquet", "pq": "parquet", "excel": "excel",
+    "xlsx": "excel", "xlsm": "excel", "xlsb": "excel", "xls": "excel", "ods": "excel",
+}  # fmt: skip
+DecimalMark = Literal[".", ","]
+
+
+def _delimiter(given: str) -> str:
+    mark = "\t" if given in ("\\t", "tab") else given
+    if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0' or mark.isalnum():
+        raise ValueError("it is one ASCII sign, such as ; or \\t")
+    return mark
+
+
+def _encoding(name: str | int) -> str:
+    try:
+        codecs.lookup(str(name))
+    except LookupError:
+        raise ValueError("use a name such as cp1252, latin-1 or utf-16") from None
+    return str(name)
+
+
+def _timezone(name: str) -> str:
+    from pytz import all_timezones  # Windows and slim containers have no list of their own.
+
+    if name not in all_timezones:
+        raise ValueError(f"use a name such as Europe/Berlin{suggest(name, all_timezones)}")
+    return name
+
+
+def _bad_row_limit(limit: str | int) -> str:
+    if not re.fullmatch(r"\d+|\d*\.?\d+ ?%", str(limit)):
+        raise ValueError(f"it is {_LIMIT.expected}")
+    return str(limit)
+
+
+_LIMIT = Value("a count or a percentage, such as 10 or 1%", str | int, _bad_row_limit)
+_NULL_VALUES = Value(
+    'words or numbers: put words such as "NULL" and "no" in quotes',
+    str | int | float | list[str | int | float],
+    lambda values: tuple(as_list(values)),
+)
+
+
+class ValueOptions(Settings, frozen=True, dict=True):
+    """For the values, wherever they come from."""
+
+    null_values: Annotated[tuple[str | float, ...], _NULL_VALUES] = ()
+    decimal: DecimalMark | None = None
+    timezone: Annotated[str, Value("a name such as Europe/Berlin", str, _timezone)] | None = None
+    missing_columns: Literal["error", "null"] = "error"
+    on_bad_rows: Literal["fail", "quarantine"] = "fail"
+    max_bad_rows: Annotated[str, _LIMIT] | None = None
+
+    @cached_property
+    def null_words(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(str, self.null_values)))
+
+    def is_null(self, field: str) -> bool:
+        return not field or field in self.null_words or field.strip(" ") in self.null_words
+
+    def allowed_bad_rows(self, rows_read: int) -> float:
+        limit = self.max_bad_rows or "100%"
+        return rows_read * float(limit[:-1]) / 100 if limit.endswith("%") else int(limit)
+
+
+class ReadOptions(ValueOptions, frozen=True):
+    """With the layout of files. A source that reads no files refuses these keys."""
+
+    format: Annotated[str, one_of(tuple(FORMATS), FORMATS.__getitem__)] | None = None
+    delimiter: Annotated[str, Value("one sign, in quotes", str, _delimiter)] | None = None
+    header: bool = True
+    skip: Annotated[int, count_of("lines")] | None = None
+    encoding: Annotated[str, Value("a name such as cp1252", str | int, _encoding)] | None = None
+    sheet: Annotated[str | int, Value("one name, in quotes, or a number", str | int)] | None = None
+    member: str | None = None
+
+
+LAYOUT_KEYS = ReadOptions.__struct_fields__[len(ValueOptions.__struct_fields__) :]
