@@ -16,7 +16,7 @@ from duckflow.build.loading import Call, load, renderer
 from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.errors import Problem, ProjectError
 from duckflow.core.fingerprint import digest
-from duckflow.core.graph import Graph, Node, TestNode
+from duckflow.core.graph import Graph, ModelNode, Node, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
 from duckflow.core.secrets import redact
@@ -89,7 +89,7 @@ def _remember(project: LoadedProject, report: Report) -> None:
 
 def request_for(project: LoadedProject, options: BuildOptions) -> Request:
     return Request(
-        frozenset(_selected(project.graph, options, project.is_dbt)),
+        frozenset(_selected(project.graph, options)),
         options.threads or project.target.threads or max(2, min(8, os.cpu_count() or 1)),
         guards=_guards(project, options),
         full_refresh=options.full_refresh,
@@ -142,7 +142,7 @@ def refusal_of(project: LoadedProject, node: Node) -> str:
     return refusal_on_spark(project, node)
 
 
-def _selected(graph: Graph, options: BuildOptions, is_dbt: bool = False) -> set[str]:
+def _selected(graph: Graph, options: BuildOptions) -> set[str]:
     kinds = _KINDS[options.command]
     chosen = selectors.select(graph, options.select, options.exclude, options.indirect)
     if options.resource_types or options.excluded_types:
@@ -155,17 +155,16 @@ def _selected(graph: Graph, options: BuildOptions, is_dbt: bool = False) -> set[
         if (node := graph.nodes[key]).kind in kinds
         or ("model" in kinds and node.kind == "export" and node.config.get("external"))
     }
-    if is_dbt:  # There an ephemeral model that nothing reads is never run.
-        ephemeral = {k for k in chosen if graph.nodes[k].config.get("materialized") == "ephemeral"}
-        chosen -= {key for key in ephemeral if graph.downstream([key]) <= ephemeral}
+    models = (node for key in chosen if isinstance(node := graph.nodes[key], ModelNode))
+    optional = {model.key for model in models if not model.runs_if_unread}
+    chosen -= {key for key in optional if graph.downstream([key]) <= optional}
     if len(chosen) == len(graph.nodes):
         return chosen
     # Sources and ephemeral models are part of whatever reads them.
     implied = {
         key
         for key in graph.read_by(chosen) - chosen
-        if (node := graph.nodes[key]).kind == "source"
-        or node.config.get("materialized") == "ephemeral"
+        if (node := graph.nodes[key]).kind == "source" or node.is_ephemeral
     }
     tests = {k for k in selectors.with_followers(graph, implied) if graph.nodes[k].kind == "test"}
     own_tests = {key for key in tests if implied.issuperset(graph.nodes[key].inputs)}

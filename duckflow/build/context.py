@@ -150,7 +150,7 @@ class PlanContext:
         source = open_source(node, self.source_context)
         if source is None:
             # Its readers follow the node that makes it, or its files, themselves.
-            is_followed = node.inputs or node.config.get("external_location")
+            is_followed = node.inputs or node.external_location
             return Version(volatile="" if is_followed else "it is a foreign table")
         self.sources[node.key] = source
         return source.version(self.fingerprints.get(node.key))

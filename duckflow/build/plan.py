@@ -146,7 +146,7 @@ def _fetch_at_once(context: PlanContext) -> None:
         for key, node in context.project.graph.nodes.items()
         if isinstance(node, SourceNode)
         and key in context.request.selected
-        and "://" in str(node.config.get("path"))
+        and any("://" in path for path in node.paths)
     ]
     if len(remote) > 1:
         from concurrent.futures import ThreadPoolExecutor

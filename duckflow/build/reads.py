@@ -10,6 +10,7 @@ from duckflow.core.errors import DataError
 from duckflow.core.graph import ExportNode, Graph, ModelNode, Node, Relation, SourceNode, TestNode
 from duckflow.core.project import Target
 from duckflow.core.quoting import dotted, name_parts, names_after_from
+from duckflow.core.settings.sources import QuerySettings
 
 Name = tuple[str, ...]
 
@@ -33,8 +34,7 @@ def check_reads(context: Context, node: Node, names: Iterable[Name]) -> None:
         if other and is_made and other.key not in (node.key, *node.inputs):
             missing[other.key] = other
     later = graph.downstream([node.key]) if missing else set()
-    # In a dbt project such a read is taken to mean the table as the last build left it.
-    for key in sorted(later & missing.keys()) if not context.project.is_dbt else ():
+    for key in sorted(later & missing.keys()) if not context.project.may_read_downstream else ():
         raise DataError(f"it reads {missing[key].name}, which is built from it")
     if inputs := sorted(missing.keys() - later):
         raise MissingInputs(node.key, inputs)
@@ -44,11 +44,11 @@ def names_read_by(node: Node) -> Iterator[Name]:
     """Those outside the graph that its settings or its SQL show."""
     if isinstance(node, ModelNode | TestNode):
         yield from node.query.foreign_tables
-    elif isinstance(node, SourceNode) and "query" in node.config:
-        alias = str(node.config["connection"])
-        yield from ((alias, *name[-2:]) for name in names_after_from(node.config["query"]))
-    elif isinstance(node, SourceNode) and "table" in node.config:
-        yield tuple(name_parts(node.config["table"]))
+    elif isinstance(node.settings, QuerySettings):
+        alias = node.settings.connection
+        yield from ((alias, *name[-2:]) for name in names_after_from(node.settings.query))
+    elif isinstance(node, SourceNode) and node.table:
+        yield tuple(name_parts(node.table))
     elif isinstance(node, SourceNode) and node.ref.database:
         yield node.ref.parts
 

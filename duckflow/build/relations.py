@@ -29,7 +29,7 @@ def prepare(context: Context, session: Session, node: Relation) -> Relation:
             raise DataError(f"it reads {parent.name}, which has not been built", hint=hint)
     context.version(node)
     if not context.request.full_refresh and is_stored(context, node):
-        context.ownership.protect(session, node, context.project.is_dbt)
+        context.ownership.protect(session, node)
     node = rendering.rendered(context, session, node)
     check_reads(context, node, names_read_by(node))
     return node

@@ -33,7 +33,7 @@ def run_of(context: Context, session: Session, node: Node | None = None) -> Run:
     )
     if not isinstance(node, ModelNode) or node.materialized != "incremental":
         return run
-    own = node.config.get("full_refresh")
+    own = node.settings.full_refresh
     starts_again = request.full_refresh if own is None else own
     return replace(run, incremental=not starts_again and session.kind_of(node.ref) == "table")
 

@@ -72,6 +72,12 @@ class Node:
         return f"{self.kind}:{self.name}" if self.kind in ("test", "export") else self.name
 
     @property
+    def external_location(self) -> str | None:
+        """The file or the call that stands for a source of dbt-duckdb's in SQL."""
+        settings = self.settings
+        return settings.external_location if isinstance(settings, SourceSettings) else None
+
+    @property
     def is_ephemeral(self) -> bool:
         settings = self.settings
         return isinstance(settings, ModelSettings) and settings.materialized == "ephemeral"
@@ -90,16 +96,11 @@ class Relation(Node):
     columns: Mapping[str, str] = field(default_factory=dict)  # Descriptions by name.
     column_properties: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     hooks: tuple[Hook, ...] = ()
+    may_replace_unknown_table: bool = False  # One that duckflow did not make, such as dbt's.
 
     @property
     def enforces_contract(self) -> bool:
         return isinstance(self.settings, ModelSettings) and self.settings.contract.enforced
-
-    @property
-    def external_location(self) -> str | None:
-        """The file or the call that stands for a source of dbt-duckdb's in SQL."""
-        settings = self.settings
-        return settings.external_location if isinstance(settings, SourceSettings) else None
 
     @property
     def quarantines(self) -> bool:
@@ -165,6 +166,9 @@ class ModelNode(Relation):
     # Of a Python model, whose `query.sql` is its code: the query behind each `ref` and `source`.
     python: Mapping[str, str] | None = None
     texts: tuple[str, ...] = ()  # The strings in its code that may be paths.
+    allows_null_keys: bool = False  # In the `unique_key` of an incremental model.
+    checks_constraints: bool = True  # By a query, where it is a view or a snapshot.
+    runs_if_unread: bool = True  # False for an ephemeral model that only its readers need.
 
     @property
     def is_view(self) -> bool:

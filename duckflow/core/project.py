@@ -84,7 +84,9 @@ class LoadedProject:
     problems: tuple[Problem, ...] = ()
     unknown_tables: tuple[UnknownTable, ...] = ()
     hooks: tuple[Hook, ...] = ()  # on-run-start and on-run-end.
-    is_dbt: bool = False  # It has a dbt_project.yml.
+    # A node may read a table that is built from it, and gets that as the last build left it.
+    may_read_downstream: bool = False
+    paths_have_dbt_types: bool = False  # Those that a query names; see `SourceNode.has_dbt_types`.
     choices: Choices = Choices()
     texts: Mapping[Question, str] = field(default_factory=dict)  # Answers for its templates.
     variables: Mapping[str, Any] = field(default_factory=dict)

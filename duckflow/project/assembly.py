@@ -111,7 +111,8 @@ class Assembly:
             () if may_make_tables else tuple(dict.fromkeys(linker.unknown)),
             variables=world.variables,
             hooks=run_hooks,
-            is_dbt=inputs.is_dbt,
+            may_read_downstream=inputs.is_dbt,
+            paths_have_dbt_types=inputs.is_dbt,
             choices=inputs.choices,
             texts={key: text for key, text in world.texts.items() if key[0] != "doc"},
         )
@@ -209,6 +210,7 @@ class Assembly:
             schema=schema,
             columns=columns,
             column_properties=properties,
+            may_replace_unknown_table=self._inputs.is_dbt,
         )
 
     def _nodes(

@@ -117,6 +117,9 @@ def model_node(draft: Draft, bare: Relation, linker: Linker, templates: Template
         query=sql.query,
         materialized=materialized,
         incremental_sql=sql.incremental_sql,
+        allows_null_keys=linker.inputs.is_dbt,
+        checks_constraints=not linker.inputs.is_dbt,
+        runs_if_unread=not (bare.is_ephemeral and linker.inputs.is_dbt),
     )
     if draft.place.file.endswith(".py"):
         from duckflow.project.python_models import python_node

@@ -48,7 +48,7 @@ class Ownership:
             raise DataError(f"{ref.label} belongs to {whose}", hint=hint)
         session.forget_stored(other.stored_key)
 
-    def protect(self, session: Session, node: Relation, is_dbt: bool) -> None:
+    def protect(self, session: Session, node: Relation) -> None:
         """Raise where building the node would drop rows that no build could make again."""
         place = place_of(self.target, node.ref)
         fingerprints = [*self.own.get(place, ()), *filter(None, [self.others.get(place)])]
@@ -61,9 +61,13 @@ class Ownership:
         ):
             message = f"holds history, which building {node.name} as it is now would drop"
             raise DataError(f"{node.ref.label} {message}", hint=hint)
-        # A dbt project takes over dbt's tables, and an attached database outlives the state.
-        is_unknown = not (fingerprints or is_dbt or place.database or node.kind == "source")
-        if is_unknown and session.kind_of(node.ref) == "table":
+        # An attached database outlives the state.
+        is_unknown = not (fingerprints or place.database or node.kind == "source")
+        if (
+            is_unknown
+            and not node.may_replace_unknown_table
+            and session.kind_of(node.ref) == "table"
+        ):
             message = f"is a table that duckflow did not make, and {node.name} would replace it"
             raise DataError(f"{node.ref.label} {message}", hint=hint)
 

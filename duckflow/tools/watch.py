@@ -14,7 +14,6 @@ from duckflow.build.loading import Call, load_for_reading
 from duckflow.core.errors import DuckflowError
 from duckflow.core.graph import ExportNode, ModelNode, SourceNode
 from duckflow.core.project import LoadedProject
-from duckflow.core.settings.values import as_list
 from duckflow.state.file_digests import content_digest
 
 _PROJECT_SUFFIXES = (".sql", ".yml", ".yaml", ".json", ".py", ".csv", ".tsv", ".md")
@@ -72,7 +71,7 @@ def _read(project: LoadedProject) -> Iterator[Path]:
     for node in project.graph.nodes.values():
         patterns = node.query.files if isinstance(node, ModelNode) else ()
         if isinstance(node, SourceNode):
-            patterns = tuple(as_list(node.config.get("path")))
+            patterns = node.paths
         for pattern in (pattern for pattern in patterns if "://" not in pattern):
             path = Path(os.path.normpath(project.root / os.path.expanduser(pattern)))
             yield next(each for each in (path, *path.parents) if not glob.has_magic(str(each)))

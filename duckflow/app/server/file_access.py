@@ -22,7 +22,6 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Source
 from duckflow.core.quoting import COMMENT, identifier, literal, subquery
 from duckflow.core.secrets import redact
-from duckflow.core.settings.values import as_list
 from duckflow.ingest.inputs import find_files
 from duckflow.sql.references import FILE_FUNCTIONS, PURE_TABLE_FUNCTIONS
 from duckflow.tools.query.console import Console, text_rows
@@ -60,8 +59,9 @@ def require_inside(root: Path, path: str) -> str:
 
 class _ConfinedConsole(Console):
     def _open_source(self, project: LoadedProject, node: SourceNode) -> Source | None:
-        if node.key not in project.graph.nodes and "path" in node.config:
-            require_inside(project.root, node.config["path"])
+        if node.key not in project.graph.nodes:
+            for path in node.paths:
+                require_inside(project.root, path)
         return super()._open_source(project, node)
 
 
@@ -98,8 +98,7 @@ def _source_files(project: LoadedProject) -> list[str]:
     """The files that the project's own sources name, wherever they are."""
     found = []
     for node in project.graph.nodes.values():
-        patterns = node.config["path"] if isinstance(node, SourceNode) and node.is_local else []
-        for pattern in as_list(patterns):
+        for pattern in node.paths if isinstance(node, SourceNode) and node.is_local else ():
             with suppress(DataError):
                 found += [file.path for file in find_files(project.root, pattern)]
     return found

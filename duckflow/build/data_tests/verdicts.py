@@ -134,7 +134,7 @@ def _verdict(
     found = counted(finding.bad_rows, "bad row")
     message = redact(f"{test.name} found {found}\n  " + finding.sample.replace("\n", "\n  "))
     is_error, is_warning = finding.reaches or (bool(finding.bad_rows),) * 2
-    is_error &= str(test.config.get("severity", "error")).lower() == "error"
+    is_error &= test.settings.severity == "error"
     problems = [Problem(message.rstrip(), test.place)] if is_error or is_warning else []
     if is_error or (is_warning and context.request.warnings_fail):
         return Verdict(test, outcome("failed", found, problems))

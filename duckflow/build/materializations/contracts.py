@@ -8,6 +8,8 @@ from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode, Relation
 from duckflow.core.protocols import Queries, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
+from duckflow.core.settings.models import ModelSettings
+from duckflow.core.settings.nodes import PersistDocs
 from duckflow.ingest.casting.comparing import in_exact_types
 
 _CLAUSES = {"unique": "unique", "primary_key": "primary key"}
@@ -102,11 +104,11 @@ def check_constraints(session: Session, node: ModelNode) -> None:
                 raise DataError(f"a row with ({values}) breaks its {kind} constraint ({subject})")
 
 
-def check_view(session: Session, node: ModelNode, is_dbt: bool) -> list[str]:
+def check_view(session: Session, node: ModelNode) -> list[str]:
     """Notes on what is not checked."""
     if not (node.enforces_contract and any(_constraints(node))):
         return []
-    if is_dbt:
+    if not node.checks_constraints:
         return ["as in dbt, the constraints of a view are not checked; tests are"]
     check_constraints(session, node)
     check_foreign_keys(session, node)
@@ -124,7 +126,8 @@ def _constraints(node: Relation) -> Iterator[tuple[str | None, Mapping[str, Any]
     """Each with its column, where it is declared on one."""
     for name, column in node.column_properties.items():
         yield from ((name, constraint) for constraint in column.get("constraints") or ())
-    yield from ((None, constraint) for constraint in node.config.get("constraints") or ())
+    if isinstance(node.settings, ModelSettings):
+        yield from ((None, constraint) for constraint in node.settings.constraints)
 
 
 def _columns(name: str | None, constraint: Mapping[str, Any]) -> str:
@@ -136,10 +139,10 @@ def _names(name: str | None, constraint: Mapping[str, Any]) -> list[str]:
 
 
 def persist_docs(session: Session, node: Relation) -> None:
-    wanted, kind = node.config.get("persist_docs") or {}, session.kind_of(node.ref)
-    if wanted.get("relation") and node.description and kind:
+    wanted, kind = node.settings.persist_docs or PersistDocs(), session.kind_of(node.ref)
+    if wanted.relation and node.description and kind:
         session.execute(f"comment on {kind} {node.ref.sql} is {literal(node.description)}")
-    if wanted.get("columns") and kind:
+    if wanted.columns and kind:
         there = {column.name.lower() for column in session.columns(f"from {node.ref.sql}")}
         for name, text in node.columns.items():
             if text and name.lower() in there:

@@ -1,8 +1,7 @@
 """Incremental models, with dbt's strategies and its rules for columns that change."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from duckflow.build.context import Staged
 from duckflow.build.materializations import contracts
@@ -14,7 +13,7 @@ from duckflow.core.graph import ModelNode, Ref
 from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, identifiers, subquery
-from duckflow.core.settings.values import as_list
+from duckflow.core.settings.models import IncrementalSettings
 from duckflow.ingest.casting.earlier_types import EarlierTypes
 from duckflow.ingest.casting.guarded import in_own_columns
 from duckflow.ingest.casting.widening import wider_or_old, with_all_fields
@@ -22,51 +21,46 @@ from duckflow.ingest.casting.widening import wider_or_old, with_all_fields
 _NEW = "temp._increment"
 # The names that users' `incremental_predicates` know the two sides by.
 _OLD_ROW, _NEW_ROW = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
-_MERGE_SETTINGS = ("merge_update_columns", "merge_exclude_columns")
 
 
 def materialize(build: ModelBuild) -> Staged:
     context, session, node = build.context, build.session, build.node
-    allows_null_keys = context.project.is_dbt
     if not run_of(context, session, node).incremental:
         contracts.create_table(session, node, build.typed(node.query.sql))
-        if not allows_null_keys:
+        if not node.allows_null_keys:
             _refuse_null_keys(session, node, node.ref.sql)
         return build.staged_table()
     earlier = EarlierTypes(build.previous.earlier_types if build.previous else {})
     select = build.typed(node.incremental_sql or node.query.sql)
-    _add_increment(session, node, select, earlier, allows_null_keys)
+    _add_increment(session, node, select, earlier)
     if node.enforces_contract:  # A table that is older than a constraint does not hold it.
         contracts.check_constraints(session, node)
     build.fingerprint = replace(build.fingerprint, earlier_types=earlier.by_path)
     return build.staged_table()
 
 
-def _add_increment(
-    session: Session, node: ModelNode, select: str, earlier: EarlierTypes, allows_null_keys: bool
-) -> None:
-    config, table = node.config, node.ref.sql
-    policy = config.get("on_schema_change") or "ignore"
+def _add_increment(session: Session, node: ModelNode, select: str, earlier: EarlierTypes) -> None:
+    settings, table = node.settings.of_kind(IncrementalSettings), node.ref.sql
     given = session.columns(select)
-    columns = _follow_columns(session, node.ref, given, policy, earlier)
+    columns = _follow_columns(session, node.ref, given, settings.on_schema_change, earlier)
     earlier.note(given, columns)
     # A bare INSERT would round a value that no longer fits its column.
     fitted = in_own_columns(session, select, columns)
     session.execute(f"create or replace temp table {_NEW} as {subquery(fitted)}")
-    if not allows_null_keys:
+    if not node.allows_null_keys:
         _refuse_null_keys(session, node, _NEW)
-    key = as_list(config.get("unique_key"))
-    strategy = config.get("incremental_strategy") or "delete+insert"
-    for setting in _MERGE_SETTINGS if key and strategy == "delete+insert" else ():
-        if config.get(setting):
-            raise DataError(f"`{setting}` needs `incremental_strategy: merge`")
+    key, strategy = settings.unique_key, settings.incremental_strategy
+    only, left_alone = settings.merge_update_columns, settings.merge_exclude_columns
+    if key and strategy == "delete+insert" and (only or left_alone):
+        setting = "merge_update_columns" if only else "merge_exclude_columns"
+        raise DataError(f"`{setting}` needs `incremental_strategy: merge`")
     insert = f"insert into {table} by name from {_NEW}"
     if strategy == "append" or not key:
         session.execute(insert)
     elif strategy == "merge":
-        _merge(session, node, key, columns)
+        _merge(session, node, columns)
     else:
-        predicates = "".join(f" and ({predicate})" for predicate in _predicates(config))
+        predicates = "".join(f" and ({predicate})" for predicate in settings.all_predicates)
         keys = ", ".join(f"{part} as _key{index}" for index, part in enumerate(key))
         same = " and ".join(f"({part}) = _key{index}" for index, part in enumerate(key))
         alias = f"as {_OLD_ROW}" if _OLD_ROW in predicates.upper() else ""
@@ -80,41 +74,39 @@ def _add_increment(
 
 def _refuse_null_keys(session: Session, node: ModelNode, table: str) -> None:
     """NULL equals nothing, so each later build would add such a row again."""
-    for part in as_list(node.config.get("unique_key")):
+    for part in node.settings.unique_key:
         if session.rows(f"select 1 from {table} where ({part}) is null limit 1"):
             hint = "Leave such rows out, or give them a key in the model with coalesce()."
             raise DataError(f"a row has NULL in {part}, which is in its `unique_key`", hint=hint)
 
 
-def listed_names(config: Mapping[str, Any], setting: str, columns: Sequence[Column]) -> list[str]:
+def listed_names(listed: Sequence[str], setting: str, columns: Sequence[Column]) -> list[str]:
     """The columns that a setting lists, in lower case."""
     known = [column.name.lower() for column in columns]
-    names = [name.strip('"').lower() for name in as_list(config.get(setting))]
+    names = [name.strip('"').lower() for name in listed]
     for name in sorted({*names} - {*known}):
         raise DataError(f'`{setting}` names "{name}", which is no column{suggest(name, known)}')
     return names
 
 
-def _predicates(config: Mapping[str, Any]) -> list[str]:
-    return as_list(config.get("incremental_predicates") or config.get("predicates"))
-
-
-def _merge(session: Session, node: ModelNode, key: list[str], columns: Sequence[Column]) -> None:
-    config = node.config
+def _merge(session: Session, node: ModelNode, columns: Sequence[Column]) -> None:
+    settings = node.settings.of_kind(IncrementalSettings)
+    key = settings.unique_key
     has_key = " and ".join(f"{part} is not null" for part in key)
     if value := repeated_key(session, f"{_NEW} where {has_key}", ", ".join(key)):
         raise DataError(
             f"several new rows have the key {value}, so the merge could keep any of them"
         )
     stored = session.columns(f"from {node.ref.sql}")
-    only, left_alone = (listed_names(config, setting, stored) for setting in _MERGE_SETTINGS)
+    only = listed_names(settings.merge_update_columns, "merge_update_columns", stored)
+    left_alone = listed_names(settings.merge_exclude_columns, "merge_exclude_columns", stored)
     updated = [
         identifier(column.name)
         for column in columns
         if (not only or column.name.lower() in only) and column.name.lower() not in left_alone
     ]
     same = [f"{_OLD_ROW}.{part} = {_NEW_ROW}.{part}" for part in key]
-    condition = " and ".join(f"({term})" for term in [*same, *_predicates(config)])
+    condition = " and ".join(f"({term})" for term in [*same, *settings.all_predicates])
     session.execute(
         f"merge into {node.ref.sql} as {_OLD_ROW} using {_NEW} as {_NEW_ROW} on {condition} "
         f"when matched then update set {', '.join(f'{n} = {_NEW_ROW}.{n}' for n in updated)} "

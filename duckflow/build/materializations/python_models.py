@@ -160,7 +160,7 @@ def _from_relation(relation: Any, node: ModelNode, session: Cursor, stack: ExitS
         received.append(f"c{number}{cast} as {identifier(name)}")
     _register(relation.select(", ".join(sent)).to_arrow_reader(_BATCH_ROWS), session, stack)
     select = f"select {', '.join(received)} from {_RESULT}"
-    if node.materialized == "table" and not node.schema and not node.config.get("contract"):
+    if node.materialized == "table" and not node.schema and not node.enforces_contract:
         return select  # It is read once.
     session.execute(f"create or replace temp table {_KEPT} as {select}")
     stack.enter_context(_undone(lambda: session.execute(f"drop table if exists {_KEPT}")))

@@ -13,7 +13,7 @@ from duckflow.core.graph import ModelNode
 from duckflow.core.keys import repeated_key
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import identifier, identifiers, subquery
-from duckflow.core.settings.values import as_list
+from duckflow.core.settings.models import SnapshotSettings
 from duckflow.ingest.casting.casts import cast
 from duckflow.ingest.casting.earlier_types import EarlierTypes
 from duckflow.ingest.casting.guarded import in_own_columns, is_altered
@@ -37,7 +37,7 @@ def materialize(build: ModelBuild) -> Staged:
         snapshot.load(select)
         session.create_table(node.ref, snapshot.versions(_SOURCE))
     session.execute(f"drop table {_SOURCE}; drop table if exists {_CHANGES}")
-    if node.enforces_contract and not build.context.project.is_dbt:
+    if node.enforces_contract and node.checks_constraints:
         contracts.check_constraints(session, node)
     build.fingerprint = replace(build.fingerprint, earlier_types=earlier.by_path)
     return build.staged_table()
@@ -50,17 +50,17 @@ def first_versions(node: ModelNode, select: str) -> str:
 class _Versions:
     def __init__(self, node: ModelNode) -> None:
         self.ref = node.ref
-        self.config = config = node.config
-        renamed = config.get("snapshot_meta_column_names") or {}
+        self.settings = settings = node.settings.of_kind(SnapshotSettings)
+        renamed = settings.snapshot_meta_column_names or {}
         self.meta = [renamed.get(name) or name for name in _META]
         self.scd_id, self.updated, self.valid_from, self.valid_to, self.deleted = map(
             identifier, self.meta
         )
-        invalidates = config.get("invalidate_hard_deletes")
-        self.on_delete = config.get("hard_deletes") or ("invalidate" if invalidates else "ignore")
-        self.key = as_list(config["unique_key"])
-        self.updated_at = config.get("updated_at") or _NOW
-        self.current = config.get("dbt_valid_to_current")
+        invalidates = settings.invalidate_hard_deletes
+        self.on_delete = settings.hard_deletes or ("invalidate" if invalidates else "ignore")
+        self.key = settings.unique_key
+        self.updated_at = settings.updated_at or _NOW
+        self.current = settings.dbt_valid_to_current
 
     def versions(self, rows: str, at: str | None = None, deleted: bool = False) -> str:
         """The rows as versions that are current from `at`."""
@@ -96,7 +96,7 @@ class _Snapshot(_Versions):
 
     def _compares_texts(self) -> bool:
         [at] = self.session.columns(f"select {self.updated_at} from {_SOURCE}")
-        return at.type == "VARCHAR" and self.config["strategy"] == "timestamp"
+        return at.type == "VARCHAR" and self.settings.strategy == "timestamp"
 
     def update(self, select: str) -> None:
         session, table = self.session, self.ref.sql
@@ -150,13 +150,13 @@ class _Snapshot(_Versions):
             session.execute(f"insert into {table} by name {gone}")
 
     def _differs(self, columns: Sequence[Column], gained: Sequence[Column]) -> str:
-        if self.config["strategy"] == "timestamp":
+        if self.settings.strategy == "timestamp":
             time = "try_cast({} as timestamptz)" if self._compares_texts() else "{}"
             before, now = time.format(f"old.{self.valid_from}"), time.format("new._at")
             return f"coalesce({before} < {now}, {now} is not null)"
         names = [column.name.lower() for column in columns]
-        if self.config["check_cols"] != "all":
-            names = listed_names(self.config, "check_cols", columns)
+        if self.settings.check_cols != ("all",):
+            names = listed_names(self.settings.check_cols, "check_cols", columns)
         if any(column.name.lower() in names for column in gained):
             return "true"
         return " or ".join(

@@ -111,8 +111,7 @@ def _stays_in_order(previous: Fingerprint | None, files: Mapping[str, str]) -> b
 
 
 def _declared(context: Context, session: Session, node: SourceNode) -> Staged:
-    may_be_absent = context.project.is_dbt or node.config.get("external_location")
-    if not may_be_absent and not session.kind_of(node.ref):
+    if not node.may_be_absent and not session.kind_of(node.ref):
         hint = "Give the source a `path`, or create the table."
         raise DataError(f"{node.name} has no `path`, and the database has no such table", hint=hint)
     fingerprint = Fingerprint(node.key, node.kind, node.definition, context.inputs(node))

@@ -18,7 +18,7 @@ def materialize(build: ModelBuild) -> Staged:
     pin = context.pin_of(node)
     select = build.typed(_pinned(build) if pin else node.query.sql)
     session.create_view(node.ref, select)
-    build.notes += contracts.check_view(session, node, context.project.is_dbt)
+    build.notes += contracts.check_view(session, node)
     rows = measure(session, node.ref).rows if node.schema else None  # It shows that all values fit.
     stored = StoredView(select, pin, digest(select) if node.schema else "")
     new = replace(build.fingerprint, rows=rows, view=stored if pin or node.schema else None)

@@ -148,7 +148,7 @@ class _Attempt:
             self._transaction.stage(node, reason)
         except (DuckflowError, OSError) as error:
             outcome = self._fail(node, error, reason, time.perf_counter() - start)
-            if str(node.config.get("on_error")).lower() == "warn":
+            if isinstance(node, ModelNode) and node.settings.on_error == "warn":
                 self._group.outcomes[node.key] = replace(
                     outcome, status="warned", reason="it could not be built"
                 )

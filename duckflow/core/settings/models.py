@@ -47,6 +47,10 @@ class IncrementalSettings(ModelSettings, frozen=True):
     incremental_predicates: Texts = ()
     predicates: Texts = ()  # The older name of `incremental_predicates`.
 
+    @property
+    def all_predicates(self) -> tuple[str, ...]:
+        return self.incremental_predicates or self.predicates
+
 
 class ExternalSettings(ModelSettings, frozen=True):
     """dbt-duckdb's model that is written to a file."""

@@ -116,7 +116,7 @@ class Binder:
             return "it could not be loaded"
         # SQL names an `external_location` itself, not its source.
         nodes = self.project.graph.nodes
-        read = (key for key in node.inputs if not nodes[key].config.get("external_location"))
+        read = (key for key in node.inputs if not nodes[key].external_location)
         if unknown := [key for key in read if key not in self.binding.columns]:
             return f"the columns of {unknown[0]} are not known"
         if node.refusal or (isinstance(node, ModelNode) and node.python is not None):
@@ -132,13 +132,13 @@ class Binder:
         fingerprint = self.catalog.published.get(node.key)
         if node.schema:
             self._create(node, nulls_of(node.schema.to_columns()))
-        elif node.config.get("external_location"):
+        elif node.external_location:
             return ""
         elif select := self.read_source(node, fingerprint):
             self._create(node, select)
         elif not self._create_as_published(node, (fingerprint and fingerprint.ref) or node.ref):
             return "it has no schema, and has not been built"
-        if node.config.get("on_bad_rows") == "quarantine":
+        if node.quarantines:
             columns = [Column(*item) for item in QUARANTINE_COLUMNS.items()]
             self.catalog.create_empty(node.ref.suffixed(QUARANTINE), nulls_of(columns), True)
         return ""

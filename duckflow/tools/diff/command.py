@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from duckflow.build.loading import Call, inspecting, load, load_for_reading
 from duckflow.core.errors import DataError, ProjectError
-from duckflow.core.graph import Graph, Ref, Relation, TestNode
+from duckflow.core.graph import Graph, ModelNode, Ref, Relation, TestNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.quoting import literal
-from duckflow.core.settings.values import as_list
 from duckflow.engines.duckdb.planning import PUBLISHED
 from duckflow.tools import profile as profiling
 from duckflow.tools.diff.comparing import Difference, compare
@@ -100,7 +99,11 @@ def _tested_key(graph: Graph, node: Relation) -> list[str]:
         is_own = isinstance(test, TestNode) and test.owner == node.key and not test.check.where
         if is_own and isinstance(test, TestNode) and (test.check.unique or "").startswith('"'):
             return [(test.check.unique or "")[1:-1].replace('""', '"')]
-    return as_list(node.config.get("unique_key") or None) if node.kind == "model" else []
+    return (
+        list(node.settings.unique_key)
+        if isinstance(node, ModelNode) and node.kind == "model"
+        else []
+    )
 
 
 def profile(call: Call, name: str) -> profiling.Profile:

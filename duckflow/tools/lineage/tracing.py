@@ -171,7 +171,7 @@ class ColumnTracer:
             found = column_sources(sql, {table: self._names[key] for key, table in tables.items()})
         except (Untraceable, EngineError) as doubt:
             return dict.fromkeys(names, str(doubt))
-        if node.schema or node.materialized == "snapshot" or node.config.get("contract"):
+        if node.schema or node.materialized == "snapshot" or node.enforces_contract:
             traced = dict(found)  # Its columns are chosen by name.
         elif len(found) == len(names):
             traced = {name.lower(): each for name, (_, each) in zip(names, found, strict=True)}

@@ -92,7 +92,7 @@ class Resolver:
             kind="source",
             place=Place("query"),
             settings=source_class(key, name, self.project.target).parse({key: name}),
-            has_dbt_types=self.project.is_dbt and key == "path",
+            has_dbt_types=self.project.paths_have_dbt_types and key == "path",
             ref=Ref("", ""),
         )
         try:
@@ -138,15 +138,11 @@ class Resolver:
             self.project.graph.nodes.get,
             fingerprint.inputs if fingerprint and fingerprint.is_view else (),
         )
-        return [
-            node
-            for node in nodes
-            if isinstance(node, Relation) and not node.config.get("external_location")
-        ]
+        return [node for node in nodes if isinstance(node, Relation) and not node.external_location]
 
     def _settled(self, node: Relation, fingerprint: Fingerprint | None) -> Ref:
         fresh = None
-        if node.kind == "source" and (location := node.config.get("external_location")):
+        if location := node.external_location:
             fresh = self._view(self.resolve(f"from {location}"))
         elif fingerprint and self._is_rejected(node, fingerprint):
             pass  # Its files hold rows that have failed a test.
