@@ -22,6 +22,8 @@ from duckflow.core.graph import ExportNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome, Report
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Engine, Renderer
+from duckflow.core.settings.exports import PythonExportSettings
+from duckflow.core.settings.sources import PythonSourceSettings
 from duckflow.sources.context import SourceContext
 
 
@@ -210,7 +212,8 @@ def _nodes_of(group: Group) -> list[Node]:
 
 
 def _has_effects(node: Node) -> bool:
-    return bool(isinstance(node, Relation) and node.hooks) or "python" in node.config
+    calls_python = isinstance(node.settings, PythonSourceSettings | PythonExportSettings)
+    return calls_python or bool(isinstance(node, Relation) and node.hooks)
 
 
 def _skipped(node: Node, cause: str | None) -> Outcome:

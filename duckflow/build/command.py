@@ -16,7 +16,7 @@ from duckflow.build.loading import Call, load, renderer
 from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.errors import Problem, ProjectError
 from duckflow.core.fingerprint import digest
-from duckflow.core.graph import Graph, ModelNode, Node, TestNode
+from duckflow.core.graph import ExportNode, Graph, ModelNode, Node, TestNode
 from duckflow.core.outcome import Report
 from duckflow.core.project import LoadedProject
 from duckflow.core.secrets import redact
@@ -153,7 +153,7 @@ def _selected(graph: Graph, options: BuildOptions) -> set[str]:
         key
         for key in chosen
         if (node := graph.nodes[key]).kind in kinds
-        or ("model" in kinds and node.kind == "export" and node.config.get("external"))
+        or ("model" in kinds and isinstance(node, ExportNode) and node.is_external)
     }
     models = (node for key in chosen if isinstance(node := graph.nodes[key], ModelNode))
     optional = {model.key for model in models if not model.runs_if_unread}

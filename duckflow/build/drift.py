@@ -82,7 +82,7 @@ def _mark(context: PlanContext, drift: Iterable[tuple[str, Reason]]) -> None:
 
 def _is_in_attached_file(context: PlanContext, node: ExportNode) -> bool:
     """Other destinations are looked at whenever their export is selected."""
-    table = node.config.get("table")
+    table = node.table
     return bool(table) and not context.project.target.is_remote(tuple(name_parts(str(table))))
 
 

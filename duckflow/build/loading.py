@@ -17,7 +17,6 @@ from duckflow.project.roots import find_root, is_project
 
 if TYPE_CHECKING:
     from duckflow.engines.duckdb.read_only import ReadOnlySession
-    from duckflow.project.nodes import Kinds
     from duckflow.project.runtime_templates import LateRenderer
 
 
@@ -45,19 +44,6 @@ class Call:
         raise ProjectError(f"there is no project in {where}", hint=hint)
 
 
-def kinds() -> "Kinds":
-    from duckflow.exports import registry as exports
-    from duckflow.project.data_tests.built_in import KINDS
-    from duckflow.project.nodes import Kinds
-
-    return Kinds(
-        exports.KEYS,
-        exports.KINDS,
-        exports.check_settings,
-        KINDS,
-    )
-
-
 def load(call: Call) -> LoadedProject:
     """The project, or a ProjectError with all of its problems."""
     project, problems = load_with_problems(call)
@@ -67,7 +53,7 @@ def load(call: Call) -> LoadedProject:
 
 
 def load_with_problems(call: Call) -> tuple[LoadedProject, list[Problem]]:
-    project = loader.load(call.required_root(), call.target, call.variables, kinds, call.choices)
+    project = loader.load(call.required_root(), call.target, call.variables, call.choices)
     problems = [*project.problems, *_unknown_tables(project, call.listener)]
     problems.sort(
         key=lambda each: (each.place.file, each.place.line or 0) if each.place else ("", 0)
@@ -81,7 +67,7 @@ def offline(project: LoadedProject) -> LoadedProject:
 
 
 def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
-    return loader.renderer(project, call.variables, kinds())
+    return loader.renderer(project, call.variables)
 
 
 @contextmanager
@@ -95,7 +81,7 @@ def inspecting(project: LoadedProject, call: Call) -> Iterator["ReadOnlySession"
 def load_for_reading(call: Call) -> LoadedProject:
     """A broken model must not keep anyone from the tables, and no project is needed for files."""
     if root := call.root():
-        return loader.load(root, call.target, call.variables, kinds, call.choices)
+        return loader.load(root, call.target, call.variables, call.choices)
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return LoadedProject(Path.cwd(), None, Target(), Graph({}), Path(home) / "duckflow")
 

@@ -1,7 +1,7 @@
 """A read of one of the project's own tables is ordered after it; one of an export is refused."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
@@ -90,33 +90,39 @@ def refuse_exported_paths(context: Context, node: Node, texts: Iterable[str]) ->
     """`texts` may be paths that the node reads in ways that duckflow cannot follow."""
     project = context.project
     paths = {os.path.normpath(project.root / text) + os.sep for text in texts}
-    for export in _later_exports(context, node, "path"):
+    for export, given in _later_exports(context, node, lambda export: export.path):
         root = project.root / project.target.external_root
-        written = os.path.normpath(root / os.path.expanduser(export.config["path"])) + os.sep
+        written = os.path.normpath(root / os.path.expanduser(given)) + os.sep
         if any(path.startswith(written) for path in paths):
-            raise _one_build_behind(export.config["path"], export)
+            raise _one_build_behind(given, export)
 
 
 def _refuse_own_export(context: Context, node: Node, name: Name) -> None:
     target = context.project.target
     is_unread = isinstance(node, SourceNode) and not context.project.graph.dependents[node.key]
     if len(name) > 1 and target.attachment(name[0]) and not is_unread:
-        for export in _later_exports(context, node, "table"):
-            if _is_same_table(target, name, tuple(name_parts(export.config["table"]))):
+        for export, table in _later_exports(context, node, lambda export: export.table):
+            if _is_same_table(target, name, tuple(name_parts(table))):
                 raise _one_build_behind(dotted(name), export)
 
 
-def _later_exports(context: Context, node: Node, kind: str) -> Iterator[ExportNode]:
-    """Not those that are made from the node: it means their last delivery."""
+def _later_exports(
+    context: Context, node: Node, destination: Callable[[ExportNode], str | None]
+) -> Iterator[tuple[ExportNode, str]]:
+    """With their destinations. Not those made from the node: it means their last delivery."""
     graph = context.project.graph
-    exports = [n for n in graph.nodes.values() if isinstance(n, ExportNode) and kind in n.config]
+    exports = [
+        (n, to)
+        for n in graph.nodes.values()
+        if isinstance(n, ExportNode) and (to := destination(n))
+    ]
     made_from_it = graph.downstream([node.key]) if exports else set()
-    return (export for export in exports if export.key not in made_from_it)
+    return ((export, to) for export, to in exports if export.key not in made_from_it)
 
 
 def _is_same_table(target: Target, one: Name, other: Name) -> bool:
     """A name without a schema is in the default one."""
-    databases = [(target.attachment(name[0]) or {}).get("path") for name in (one, other)]
+    databases = [(entry := target.attachment(name[0])) and entry.path for name in (one, other)]
     defaults = {"main", "public", "dbo"}
     schemas = [{part.lower() for part in name[1:-1]} - defaults for name in (one, other)]
     same_name = one[-1].lower() == other[-1].lower()

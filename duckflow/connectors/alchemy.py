@@ -26,6 +26,8 @@ from duckflow.connectors.values import FETCH_ROWS, batches_of
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, ProjectError, needing
 from duckflow.core.project import LoadedProject
+from duckflow.core.settings.exports import TableExportSettings
+from duckflow.core.settings.targets import Attachment
 
 _KNOWN_DIALECTS = {"mysql": "mysql", "mariadb": "mysql", "mssql": "sqlserver"}
 _NEW_TYPES = {
@@ -53,12 +55,12 @@ class Alchemy(SqlDatabase):
     default_driver: ClassVar[str] = ""
     _connection: Any = None
 
-    def __new__(cls, entry: Mapping[str, Any], project: LoadedProject) -> Any:
-        known = _KNOWN_DIALECTS.get(str(entry["path"]).partition(":")[0].partition("+")[0])
+    def __new__(cls, entry: Attachment, project: LoadedProject) -> Any:
+        known = _KNOWN_DIALECTS.get(entry.path.partition(":")[0].partition("+")[0])
         chosen: type[Connector] = connector_class(known) if known and cls is Alchemy else cls
         return object.__new__(chosen)
 
-    def __init__(self, entry: Mapping[str, Any], project: LoadedProject) -> None:
+    def __init__(self, entry: Attachment, project: LoadedProject) -> None:
         super().__init__(entry, project)
         self._types: dict[str, Any] = {}  # SQLAlchemy's, by the name that the database has for it.
         self._stage = Table(None, STAGE)
@@ -195,7 +197,7 @@ class Alchemy(SqlDatabase):
         self._types[native] = as_text.get(own, kind)
         return Field(column, native, fields.OUTSIDE_YEARS if column.has_date else "")
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         own = fields.plain(column)
         if own.type.startswith("DECIMAL"):
             kind = sa.Numeric(*fields.sizes(own.type))

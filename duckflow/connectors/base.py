@@ -17,6 +17,8 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal, subquery
+from duckflow.core.settings.exports import TableExportSettings
+from duckflow.core.settings.targets import Attachment
 
 T = TypeVar("T")
 Mark = Mapping[str, Any]  # What the last export left with a table: whose it is, and which it was.
@@ -53,7 +55,7 @@ class Delivery:
     fields: Sequence[Field]
     session: Session
     select: str
-    settings: Mapping[str, Any]
+    settings: TableExportSettings
     key: Sequence[Field] = ()
     null_keys: bool = False
     is_new: bool = False
@@ -126,12 +128,12 @@ class Connector:
     can_retype: ClassVar[bool] = True
     takes_any_column: ClassVar[bool] = False
     orders_text_by_bytes: ClassVar[bool] = False
-    export_keys: ClassVar[Sequence[str]] = ()  # Beyond those that every export has.
+    export_settings: ClassVar[type[TableExportSettings]] = TableExportSettings
 
-    def __init__(self, entry: Mapping[str, Any], project: LoadedProject) -> None:
+    def __init__(self, entry: Attachment, project: LoadedProject) -> None:
         self.entry, self.project = entry, project
-        self.alias, self.path = str(entry["alias"]), str(entry["path"])
-        self.options: dict[str, Any] = dict(entry.get("options") or {})
+        self.alias, self.path = entry.alias, entry.path
+        self.options: dict[str, Any] = dict(entry.options or {})
 
     def attempt(self, action: Callable[[], T], patient: bool = True) -> T:
         def afresh_after_failure() -> T:
@@ -172,9 +174,9 @@ class Connector:
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
         """Give the rows to `keep`. A second call of `keep` replaces the first."""
-        raise ProjectError(f"a connection of type {self.entry['type']} takes exports only")
+        raise ProjectError(f"a connection of type {self.entry.type} takes exports only")
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         """The column that a new table gets for this one."""
         raise NotImplementedError
 
@@ -190,7 +192,7 @@ class Connector:
 
     def place_of(self, table: Table) -> str:
         """A digest of where the table is. It may differ for another spelling of the same place."""
-        return digest(self.entry["type"], self.path, table)
+        return digest(self.entry.type, self.path, table)
 
     def identity(self, table: Table) -> str:
         """For a system that takes no marks: the same by every route, until the table is dropped."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -22,6 +22,7 @@ from duckflow.connectors.fields import ANY_NUMBER, Field
 from duckflow.connectors.sql import STAGE, SqlDatabase
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import ProjectError
+from duckflow.core.settings.exports import TableExportSettings
 
 _NATIVE = {
     "BOOLEAN": "BOOL", "SMALLINT": "INT64", "INTEGER": "INT64", "BIGINT": "INT64",
@@ -151,7 +152,7 @@ class BigQuery(SqlDatabase):
                 raise
             return None
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         return _field(_schema_field(fields.plain(column)))
 
     def create_schema(self, schema: str) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from duckflow.connectors.sql import choose
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, ProjectError
 from duckflow.core.quoting import identifier
-from duckflow.core.settings.values import as_list
+from duckflow.core.settings.exports import DeltaExportSettings, TableExportSettings
 
 _MARK = "duckflow"  # Its key among the facts of a commit, and the id of its transactions.
 _OWN_TYPES = {
@@ -38,7 +38,7 @@ _AS_TEXT = ("UUID", "JSON", "TIME")  # It has no such types.
 
 class Delta(Connector):
     has_versions = True
-    export_keys = ("partition_by",)
+    export_settings = DeltaExportSettings
 
     def explain(self, error: Exception) -> Fault | None:
         # What its Rust raises is often a bare Exception.
@@ -97,7 +97,7 @@ class Delta(Connector):
         keep(batch.cast(plain) for batch in batches)
         return _fields(found)
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         return _field(_storable(fields.plain(column), column))
 
     def mark(self, table: Table) -> Mark:
@@ -148,9 +148,9 @@ class Delta(Connector):
                 _merge(found, batches, delivery, commit)
                 return
             reshapes = delivery.added or delivery.retyped or delivery.dropped
-            wanted = delivery.settings.get("partition_by") or []
+            wanted = delivery.settings.of_kind(DeltaExportSettings).partition_by
             names = [field.name for field in delivery.fields]
-            keys = [choose(n, names) for n in as_list(wanted)]
+            keys = [choose(n, names) for n in wanted]
             deltalake.write_deltalake(
                 found or self._uri(delivery.table),
                 batches,

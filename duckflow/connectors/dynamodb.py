@@ -3,7 +3,7 @@
 import json
 import random
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -31,6 +31,7 @@ from duckflow.connectors.stores import side_by_side
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
+from duckflow.core.settings.exports import TableExportSettings
 
 _STALLS = 10  # Answers in a row in which no item was taken.
 _UPDATES = 1000  # Items in memory at once.
@@ -90,7 +91,7 @@ class DynamoDB(Connector):
     def own_key(self, table: Table) -> Sequence[str]:
         return [field.name for field in self.describe(table) or ()]
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         own = fields.plain(column)
         if own.type in ("FLOAT", "DOUBLE"):
             return Field(own, "a number", OUT_OF_RANGE)

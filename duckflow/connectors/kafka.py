@@ -22,6 +22,8 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import identifier, subquery
+from duckflow.core.settings.exports import TableExportSettings, TopicExportSettings
+from duckflow.core.settings.targets import KafkaAttachment
 from duckflow.ingest.casting.writing import json_object
 
 Partition = tuple[str, int]
@@ -47,7 +49,7 @@ class Kafka(Connector):
     is_transactional = False  # Its transactions cannot hold the record of what was sent.
     is_stream = True
     takes_any_column = True
-    export_keys = ("format",)
+    export_settings = TopicExportSettings
     _consumer: Any = None
     _complaint: Any = None  # The last that a broker's connection had.
 
@@ -73,9 +75,9 @@ class Kafka(Connector):
 
     @cached_property
     def registry(self) -> avro.Registry:
-        if not self.entry.get("schema_registry"):
+        if not (url := self.entry.of_kind(KafkaAttachment).schema_registry):
             raise ProjectError(f"`format: avro` needs a `schema_registry` on {self.alias}")
-        return avro.Registry(self.entry["schema_registry"])
+        return avro.Registry(url)
 
     def close(self) -> None:
         if self._consumer is not None:
@@ -106,7 +108,7 @@ class Kafka(Connector):
                 seconds *= 2
 
     def check(self) -> str:
-        if self.entry.get("schema_registry"):
+        if self.entry.of_kind(KafkaAttachment).schema_registry:
             self.registry.check()
         return f"Kafka, brokers: {len(self._cluster().brokers)}"
 
@@ -154,8 +156,8 @@ class Kafka(Connector):
     def describe(self, table: Table) -> list[Field] | None:
         return []  # Whether a topic is made on first use is the cluster's choice.
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
-        if settings.get("format") == "avro":
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
+        if settings.of_kind(TopicExportSettings).format == "avro":
             return avro.field_for(column)
         if column.type == "BLOB":
             return Field(column, encode="to_base64({})")
@@ -266,7 +268,7 @@ class Kafka(Connector):
             text = f"{identifier(key[0].name)}::varchar"
         else:
             text = json_object(key) if key else "null"
-        is_avro = delivery.settings.get("format") == "avro"
+        is_avro = delivery.settings.of_kind(TopicExportSettings).format == "avro"
         items = "*" if is_avro else json_object(columns)
         pairs = replace(delivery, select=f"select {text}, {items} from {subquery(delivery.select)}")
         encode = self.registry.encoder(delivery.table.name, delivery.fields) if is_avro else None

@@ -1,7 +1,7 @@
 """PostgreSQL, through ADBC: binary COPY in both directions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from duckflow.connectors.postgres_integrity import PostgresIntegrity
 from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
+from duckflow.core.settings.exports import TableExportSettings
 
 _LONGEST_NAME = 63  # In bytes. Postgres cuts longer ones short, with only a notice.
 # A type with its sizes. A domain counts as the type that it is built on, in an array too.
@@ -111,7 +112,7 @@ class Postgres(AdbcDatabase):
         self.commit()
         return fields
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         _refuse_long(column.name)
         return postgres_types.field_of(column.name, postgres_types.native_type(column))
 

@@ -1,7 +1,7 @@
 """Amazon Redshift, through psycopg. Rows go by way of S3 and COPY where the entry has a bucket."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,8 @@ from duckflow.connectors.stores import Store
 from duckflow.connectors.values import batches_of
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
+from duckflow.core.settings.exports import TableExportSettings
+from duckflow.core.settings.targets import RedshiftAttachment
 
 _LONGEST_TEXT = 65_535  # In bytes, as all its lengths are.
 _LONGEST_KEY = 512
@@ -66,7 +68,7 @@ class Redshift(SqlDatabase):
         return fault._replace(passing=fault.passing or "Serializable isolation" in str(error))
 
     def check(self) -> str:
-        if bucket := self.entry.get("bucket"):
+        if bucket := self.entry.of_kind(RedshiftAttachment).bucket:
             Store(bucket, self.project.target).listing(bucket)
         return str(self.rows("select version()")[0][0]).split(" on ")[0]
 
@@ -121,7 +123,7 @@ class Redshift(SqlDatabase):
         self.commit()
         return found
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         own = fields.plain(column)
         if own.type.startswith("DECIMAL"):
             native = own.type.replace("DECIMAL", "numeric")
@@ -144,7 +146,7 @@ class Redshift(SqlDatabase):
         return False  # COPY fills a table by position.
 
     def load(self, delivery: Delivery, into: Table | None) -> None:
-        if self.entry.get("bucket"):
+        if self.entry.of_kind(RedshiftAttachment).bucket:
             self._copy(delivery)
             return
         values: list[str] = []
@@ -164,7 +166,8 @@ class Redshift(SqlDatabase):
         return "null" if value is None else self.text(str(value))
 
     def _copy(self, delivery: Delivery) -> None:
-        bucket, role = str(self.entry["bucket"]).rstrip("/"), self.entry.get("iam_role")
+        entry = self.entry.of_kind(RedshiftAttachment)
+        bucket, role = str(entry.bucket).rstrip("/"), entry.iam_role
         store, url = Store(bucket, self.project.target), f"{bucket}/{os.urandom(8).hex()}.parquet"
         try:
             with delivery.file() as path:

@@ -1,11 +1,11 @@
 """Which connector an entry of the profile's `attach` asks for."""
 
-from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from duckflow.core.errors import ProjectError, needing, suggest
 from duckflow.core.project import LoadedProject, Target
+from duckflow.core.settings.targets import Attachment
 
 if TYPE_CHECKING:
     from duckflow.connectors.base import Connector
@@ -14,10 +14,10 @@ GROUP = "duckflow.connectors"
 _EXTRAS = {"azuresql": "sqlserver"}  # Where it is not named after the type.
 
 
-def attachment(target: Target, alias: str) -> Mapping[str, Any]:
+def attachment(target: Target, alias: str) -> Attachment:
     entry = target.attachment(alias)
     if entry is None:
-        advice = suggest(alias, (entry["alias"] for entry in target.attach))
+        advice = suggest(alias, (entry.alias for entry in target.attach))
         raise ProjectError(
             f'the target "{target.name}" attaches no database as "{alias}"{advice}',
             hint="List it under `attach` in profiles.yml.",
@@ -38,6 +38,6 @@ def connector_class(kind: str) -> "type[Connector]":
     return found
 
 
-def open_connector(entry: Mapping[str, Any], project: LoadedProject) -> "Connector":
+def open_connector(entry: Attachment, project: LoadedProject) -> "Connector":
     """It connects when it is first asked for something."""
-    return connector_class(entry["type"])(entry, project)
+    return connector_class(entry.type)(entry, project)

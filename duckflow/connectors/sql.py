@@ -17,6 +17,7 @@ from duckflow.connectors.integrity import Integrity
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, ProjectError, suggest
 from duckflow.core.quoting import identifier, without_semicolon
+from duckflow.core.settings.exports import TableExportSettings
 
 MARKS = "_duckflow_exports"
 STAGE = "_duckflow_stage"
@@ -234,7 +235,10 @@ class SqlDatabase(Connector):
         marks = table._replace(name=MARKS)
         if delivery.mark and self.describe(marks) is None:
             name, mark = Column("name", "VARCHAR"), Column("mark", "VARCHAR")
-            fields = [self.field_for(name, True, {}), self.field_for(mark, False, {})]
+            fields = [
+                self.field_for(name, True, TableExportSettings()),
+                self.field_for(mark, False, TableExportSettings()),
+            ]
             self.create_marks(marks, fields)
 
     def create_marks(self, marks: Table, fields: Sequence[Field]) -> None:

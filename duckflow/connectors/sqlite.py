@@ -8,7 +8,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ from duckflow.connectors.sql import STAGE, choose, day_before
 from duckflow.connectors.sqlite_integrity import SqliteIntegrity
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError
+from duckflow.core.settings.exports import TableExportSettings
 
 _NATIVE = {
     "BOOLEAN": "BOOLEAN", "FLOAT": "REAL", "DOUBLE": "REAL", "VARCHAR": "TEXT", "BLOB": "BLOB",
@@ -72,7 +73,7 @@ class Sqlite(AdbcDatabase):
             self._file.parent.mkdir(parents=True, exist_ok=True)
         elif not self._file.is_file():
             raise DataError(f"{self.alias}: there is no file {self.path}")
-        mode = "rwc" if self._may_create else "ro" if self.entry.get("read_only") else "rw"
+        mode = "rwc" if self._may_create else "ro" if self.entry.read_only else "rw"
         return adbc_driver_sqlite.connect(f"{self._file.absolute().as_uri()}?mode={mode}")
 
     def attempt(self, action: Callable[[], T], patient: bool = True) -> T:
@@ -166,7 +167,7 @@ class Sqlite(AdbcDatabase):
             self.text(str(day_before(since))) if cursor.has_date else super().bound(cursor, since)
         )
 
-    def field_for(self, column: Column, is_key: bool, settings: Mapping[str, Any]) -> Field:
+    def field_for(self, column: Column, is_key: bool, settings: TableExportSettings) -> Field:
         own = fields.plain(column)
         if column.digits and not column.type.startswith("DECIMAL"):
             native = "INTEGER"

@@ -49,7 +49,7 @@ def options_for(url: str, target: Target) -> Mapping[str, Any] | None:
     places, account = (f"{url.partition('://')[2]}/", f"{key_of(url)}/"), _account_in(url)
     entries = [
         entry
-        for entry in target.options.get("filesystems") or ()
+        for entry in target.options.filesystems
         if _STORES.get(str(entry["fs"]).lower()) == store_of(url)
         and any(place.startswith(scope_of(entry)) for place in places)
     ]

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from duckflow.core.errors import Place
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.schema import TableSchema
+from duckflow.core.settings.exports import ExportSettings, FileExportSettings, TableExportSettings
 from duckflow.core.settings.models import ModelSettings, TestSettings
 from duckflow.core.settings.nodes import NodeSettings, RelationSettings
 from duckflow.core.settings.sources import (
@@ -213,9 +214,23 @@ class TestNode(Node):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportNode(Node):
-    """Its first input is the relation that it sends; `config` says where to."""
+    """Its first input is the relation that it sends."""
 
+    settings: ExportSettings
     query: Query
+
+    @property
+    def path(self) -> str | None:
+        return self.settings.path if isinstance(self.settings, FileExportSettings) else None
+
+    @property
+    def table(self) -> str | None:
+        return self.settings.table if isinstance(self.settings, TableExportSettings) else None
+
+    @property
+    def is_external(self) -> bool:
+        """Whether it writes the file of a model that is `materialized: external`."""
+        return isinstance(self.settings, FileExportSettings) and self.settings.external
 
 
 @dataclass(frozen=True)

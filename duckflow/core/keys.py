@@ -6,14 +6,13 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, suggest
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, identifiers, subquery
-from duckflow.core.settings.values import as_list
 
 
 def named_columns(names: Sequence[str], key: str, columns: Sequence[Column]) -> list[Column]:
     """The columns that the setting `key`, such as `partition_by`, lists."""
     by_name = {column.name.lower(): column for column in columns}
     found = []
-    for name in map(str, as_list(names or None)):
+    for name in names:
         if name.lower() not in by_name:
             raise DataError(f'`{key}` names "{name}", which is no column{suggest(name, by_name)}')
         found.append(by_name[name.lower()])

@@ -8,6 +8,7 @@ from typing import Any
 from duckflow.core.errors import Problem
 from duckflow.core.graph import Graph
 from duckflow.core.owner import Owner
+from duckflow.core.settings.targets import Attachment, TargetSettings
 from duckflow.core.templates import Hook, Question
 
 IN_MEMORY = ":memory:"
@@ -29,8 +30,8 @@ class Target:
     threads: int | None = None
     external_root: str = "."  # Relative to the project's root, or absolute.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    attach: tuple[Mapping[str, Any], ...] = ()  # Each has an `alias`, a `type` and a `path`.
-    options: Mapping[str, Any] = field(default_factory=dict)  # The profile's entry, whole.
+    attach: tuple[Attachment, ...] = ()
+    options: TargetSettings = field(default_factory=TargetSettings)  # The profile's entry, whole.
     warehouse: str = ""  # Of a Spark target: an absolute path or a URL. Its `path` is in memory.
     is_offline: bool = False  # Its connections look up no credentials, and read no remote file.
     owner: Owner = _NO_PROJECT
@@ -46,15 +47,13 @@ class Target:
         """Sets its sources and hidden tables apart from those of a target in the same database."""
         return f"{self.schema}_" if self.shares_database and self.schema != "main" else ""
 
-    def attachment(self, alias: str) -> Mapping[str, Any] | None:
-        return next(
-            (entry for entry in self.attach if entry["alias"].lower() == alias.lower()), None
-        )
+    def attachment(self, alias: str) -> Attachment | None:
+        return next((entry for entry in self.attach if entry.alias.lower() == alias.lower()), None)
 
     def is_remote(self, parts: tuple[str, ...]) -> bool:
         """Whether a table's name is within an attached database that is not DuckDB's."""
         entry = self.attachment(parts[0]) if len(parts) > 1 else None
-        return entry is not None and entry["type"] != "duckdb"
+        return entry is not None and entry.type != "duckdb"
 
 
 @dataclass(frozen=True)

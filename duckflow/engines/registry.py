@@ -72,10 +72,9 @@ def open_source(node: SourceNode, source_context: SourceContext) -> Source | Non
 
 
 def open_export(node: ExportNode, project: LoadedProject) -> Export:
-    kind = exports.kind_of(node.config, project.target)
+    kind = exports.writer_of(node, project.target)
     if project.target.is_spark:
         from duckflow.engines.spark.exports.kinds import ON_SPARK
 
         kind = ON_SPARK.get(kind, kind)
-    export: Export = kind(node, project)
-    return export
+    return kind(node, project)

@@ -19,6 +19,7 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Receipt
 from duckflow.core.quoting import file_list, name_parts
 from duckflow.core.reasons import Cause, Reason
+from duckflow.core.settings.exports import TableExportSettings
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
 from duckflow.exports.ledger import Ledger, exports_in, restart_of, sender_of, senders
@@ -29,7 +30,7 @@ _OUTGOING = f"select * from {rows.OUTGOING}"
 
 
 def mark_key(node: ExportNode) -> str:
-    return str(node.config.get("name") or node.inputs[0])
+    return node.settings.name or node.inputs[0]
 
 
 def last_delivery(mark: Mark, node: ExportNode) -> str:
@@ -47,19 +48,23 @@ class _Append:
     ) -> None:
         self._node, self._project, self._connector = node, project, connector
         self._delivery, self._previous, self._session = delivery, previous, delivery.session
-        self._label, self._table = str(node.config["table"]), delivery.table
+        self._label, self._table = str(node.table), delivery.table
 
     @cached_property
     def _siblings(self) -> list[ExportNode]:
         """All the exports to its table, through any alias, itself included."""
-        return [node for node in exports_in(self._project, "table") if self._shares_table(node)]
+        return [
+            node
+            for node in exports_in(self._project, TableExportSettings)
+            if self._shares_table(node)
+        ]
 
     def _shares_table(self, node: ExportNode) -> bool:
-        own, theirs = name_parts(self._label), name_parts(str(node.config["table"]))
+        own, theirs = name_parts(self._label), name_parts(str(node.table))
         entry = self._project.target.attachment(theirs[0])
         if own == theirs:
             return True
-        if not entry or entry["type"] == "duckdb" or own[-1].lower() != theirs[-1].lower():
+        if not entry or entry.type == "duckdb" or own[-1].lower() != theirs[-1].lower():
             return False
         with closing(open_connector(entry, self._project)) as other, suppress(DataError):
             return other.attempt(lambda: self._is_own_table(other, theirs[1:]), patient=False)
@@ -84,7 +89,7 @@ class _Append:
         key = (
             []
             if self._connector.is_stream
-            else named_columns(self._node.config.get("key", ()), "key", columns)
+            else named_columns(self._node.settings.key, "key", columns)
         )
         own = senders(self._project, self._node, self._siblings)
         return Ledger(self._session, Ref(OWN_SCHEMA, name), own, key or columns)
@@ -170,7 +175,7 @@ class MarkedAppend(_Append):
                     reconciler.count_rows()
             else:
                 reconciler.without_mark()
-            reconciler.follow_columns("key" in self._node.config)
+            reconciler.follow_columns(bool(self._node.settings.key))
         is_marked = serial is not None and bool(last_delivery(mark, self._node))
         is_in_step = is_marked and not mark.get("merged")
         return ledger, reconciler.notes, is_in_step and not reconciler.notes
@@ -203,7 +208,7 @@ class UnmarkedAppend(_Append):
         return self._connector.attempt(lambda: self._connector.has_arrived(self._table, place))
 
     def _caught_up(self) -> tuple[Ledger, Journal]:
-        restart = str(self._node.config.get("ledger", ""))
+        restart = self._node.settings.ledger or ""
         ledger = self._open(self._ledger_name(restart))
         journal = Journal(ledger, self._project, self._has_arrived)
         if self._count() < (ledger.last_confirmed() or (0, 0))[1]:  # The topic was made again.
@@ -219,7 +224,7 @@ class UnmarkedAppend(_Append):
         return ledger, journal
 
     def _take_old_ledgers(self, ledger: Ledger) -> None:
-        names = {f"{mark_key(n)} -> {n.config['table']}": sender_of(n) for n in self._siblings}
+        names = {f"{mark_key(n)} -> {n.table}": sender_of(n) for n in self._siblings}
         has_arrived = self._has_arrived if self._connector.is_stream else None
         with self._session.transaction():
             old_ledgers.take_unmarked(

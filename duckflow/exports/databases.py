@@ -2,61 +2,45 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from duckflow.connectors.base import Delivery
 from duckflow.connectors.fields import Field, encoded, fitted
-from duckflow.connectors.registry import attachment, connector_class, open_connector
+from duckflow.connectors.registry import attachment, open_connector
 from duckflow.connectors.sql import MARKS, choose
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.errors import DataError, suggest
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import identifier, name_parts
 from duckflow.core.reasons import Cause, Reason
+from duckflow.core.settings.exports import TableExportSettings
 from duckflow.exports import rows
 from duckflow.exports.appending import MarkedAppend, UnmarkedAppend, last_delivery, mark_key
 from duckflow.exports.ledger import new_delivery
 from duckflow.exports.owner import Owner
-from duckflow.exports.registry import COMMON_KEYS
 
-_KEYS = (*COMMON_KEYS, "table")
 # Exports to one database share its table of marks. Those through two aliases may share a table.
 _TURNS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class DatabaseExport:
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        self._node, self._project, self._settings = node, project, node.config
-        self._label = str(node.config["table"])
+        self._node, self._project = node, project
+        self._settings = settings = node.settings.of_kind(TableExportSettings)
+        self._label = settings.table
         alias, *self._parts = name_parts(self._label)
         self._connector = open_connector(attachment(project.target, alias), project)
-        self._mode = node.config.get("mode", self._connector.modes[0])
+        self._mode = settings.mode or self._connector.modes[0]
         self._owner = Owner.abroad(project)
         self._export_batch: ExportBatch | None = None
         self._previous: Fingerprint | None = None
-
-    @staticmethod
-    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
-        alias, *parts = name_parts(str(settings["table"]))
-        entry = attachment(target, alias)
-        kind = connector_class(entry["type"])
-        if not parts:
-            raise ProjectError("an export's `table` is ALIAS.TABLE or ALIAS.SCHEMA.TABLE")
-        if entry.get("read_only"):
-            raise ProjectError(f'`table`: "{alias}" is attached with `read_only: true`')
-        for key in (key for key in settings if key not in (*_KEYS, *kind.export_keys)):
-            raise ProjectError(f"`{key}` is not for exports to {entry['type']}")
-        if settings.get("mode", kind.modes[0]) not in kind.modes:
-            raise ProjectError(f"`mode` for {entry['type']} is {' or '.join(kind.modes)}")
-        if settings.get("format", "json") not in ("json", "avro"):
-            raise ProjectError(f"`format` for {entry['type']} is json or avro")
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         connector, state = self._connector, previous.state
@@ -112,7 +96,7 @@ class DatabaseExport:
         if "owner" in before:
             remedy = "Attach another database in this target, or drop the table."
             self._owner.claim(Owner(**before["owner"]), self._label, remedy)
-        key = named_columns(own_key or self._settings.get("key", ()), "key", columns)
+        key = named_columns(own_key or self._settings.key, "key", columns)
         mode: Any = "overwrite" if self._mode in ("error", "ignore") else self._mode
         delivery = Delivery(table, mode, [], session, "", self._settings, before=before)
         delivery.is_new = theirs is None

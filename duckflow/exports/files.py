@@ -1,21 +1,21 @@
 """An export to one file, or to a folder of files that may be partitioned."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from duckflow.core.columns import Column, has_rowid
 from duckflow.core.disk.atomic import flush_to_disk
-from duckflow.core.errors import DataError, DuckflowError, ProjectError, counted
+from duckflow.core.errors import DataError, DuckflowError, counted
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import ExportNode, ModelNode, Node, SourceNode
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import file_list, identifiers, literal, subquery, union_all
 from duckflow.core.reasons import Cause, Reason
+from duckflow.core.settings.exports import FileExportSettings
 from duckflow.exports import partitions, rows
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
 from duckflow.exports.formats import FileFormat
@@ -28,14 +28,15 @@ _OTHER_LAYOUT = "other"
 
 class FileExport:
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        self._node, self._project, self._settings = node, project, node.config
-        self._mode = node.config.get("mode", "overwrite")
-        self._format = FileFormat.parse(node.config)
-        given = os.path.expanduser(node.config["path"])
+        self._node, self._project = node, project
+        self._settings = settings = node.settings.of_kind(FileExportSettings)
+        self._mode = settings.mode or "overwrite"
+        self._format = FileFormat.of(settings)
+        given = os.path.expanduser(settings.path)
         label = os.path.normpath(os.path.join(project.target.external_root, given))
         path = Path(os.path.realpath(project.root / label))
         self._destination = FileDestination(path, label, Owner.of(project, path.parent))
-        self._destination.takes_over = bool(node.config.get("external"))
+        self._destination.takes_over = settings.external
         self._live: Generation | None = None
         self._new = Generation()
         self._is_ordered = False
@@ -43,16 +44,6 @@ class FileExport:
         self._keys: list[Column] = []
         self._written = 0
         self._notes: list[str] = []
-
-    @staticmethod
-    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
-        if not isinstance(settings["path"], str) or "://" in settings["path"]:
-            raise ProjectError("an export's `path` is a file or a folder on this machine")
-        if "\\" in settings["path"].replace(os.sep, "/"):  # DuckDB would take it for a slash.
-            raise ProjectError("an export's `path` has / between its folders, not \\")
-        if settings.get("ambiguous_keys", "allow") not in ("allow", "refuse"):
-            raise ProjectError("`ambiguous_keys` is allow or refuse")
-        FileFormat.parse(settings)
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         if "generation" not in previous.state:  # It left what it found alone.
@@ -78,7 +69,7 @@ class FileExport:
         columns, self._is_ordered = export_batch.columns, bool(export_batch.order)
         self._live = self._destination.live(previous.state if previous else {})
         self._new = Generation.after(self._live)
-        self._keys = named_columns(self._settings.get("partition_by", ()), "partition_by", columns)
+        self._keys = named_columns(self._settings.partition_by, "partition_by", columns)
         if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
             raise DataError("`partition_by` takes plain columns, and must leave one for the files")
         partitions.check_names(self._keys)
@@ -209,7 +200,7 @@ class FileExport:
 
     def _merge(self, session: Session, export_batch: ExportBatch) -> None:
         select, columns = export_batch.select, export_batch.columns
-        key = named_columns(self._settings.get("key", ()), "key", columns)
+        key = named_columns(self._settings.key, "key", columns)
         refuse_repeated_keys(session, select, key)
         self._refuse_added_columns(session, columns)
         self._is_ordered = False
@@ -265,7 +256,7 @@ class FileExport:
 
     def _append(self, session: Session, export_batch: ExportBatch, is_suspect: bool) -> None:
         columns, live, new = export_batch.columns, self._live, self._new
-        by = named_columns(self._settings.get("key", ()), "key", columns) or columns
+        by = named_columns(self._settings.key, "key", columns) or columns
         ledger = self._sent_rows(session, columns, by, is_suspect)
         unsent = rows.unsent(export_batch.select, by, ledger)
         if ledger and self._is_ordered:
@@ -346,7 +337,7 @@ class FileExport:
             session.execute(statement)
 
     def _check_keys(self, found: partitions.Sums, kept: Iterable[str] = ()) -> None:
-        allowed = self._settings.get("ambiguous_keys") == "allow"
+        allowed = self._settings.ambiguous_keys == "allow"
         names = {*found, *kept} - {_NO_PARTITION, _OTHER_LAYOUT} if found else ()
         self._notes += partitions.check_keys(names, self._keys, allowed)
 

@@ -1,39 +1,16 @@
 """How rows are written to a file by COPY, and read back from it."""
 
-import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from duckflow.core.columns import TIMESTAMPTZ, Column, cast_to
-from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.errors import DataError
 from duckflow.core.quoting import file_list, identifier, literal, subquery
+from duckflow.core.settings.exports import TEXT_COMPRESSIONS, FileExportSettings
 from duckflow.ingest.casting.sql import outside_strings
 
-_FORMATS = {
-    "parquet": "parquet",
-    "csv": "csv",
-    **dict.fromkeys(("tsv", "tab", "psv", "txt"), "csv"),
-    "json": "json",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-}
-_DELIMITERS = {"tsv": "\t", "tab": "\t", "psv": "|"}
-# Any other unknown ending is taken for a part of a folder's name, as in out/raw.orders.
-_OTHER_FORMATS = (
-    "html", "htm", "pdf", "xml", "md", "yaml", "yml", "sql", "avro", "orc", "arrow", "feather",
-    "ipc", "db", "sqlite3", "xlsm", "xlsb", "doc", "docx", "pptx", "pkl", "pickle", "h5", "geojson",
-    "gpkg", "shp", "png", "svg", "tar", "tgz", "7z", "rar", "lz4", "br", "gzip", "zstd",
-)  # fmt: skip
-_NOT_WRITTEN = {
-    **dict.fromkeys(("xlsx", "xls", "ods"), "`duckflow serve` has a download for spreadsheets."),
-    **dict.fromkeys(("bz2", "xz", "zip"), "Files are packed as .gz or .zst."),
-    **dict.fromkeys(("duckdb", "sqlite"), "A database's table is exported by `table`."),
-    **dict.fromkeys(_OTHER_FORMATS, "End its `path` in .parquet, .csv or .json, or set `format`."),
-}
-_TEXT_COMPRESSIONS = {"none": "", "uncompressed": "", "gzip": ".gz", "zstd": ".zst"}
 _AS_TEXT = dict.fromkeys(("BIT", "BIGNUM"), "VARCHAR")  # The JSON reader does not know them.
 _QUOTED = re.compile(r"""(?:"[^"]*"|'[^']*')""")
 # COPY would store a 128-bit integer, which any sum of integers is, as a double, and drop a time's
@@ -47,7 +24,6 @@ _BEYOND_READERS = {
     **dict.fromkeys(("DATE", "TIMESTAMP", TIMESTAMPTZ), "not isfinite({})"),
     "TIME": "{} = time '24:00:00'",
 }
-_PARQUET_COMPRESSIONS = ("snappy", "zstd", "gzip", "lz4", "brotli", "uncompressed", "none")
 
 
 @dataclass(frozen=True)
@@ -59,50 +35,20 @@ class FileFormat:
     is_single_file: bool
 
     @classmethod
-    def parse(cls, settings: Mapping[str, Any]) -> "FileFormat":
-        stem, suffix = os.path.splitext(str(settings["path"]).lower())
-        packed = next(
-            (name for name, end in _TEXT_COMPRESSIONS.items() if end and end == suffix), None
-        )
-        suffix = (os.path.splitext(stem)[1] if packed else suffix)[1:]
-        given = str(settings.get("format") or (suffix if suffix in _FORMATS else "parquet")).lower()
-        if given not in _FORMATS:
-            advice = suggest(given, _FORMATS)
-            raise ProjectError(f"an export's `format` is parquet, csv, tsv, json or jsonl{advice}")
-        if suffix in _NOT_WRITTEN and "format" not in settings:
-            raise ProjectError(
-                f"an export cannot write a .{suffix} file", hint=_NOT_WRITTEN[suffix]
-            )
-        is_parquet = given == "parquet"
-        compression = str(
-            settings.get("compression") or packed or ("snappy" if is_parquet else "none")
-        ).lower()
-        known = _PARQUET_COMPRESSIONS if is_parquet else tuple(_TEXT_COMPRESSIONS)
-        if compression not in known:
-            raise ProjectError(f"`compression` for {given} is one of {', '.join(known)}")
-        if packed and compression != packed and not is_parquet:
-            raise ProjectError(f"`compression` is {compression}, but the path says {packed}")
-        for key in ("delimiter", "header") if _FORMATS[given] != "csv" else ():
-            if key in settings:
-                raise ProjectError(f"`{key}` is for CSV, not {given}", hint="Set `format: csv`.")
-        delimiter = settings.get("delimiter", _DELIMITERS.get(given, ","))
-        delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
-        if not re.fullmatch(r'(?:_|[^\w"\r\n]){1,4}', delimiter):
-            raise ProjectError(f'`delimiter` cannot be "{delimiter}": use a sign such as ; or \\t')
+    def of(cls, settings: FileExportSettings) -> "FileFormat":
+        compression = settings.file_compression
         return cls(
-            _FORMATS[given],
+            settings.file_format,
             "uncompressed" if compression == "none" else compression,
-            delimiter,
-            settings.get("header", True),
-            suffix in _FORMATS and not settings.get("partition_by"),
+            settings.file_delimiter,
+            settings.header is not False,
+            settings.is_single_file,
         )
 
     @property
     def extension(self) -> str:
         return (
-            self.name
-            if self.name == "parquet"
-            else self.name + _TEXT_COMPRESSIONS[self.compression]
+            self.name if self.name == "parquet" else self.name + TEXT_COMPRESSIONS[self.compression]
         )
 
     def copy(self, select: str, columns: Sequence[Column], path: Path, *more_options: str) -> str:

@@ -16,6 +16,7 @@ from duckflow.core.graph import ExportNode, Ref
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal, subquery
+from duckflow.core.settings.exports import ExportSettings
 from duckflow.exports import rows
 
 NO_SENDER = ""  # Of rows that were found at the destination.
@@ -28,13 +29,13 @@ class Senders(NamedTuple):
 
 
 def sender_of(node: ExportNode) -> str:
-    name, where = node.config.get("name") or node.inputs[0], node.config.get("where")
-    return f"{name} where {where}" if where else str(name)
+    name, where = node.settings.name or node.inputs[0], node.settings.where
+    return f"{name} where {where}" if where else name
 
 
-def exports_in(project: LoadedProject, kind: str) -> list[ExportNode]:
+def exports_in(project: LoadedProject, kind: type[ExportSettings]) -> list[ExportNode]:
     nodes = project.graph.nodes.values()
-    return [node for node in nodes if isinstance(node, ExportNode) and kind in node.config]
+    return [n for n in nodes if isinstance(n, ExportNode) and isinstance(n.settings, kind)]
 
 
 def senders(project: LoadedProject, own: ExportNode, nodes: Iterable[ExportNode]) -> Senders:
@@ -45,7 +46,7 @@ def senders(project: LoadedProject, own: ExportNode, nodes: Iterable[ExportNode]
 def restart_of(nodes: Iterable[ExportNode]) -> str:
     """The exports to one table share a ledger, so the `ledger` of any of them starts it anew."""
     return " ".join(
-        sorted({str(node.config["ledger"]) for node in nodes if "ledger" in node.config})
+        sorted({node.settings.ledger for node in nodes if node.settings.ledger is not None})
     )
 
 

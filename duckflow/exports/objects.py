@@ -19,12 +19,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from duckflow.connectors.conditional_writes import ConditionalStore
-from duckflow.connectors.stores import Store, marker_of, side_by_side
+from duckflow.connectors.stores import marker_of, side_by_side
 from duckflow.core.disk.permissions import PRIVATE
-from duckflow.core.errors import DataError, Place, ProjectError
+from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import ExportNode
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Catalog
 from duckflow.core.reasons import Cause, Reason
 from duckflow.exports.destination import THE_FILE, FileDestination, Generation
@@ -36,27 +36,12 @@ _FENCE = "being-replaced"
 _FENCE_BYTES = b'\xff\x00"duckflow is replacing these files, or a build was killed\n\xff,\xff,"\n'
 
 
-def destination(settings: Mapping[str, Any], target: Target) -> str:
-    path = str(settings["path"])
-    is_whole = "://" in path or path.startswith(("/", "~"))
-    return (path if is_whole else f"{target.external_root.rstrip('/')}/{path}").rstrip("/")
-
-
 class ObjectExport(FileExport):
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
         super().__init__(node, project)
-        url = destination(node.config, project.target)
+        url = self._settings.url(project.target.external_root)
+        assert url
         self._destination = self._objects = ObjectDestination(url, project)
-
-    @staticmethod
-    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
-        url = destination(settings, target)
-        if url.count("/") < 3 or {".", "..", ""} & set(url.split("/")[2:]):
-            raise ProjectError(
-                "`path` is a file or a folder within a bucket, as in s3://lake/orders"
-            )
-        Store(url, target)
-        FileExport.check_settings({**settings, "path": url.partition("://")[2]}, target)
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         try:

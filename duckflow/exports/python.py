@@ -3,30 +3,28 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from duckflow.core.columns import Column
-from duckflow.core.errors import DataError, ProjectError
+from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import literal
 from duckflow.core.reasons import Cause, Reason
+from duckflow.core.settings.exports import PythonExportSettings
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.journal import START_AGAIN, Journal
 from duckflow.exports.ledger import Ledger, exports_in, sender_of, senders
-from duckflow.exports.registry import COMMON_KEYS
 from duckflow.project.python.locating import Step, module_folders
 
-BATCH_SIZE = 1000
 _FETCHED_ROWS = 8192
-_KEYS = (*COMMON_KEYS, "python", "format", "batch_size", "params")
 _LEDGER = "ledger:python:"
 _TURNS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # One for each ledger.
 
@@ -34,26 +32,12 @@ _TURNS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # One fo
 class PythonExport:
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
         self._node, self._project = node, project
-        self._step = Step.parse(node.config["python"])
-        self._appends = node.config.get("mode") == "append"
+        self._settings = node.settings.of_kind(PythonExportSettings)
+        self._step = Step.parse(self._settings.python)
+        self._appends = node.settings.mode == "append"
         self._export_batch: ExportBatch | None = None
         self._previous: Fingerprint | None = None
         self._sent = 0
-
-    @staticmethod
-    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
-        Step.parse(settings["python"])
-        for key in (key for key in settings if key not in _KEYS):
-            raise ProjectError(f"`{key}` is not for exports to Python")
-        size = settings.get("batch_size", BATCH_SIZE)
-        if type(size) is not int or size < 1:
-            raise ProjectError(f'`batch_size` cannot be "{size}": it is a number of rows')
-        if settings.get("format", "dicts") not in ("dicts", "arrow"):
-            raise ProjectError("`format` of an export to Python is dicts or arrow")
-        if settings.get("mode", "overwrite") not in ("overwrite", "append"):
-            raise ProjectError("`mode` of an export to Python is overwrite or append")
-        if not isinstance(settings.get("params", {}), Mapping):
-            raise ProjectError("`params` holds keys and values")
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         code = previous.state.get("code", {})
@@ -105,29 +89,32 @@ class PythonExport:
 
     def _address(self, node: ExportNode) -> str:
         """The destination is the function, with the `params` that may say where it sends rows."""
-        if "ledger" in node.config:
-            return str(node.config["ledger"])
-        file, function = Step.parse(node.config["python"])
-        root, params = self._project.root.resolve(), node.config.get("params")
+        settings = node.settings.of_kind(PythonExportSettings)
+        if settings.ledger is not None:
+            return settings.ledger
+        file, function = Step.parse(settings.python)
+        root, params = self._project.root.resolve(), settings.params
         path = Path(os.path.relpath((root / file).resolve(), root)).as_posix()
         ending = f"#{digest(sorted(params.items(), key=str))[:8]}" if params else ""
         return f"{path}:{function}{ending}"
 
     def _open_ledger(self, session: Session, columns: Sequence[Column]) -> tuple[Ledger, Journal]:
         node, project, address = self._node, self._project, self._address(self._node)
-        appending = [n for n in exports_in(project, "python") if n.config.get("mode") == "append"]
+        appending = [
+            n for n in exports_in(project, PythonExportSettings) if n.settings.mode == "append"
+        ]
         siblings = [other for other in appending if self._address(other) == address]
-        by = named_columns(node.config.get("key", ()), "key", columns) or columns
+        by = named_columns(node.settings.key, "key", columns) or columns
         ledger = Ledger(session, self._ledger_ref(address), senders(project, node, siblings), by)
         journal = Journal(ledger, project)
         journal.catch_up()
-        if "ledger" in node.config:
+        if node.settings.ledger is not None:
             return ledger, journal
         if not ledger.bases():
             names = {sibling.name: sender_of(sibling) for sibling in siblings}
             with session.transaction():
                 old_ledgers.take_unmarked(
-                    ledger, project, str(node.config["python"]), names, self._previous
+                    ledger, project, self._settings.python, names, self._previous
                 )
         last = self._previous.state.get("address", address) if self._previous else address
         if last != address and session.kind_of(ref := self._ledger_ref(last)):
@@ -164,13 +151,13 @@ class PythonExport:
         from duckflow.ingest.frames.records import records_of
         from duckflow.project.python.calling import Context, refuse_generator, running
 
-        config = self._node.config
+        settings = self._settings
         columns, batches = session.arrow_batches(select, _FETCHED_ROWS)
         with TemporaryDirectory(prefix="duckflow-") as scratch, closing(_ahead(batches)) as fetched:
-            context = Context(**Context.fields(self._project, config.get("params"), Path(scratch)))
+            context = Context(**Context.fields(self._project, settings.params, Path(scratch)))
             with running(self._project, self._step) as call:
-                for batch in _in_batches_of(config.get("batch_size", BATCH_SIZE), fetched):
-                    given = batch if config.get("format") == "arrow" else records_of(batch, columns)
+                for batch in _in_batches_of(settings.batch_size, fetched):
+                    given = batch if settings.format == "arrow" else records_of(batch, columns)
                     refuse_generator(call(given, context=context))
                     self._sent += len(batch)
                     note(self._sent)

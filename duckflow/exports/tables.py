@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.connectors.registry import attachment
-from duckflow.core.errors import DataError, ProjectError, suggest
+from duckflow.core.errors import DataError, suggest
 from duckflow.core.fingerprint import Fingerprint, digest, row_hash
 from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
@@ -19,6 +19,8 @@ from duckflow.core.project import LoadedProject, Target
 from duckflow.core.protocols import Catalog, ExportBatch, Receipt, Session
 from duckflow.core.quoting import literal, name_parts, subquery
 from duckflow.core.reasons import Cause, Reason
+from duckflow.core.settings.exports import TableExportSettings
+from duckflow.core.settings.targets import Attachment
 from duckflow.exports import old_ledgers, rows
 from duckflow.exports.ledger import (
     HEADER,
@@ -39,22 +41,21 @@ from duckflow.exports.reconciling import Reconciler, TableContents
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def destination(settings: Mapping[str, Any], target: Target) -> tuple[Ref, Mapping[str, Any]]:
+def destination(node: ExportNode, target: Target) -> tuple[Ref, Attachment]:
     """The table, and the profile's entry for its database."""
-    parts = name_parts(str(settings["table"]))
-    if len(parts) not in (2, 3):
-        raise ProjectError("an export's `table` is ALIAS.TABLE or ALIAS.SCHEMA.TABLE")
+    parts = name_parts(node.settings.of_kind(TableExportSettings).table)
     entry = attachment(target, parts[0])
-    return Ref(parts[1] if len(parts) == 3 else "main", parts[-1], entry["alias"]), entry
+    return Ref(parts[1] if len(parts) == 3 else "main", parts[-1], entry.alias), entry
 
 
 class TableExport:
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        self._node, self._project, self._settings = node, project, node.config
-        self._mode = node.config.get("mode", "overwrite")
-        self._ref, entry = destination(node.config, project.target)
-        self._alias = entry["alias"]
-        self._owner = Owner.of(project, Path(entry["path"]).parent)
+        self._node, self._project = node, project
+        self._settings = settings = node.settings.of_kind(TableExportSettings)
+        self._mode = settings.mode or "overwrite"
+        self._ref, entry = destination(node, project.target)
+        self._alias = entry.alias
+        self._owner = Owner.of(project, Path(entry.path).parent)
         self._owners = Ref(OWN_SCHEMA, "exports", self._alias)
         self._ledger = Ref(OWN_SCHEMA, f"ledger:{self._ref.label.lower()}", self._alias)
         self._merged = self._ledger.suffixed(":merged")  # The table has rows that it lacks.
@@ -66,16 +67,10 @@ class TableExport:
         target = self._project.target
         return [
             node
-            for node in exports_in(self._project, "table")
-            if not target.is_remote(tuple(name_parts(str(node.config["table"]))))
-            and destination(node.config, target)[0].sql.lower() == self._ref.sql.lower()
+            for node in exports_in(self._project, TableExportSettings)
+            if not target.is_remote(tuple(name_parts(str(node.table))))
+            and destination(node, target)[0].sql.lower() == self._ref.sql.lower()
         ]
-
-    @staticmethod
-    def check_settings(settings: Mapping[str, Any], target: Target) -> None:
-        destination(settings, target)
-        for key in {"format", "partition_by", "compression"} & settings.keys():
-            raise ProjectError(f"`{key}` is for exports to files")
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         if catalog is None:
@@ -117,7 +112,7 @@ class TableExport:
         for ref in (self._ref, self._owners):
             session.create_schema(ref)
         if self._mode == "merge":
-            key = named_columns(self._settings.get("key", ()), "key", export_batch.columns)
+            key = named_columns(self._settings.key, "key", export_batch.columns)
             refuse_repeated_keys(session, export_batch.select, key)
         self._export_batch = export_batch
 
@@ -146,7 +141,7 @@ class TableExport:
             session.create_table(self._owners, "select '' as name, '' as owner limit 0")
         for (writer,) in session.rows(f"select owner from {owners} where name = {name}") * existed:
             remedy = "Attach another database in this target, or drop the table."
-            self._owner.claim(Owner(**json.loads(writer)), self._settings["table"], remedy)
+            self._owner.claim(Owner(**json.loads(writer)), self._settings.table, remedy)
         session.execute(f"delete from {owners} where name = {name}")
         session.execute(
             f"insert into {owners} values ({name}, {literal(json.dumps(vars(self._owner)))})"
@@ -167,13 +162,13 @@ class TableExport:
             f"(lower(database_name), lower(schema_name), lower(table_name)) = ({names})"
         ):
             raise DataError(
-                f'overwriting {self._settings["table"]} would fire its trigger "{trigger}" '
+                f'overwriting {self._settings.table} would fire its trigger "{trigger}" '
                 "for every row, which could empty another table",
                 hint="Use `mode: merge`, or drop the trigger.",
             )
 
     def _merge(self, session: Session, export_batch: ExportBatch) -> int:
-        key = named_columns(self._settings.get("key", ()), "key", export_batch.columns)
+        key = named_columns(self._settings.key, "key", export_batch.columns)
         if session.kind_of(self._ledger):
             session.create_table(self._merged, "select true as merged")
         return session.execute(
@@ -191,11 +186,11 @@ class TableExport:
             )
         fitted, before = self._fitted(session, export_batch), self._count(session)
         columns = session.columns(fitted)
-        by = named_columns(self._settings.get("key", ()), "key", columns) or columns
+        by = named_columns(self._settings.key, "key", columns) or columns
         ledger = Ledger(
             session, self._ledger, senders(self._project, self._node, self._siblings), by
         )
-        contents = TableContents(self._settings["table"], before, lambda: f"from {table}")
+        contents = TableContents(self._settings.table, before, lambda: f"from {table}")
         reconciler = Reconciler(ledger, contents, fitted)
         self._reconcile(ledger, reconciler)
         count, delivery = ledger.hold_unsent(fitted, bool(export_batch.order)), new_delivery()
@@ -214,7 +209,7 @@ class TableExport:
             reconciler.without_ledger(0)
         else:
             reconciler.after_delivery(new_delivery())
-            reconciler.follow_columns("key" in self._settings)
+            reconciler.follow_columns(bool(self._settings.key))
             if not is_whole or session.kind_of(self._merged):
                 reconciler.count_rows()
         session.drop(self._merged)
@@ -231,7 +226,7 @@ class TableExport:
         for name in (column.name for column in export_batch.columns):
             if name.lower() not in theirs:
                 raise DataError(
-                    f'{self._settings["table"]} has no column "{name}"{suggest(name, theirs)}',
+                    f'{self._settings.table} has no column "{name}"{suggest(name, theirs)}',
                     hint="Add it there with ALTER TABLE.",
                 )
         columns = [theirs[column.name.lower()] for column in export_batch.columns]

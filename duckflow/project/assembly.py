@@ -30,6 +30,7 @@ from duckflow.project.data_tests.unit_tests import UnitTests
 from duckflow.project.dbt import external_files
 from duckflow.project.dbt.refusals import refusal_of
 from duckflow.project.drafts import Draft
+from duckflow.project.exports import export_nodes
 from duckflow.project.exposures import exposures_in
 from duckflow.project.inputs import TARGET_DIR, Inputs
 from duckflow.project.jinja.scope import World
@@ -38,7 +39,6 @@ from duckflow.project.linking import Linker
 from duckflow.project.named_selectors import read_selectors
 from duckflow.project.naming import Naming
 from duckflow.project.node_files import file_drafts
-from duckflow.project.nodes import Kinds
 from duckflow.project.ordering import ordered
 from duckflow.project.packages import Packages
 from duckflow.project.profiles import read_target
@@ -50,10 +50,8 @@ from duckflow.project.yaml_files import Section
 class Assembly:
     """Raises a ProjectError only where nothing more can be read; other problems are collected."""
 
-    def __init__(
-        self, inputs: Inputs, target: str | None, variables: Mapping[str, Any], kinds: Kinds
-    ) -> None:
-        self._inputs, self._kinds = inputs, kinds
+    def __init__(self, inputs: Inputs, target: str | None, variables: Mapping[str, Any]) -> None:
+        self._inputs = inputs
         self._packages = packages = Packages.read(inputs)
         self._settings = settings = packages.root
         world = World(inputs, dict(variables))
@@ -82,7 +80,7 @@ class Assembly:
         results = sorted(
             item for item in target.settings.items() if item[0].lower() not in TUNING_SETTINGS
         )
-        options = sorted(target.options.get("config_options", {}).items(), key=str)
+        options = sorted((target.options.config_options or {}).items(), key=str)
         results += [item for item in options if str(item[0]).lower() not in TUNING_SETTINGS]
         run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
         results += [("on-run-start", text) for text in hooks.settings_in(run_hooks)]
@@ -91,7 +89,7 @@ class Assembly:
         linker = Linker(inputs, target, names_of(bare.values(), inputs.is_dbt), definition)
         linker.by_key = {node.key: node for node in bare.values()}
         made = self._nodes(drafts, bare, linker)
-        inputs.problems += nodes.clashes(made, self._kinds)
+        inputs.problems += nodes.clashes(made)
         by_key: dict[str, Node] = {n.key: n for n in [*linker.quoted_paths.values(), *made]}
         beside = {f"{node.kind}:{node.name}": node for node in self._beside(drafts, linker)}
         graph = Graph(
@@ -216,8 +214,8 @@ class Assembly:
     def _nodes(
         self, drafts: list[Draft], bare: Mapping[int, Relation], linker: Linker
     ) -> list[Relation | TestNode | ExportNode]:
-        kinds, templates, naming = self._kinds, self.templates, self._naming
-        declared = DeclaredTests(templates, self._packages, linker, kinds, naming)
+        templates, naming = self.templates, self._naming
+        declared = DeclaredTests(templates, self._packages, linker, naming)
         made: list[Relation | TestNode | ExportNode] = []
         models: dict[str, tuple[Draft, ModelNode]] = {}
         for draft in drafts:
@@ -239,7 +237,7 @@ class Assembly:
             if relation:
                 with self._inputs.reporting(draft.place):
                     made += declared.on(relation, draft.properties)
-                made += nodes.export_nodes(draft, relation, linker, kinds)
+                made += export_nodes(draft, relation, linker)
         units = UnitTests(templates, self._packages, models)
         for _, document in self._documents:
             with self._inputs.reporting(document.place()):
@@ -265,7 +263,7 @@ class Assembly:
 def _target_value(target: Target, profile: str | None) -> dict[str, Any]:
     """What templates see as `target`."""
     shown = {k: getattr(target, k) for k in ("name", "type", "schema", "threads", "external_root")}
-    named = str(target.options.get("database") or "")
+    named = target.options.database or ""
     return shown | {
         "profile_name": profile,
         "target_name": target.name,

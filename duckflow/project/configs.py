@@ -8,7 +8,7 @@ from duckflow.core.errors import suggest
 from duckflow.core.project import Target
 from duckflow.core.quoting import name_parts
 from duckflow.core.settings import models, sources
-from duckflow.core.settings.base import SettingError, Settings
+from duckflow.core.settings.base import SettingError
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.settings.values import Value
 from duckflow.project.drafts import Draft
@@ -24,11 +24,6 @@ KINDS: Mapping[str, Sequence[type[NodeSettings]]] = {
 }
 # dbt and its packages have more words for these. Those that change a result refuse their node.
 _OPEN_IN_DBT = ("materialized", "incremental_strategy", "on_error")
-_ADVICE: Mapping[tuple[type[Settings], str], str] = {
-    (sources.PythonSourceSettings, "headers"): (
-        "Put them in `params`, and pass them to context.download(url, headers)."
-    ),
-}
 
 
 @cache
@@ -63,19 +58,8 @@ def configure(draft: Draft, target: Target, is_dbt: bool) -> None:
             message = f"`{key}` and `{origin}` both say where the rows are; keep one"
             errors.append(SettingError(key, message))
         elif checks_kind and draft.sets_itself(key):  # A group's key may be for its other nodes.
-            errors.append(of_another_kind(key, cls, KINDS[draft.kind]))
+            errors.append(cls.not_its_key(key, KINDS[draft.kind]))
     draft.problems = [error.at(draft.place_of) for error in errors]
-
-
-def of_another_kind(key: str, cls: type[Settings], kinds: Sequence[type[Settings]]) -> SettingError:
-    owners = [kind for kind in kinds if key in kind.known_keys()]
-    needed = {f"`{origin}`" for kind in owners for origin in kind.required}
-    if cls.required and all(kind.required != cls.required for kind in owners):
-        remedy = f"`{key}` needs {' or '.join(sorted(needed, reverse=True))}"
-    else:
-        remedy = f"it is for {' or '.join(kind.what for kind in owners)}"
-    hint = _ADVICE.get((cls, key), f"Remove it: {remedy}.")
-    return SettingError(key, f"`{key}` is not for {cls.what}", hint)
 
 
 def _class_of(draft: Draft, target: Target) -> type[NodeSettings]:
@@ -90,5 +74,5 @@ def _class_of(draft: Draft, target: Target) -> type[NodeSettings]:
 
 def source_class(origin: str, where: str, target: Target) -> type[sources.SourceSettings]:
     entry = target.attachment(next(iter(name_parts(where)), "")) if origin == "table" else None
-    is_topic = entry is not None and entry["type"] == "kafka"
+    is_topic = entry is not None and entry.type == "kafka"
     return sources.TopicSourceSettings if is_topic else sources.ORIGINS[origin]

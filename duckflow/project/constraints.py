@@ -7,8 +7,8 @@ from typing import Any
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Relation
+from duckflow.core.settings.values import LIST
 from duckflow.core.templates import Template
-from duckflow.core.values import LIST
 from duckflow.project.drafts import Draft
 from duckflow.project.hooks import hooks_of
 from duckflow.project.jinja.templates import Templates
@@ -30,7 +30,7 @@ def column_properties(column: Section, templates: Templates, package: str) -> di
     given = {**column, **column.section("config")}
     own = column.like({key: given[key] for key in _COLUMN_PROPERTIES if key in given})
     rendered: Section = templates.render_values(own, column.place(), package)
-    rendered.require({"constraints": LIST})
+    rendered.checked("constraints", LIST)
     return dict(rendered)
 
 

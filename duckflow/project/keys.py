@@ -20,13 +20,6 @@ PROJECT = (
 
 # profiles.yml
 PROFILE = ("target", "outputs")
-TARGET = (
-    "type", "path", "schema", "database", "threads", "external_root", "settings", "attach",
-    "config_options", "extensions", "secrets", "filesystems", "module_paths",
-    "remote", "master", "warehouse", "catalog",
-)  # fmt: skip
-ATTACHMENT = ("alias", "path", "type", "read_only")
-CONNECTION = (*ATTACHMENT, "options", "schema_registry", "bucket", "iam_role")
 
 # The files beside the models
 TESTS = ("data_tests", "tests")

@@ -1,6 +1,6 @@
 """Load a project, from the cache if nothing that it was made from has changed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,6 @@ from duckflow.state import cache
 if TYPE_CHECKING:
     from duckflow.project.assembly import Assembly
     from duckflow.project.jinja.templates import Templates
-    from duckflow.project.nodes import Kinds
     from duckflow.project.runtime_templates import LateRenderer
 
 
@@ -21,7 +20,6 @@ def load(
     root: Path,
     target: str | None,
     variables: Mapping[str, Any],
-    kinds: Callable[[], "Kinds"],
     choices: Choices,
 ) -> LoadedProject:
     """Problems that leave the target known are in the result; the others are raised."""
@@ -31,28 +29,26 @@ def load(
     if known and known[0] == call and known[1].still_holds():
         return known[2]
     inputs = Inputs(root, cache.Memo(file.with_name("parsed")), choices)
-    loaded = _assembly(inputs, target, variables, kinds()).project()
+    loaded = _assembly(inputs, target, variables).project()
     inputs.memo.save()
     if inputs.seen.can_be_kept:
         cache.save(file, (call, inputs.seen, loaded))
     return loaded
 
 
-def renderer(
-    project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds"
-) -> "LateRenderer":
+def renderer(project: LoadedProject, variables: Mapping[str, Any]) -> "LateRenderer":
     from duckflow.project.data_tests.unit_queries import ProjectRenderer
 
-    return ProjectRenderer(project, _templates(project, variables, kinds))
+    return ProjectRenderer(project, _templates(project, variables))
 
 
-def _templates(project: LoadedProject, variables: Mapping[str, Any], kinds: "Kinds") -> "Templates":
+def _templates(project: LoadedProject, variables: Mapping[str, Any]) -> "Templates":
     from duckflow.core.graph import Relation
 
     inputs = Inputs(
         project.root, cache.Memo(project.target_dir / "cache" / "parsed"), project.choices
     )
-    templates = _assembly(inputs, project.target.name, variables, kinds).templates
+    templates = _assembly(inputs, project.target.name, variables).templates
     templates.world.texts |= project.texts
     for node in project.graph.nodes.values():
         if isinstance(node, Relation):
@@ -61,12 +57,10 @@ def _templates(project: LoadedProject, variables: Mapping[str, Any], kinds: "Kin
     return templates
 
 
-def _assembly(
-    inputs: Inputs, target: str | None, variables: Mapping[str, Any], kinds: "Kinds"
-) -> "Assembly":
+def _assembly(inputs: Inputs, target: str | None, variables: Mapping[str, Any]) -> "Assembly":
     from duckflow.project.assembly import Assembly
 
     try:
-        return Assembly(inputs, target, variables, kinds)
+        return Assembly(inputs, target, variables)
     except ProjectError as error:
         raise ProjectError([*inputs.problems, *error.problems]) from None

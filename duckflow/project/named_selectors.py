@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from duckflow.core.errors import ProjectError
-from duckflow.core.values import LIST, mistyped
+from duckflow.core.settings.base import checked
+from duckflow.core.settings.values import LIST
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.yaml_files import read_yaml
 
@@ -53,6 +54,4 @@ def _definition(given: Any) -> Definition:
 
 
 def _listed(given: Mapping[str, Any], key: str) -> list[Any]:
-    for _, message in mistyped(given, {key: LIST}):
-        raise ProjectError(message)
-    return list(given.get(key) or ())
+    return [] if given.get(key) is None else list(checked(key, given[key], LIST))

@@ -13,7 +13,7 @@ class Naming:
     def __init__(self, templates: Templates, target: Target) -> None:
         self._templates, self._target = templates, target
         self._database = templates.world.target["database"]
-        names = (target.database, *(entry["alias"] for entry in target.attach))
+        names = (target.database, *(entry.alias for entry in target.attach))
         self._databases = {name.lower() for name in names}
 
     def table_of(self, draft: Draft) -> Ref:

@@ -1,12 +1,10 @@
 """Make the graph's nodes from drafts whose names and settings are known."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any
 
-from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import (
@@ -14,23 +12,20 @@ from duckflow.core.graph import (
     Check,
     ExportNode,
     ModelNode,
-    Query,
     Relation,
     SourceNode,
     TestNode,
 )
-from duckflow.core.project import Target
 from duckflow.core.settings.models import TestSettings
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.core.settings.sources import PythonSourceSettings, SeedSettings, SourceSettings
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linked, Linker, Origin
+from duckflow.project.linking import Linked, Linker
 from duckflow.project.naming import Naming
 from duckflow.project.python.step_checks import check_step
 from duckflow.project.queries import read_draft
-from duckflow.project.yaml_files import Section
 
 # These change no data, so changing them rebuilds nothing.
 _DESCRIPTIVE = {
@@ -38,26 +33,10 @@ _DESCRIPTIVE = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Kinds:
-    """What the other packages can do, for the loader to hold a project's settings against."""
-
-    export_keys: Collection[str]
-    export_destinations: Collection[str]
-    check_export: Callable[[Mapping[str, Any], Target], None]
-    checks: Mapping[str, Callable[..., Check]]
-
-
 def _settings(draft: Draft, *more: object) -> str:
     """Of the config as written: a new default or field must not make a model run again."""
     keys = sorted(draft.config.keys() - _DESCRIPTIVE, key=str)
     return digest([(key, draft.config[key]) for key in keys], *more)
-
-
-def _placed(error: ProjectError, place_of: Callable[[str], Place]) -> ProjectError:
-    """Messages about a setting start with its key in backticks."""
-    key = str(error).partition("`")[2].partition("`")[0].partition(":")[0]
-    return ProjectError(error.located(place_of(key)))
 
 
 def source_node(draft: Draft, bare: Relation, linker: Linker) -> SourceNode:
@@ -181,56 +160,7 @@ def test_node(
     )
 
 
-def export_nodes(
-    draft: Draft, model: Relation, linker: Linker, kinds: Kinds
-) -> Iterator[ExportNode]:
-    functions = set()
-    for entry in model.settings.exports:
-        place = entry.place() if isinstance(entry, Section) else draft.place_of("exports")
-        with linker.inputs.reporting(place):
-            if not isinstance(entry, dict):
-                raise ProjectError("an export holds keys and values, such as {path: out/orders}")
-            settings = entry if isinstance(entry, Section) else Section.at(place, entry)
-            if unknown := settings.unknown_keys(kinds.export_keys, "an export"):
-                raise ProjectError(unknown)
-            try:
-                kinds.check_export(settings, linker.target)
-            except ProjectError as error:
-                raise _placed(error, settings.place) from None
-            node = _export_node(settings, model, linker, kinds)
-            if "python" in settings:
-                check_step(settings["python"], linker.inputs, settings.place("python"))
-                if node.name in functions and "where" in settings:  # Another route to it.
-                    node = replace(node, name=f"{node.name} where {settings['where']}")
-                functions.add(node.name)
-            yield node
-
-
-def _export_node(settings: Section, model: Relation, linker: Linker, kinds: Kinds) -> ExportNode:
-    query, inputs = Query(""), [model.key]
-    if where := settings.get("where"):
-        sql = f"select * from {model.ref.sql} where ({where}\n)"
-        query, inputs = linker.link(sql, Origin(settings.place("where")))
-    select = query.sql or f"select * from {model.ref.sql}"
-    destination = next(str(settings[key]) for key in kinds.export_destinations if key in settings)
-    target = linker.target
-    return ExportNode(
-        name=str(settings.get("name") or secrets.redact(f"{model.name} -> {destination}")),
-        kind="export",
-        place=settings.place(),
-        inputs=tuple(dict.fromkeys([model.key, *inputs])),
-        definition={
-            **linker.definition,
-            "settings": digest(settings, target.name, target.external_root),
-        },
-        config=dict(settings),
-        fqn=model.fqn,
-        tags=model.tags,
-        query=replace(query, sql=select),
-    )
-
-
-def clashes(nodes: Collection[Relation | TestNode | ExportNode], kinds: Kinds) -> Iterator[Problem]:
+def clashes(nodes: Collection[Relation | TestNode | ExportNode]) -> Iterator[Problem]:
     """Nodes that share a name, a table or a destination."""
     seen: dict[object, Place] = {}
     folders: dict[object, Place] = {}  # Those that exports lie in.
@@ -244,9 +174,9 @@ def clashes(nodes: Collection[Relation | TestNode | ExportNode], kinds: Kinds) -
             claims[bad_rows.sql.lower(), "table"] = f"the table {bad_rows.label}"
         if isinstance(node, TestNode) and node.failures:
             claims[node.failures.sql.lower(), "table"] = f"the table {node.failures.label}"
-        if isinstance(node, ExportNode) and "path" in node.config:
-            path = PurePosixPath(posixpath.normpath(node.config["path"]))
-            claims[path] = f"the path {node.config['path']}"
+        if isinstance(node, ExportNode) and node.path:
+            path = PurePosixPath(posixpath.normpath(node.path))
+            claims[path] = f"the path {node.path}"
             folders.update(dict.fromkeys(path.parents, node.place))
         for claim, what in claims.items():
             if claim in seen:

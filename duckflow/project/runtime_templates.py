@@ -11,6 +11,7 @@ from duckflow.core import secrets
 from duckflow.core.columns import Column
 from duckflow.core.errors import DuckflowError, ProjectError
 from duckflow.core.graph import (
+    ExportNode,
     ModelNode,
     Node,
     Query,
@@ -165,11 +166,11 @@ class LiveRendering:
         graph, selected = self.project.graph, self.run.selected
         needed = graph.upstream(selected) - selected
         for export in graph.nodes.values():
-            if export.config.get("external") is True and export.inputs[0] in needed:
+            if isinstance(export, ExportNode) and export.is_external and export.inputs[0] in needed:
                 model = graph.nodes[export.inputs[0]]
                 assert isinstance(model, Relation)
                 root = self.project.root / self.project.target.external_root
-                path = os.path.join(root, os.path.expanduser(export.config["path"]))
+                path = os.path.join(root, os.path.expanduser(str(export.path)))
                 path += "/**/*.*" if os.path.isdir(path) else ""
                 if not self.session.kind_of(model.ref):
                     self.session.script(

@@ -7,7 +7,7 @@ from typing import Any
 
 from duckflow.core.errors import Place
 from duckflow.core.settings.models import MODEL_KINDS
-from duckflow.core.values import TEXT, as_list
+from duckflow.core.settings.values import TEXT, as_list
 from duckflow.project import keys
 from duckflow.project.inputs import PROJECT_FILES, Inputs
 from duckflow.project.yaml_files import Section, read_yaml
@@ -33,7 +33,8 @@ class Settings:
         document = read_yaml(inputs, name) if name else Section.at(Place(PROJECT_FILES[1]), {})
         if name != PROJECT_FILES[0]:
             inputs.problems += document.unknown_keys(keys.PROJECT, "the project's settings")
-        document.require({"name": TEXT, "profile": TEXT})
+        for key in ("name", "profile"):
+            document.checked(key, TEXT)
         return cls(document)
 
     @property

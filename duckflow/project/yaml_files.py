@@ -1,12 +1,13 @@
 """YAML whose mappings know their lines."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any
 
 from duckflow.core.errors import Place, Problem, ProjectError, suggest
-from duckflow.core.values import Kind, mistyped
+from duckflow.core.settings.base import Kind, SettingError, Settings, checked
+from duckflow.core.settings.values import Value
 from duckflow.project.inputs import Inputs
 
 # Aliases can make a small file stand for billions of values.
@@ -32,9 +33,21 @@ class Section(dict[str, Any]):
             if key not in known
         ]
 
-    def require(self, kinds: Mapping[str, Kind]) -> None:
-        if wrong := [Problem(message, self.place(key)) for key, message in mistyped(self, kinds)]:
-            raise ProjectError(wrong)
+    def checked(self, key: str, value: Value) -> Any:
+        """A key that belongs to no class of settings. None if it is not given."""
+        try:
+            return None if self.get(key) is None else checked(key, self[key], value)
+        except SettingError as error:
+            raise ProjectError([error.at(self.place)]) from None
+
+    def read(self, cls: type[Kind], kinds: Collection[type[Settings]] = (), what: str = "") -> Kind:
+        """As settings of one kind. The keys that only others of the `kinds` have are refused."""
+        settings, errors = cls.validate(self)
+        others = {key for kind in kinds for key in kind.known_keys()} - {*cls.known_keys()}
+        errors += [cls.not_its_key(key, kinds, what) for key in self if key in others]
+        if errors:
+            raise ProjectError([error.at(self.place) for error in errors])
+        return settings
 
     def section(self, key: str) -> "Section":
         value = self.get(key)

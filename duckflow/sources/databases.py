@@ -1,10 +1,9 @@
 """A table or a query of another database. With a `cursor`, a build fetches only the newer rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from duckflow.connectors.base import Wanted
 from duckflow.connectors.reading import fetch_rows
@@ -17,6 +16,7 @@ from duckflow.core.keys import named_columns, refuse_repeated_keys, same_key
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import identifier, literal, subquery, union_all
 from duckflow.core.settings.sources import DatabaseSettings, QuerySettings
+from duckflow.core.settings.targets import Attachment
 from duckflow.sources import typed_rows
 from duckflow.sources.context import SourceContext
 from duckflow.sources.history import History
@@ -27,7 +27,7 @@ class DatabaseSource:
         self,
         node: SourceNode,
         source_context: SourceContext,
-        entry: Mapping[str, Any],
+        entry: Attachment,
         parts: Sequence[str],
     ) -> None:
         self._node, self._parts = node, parts

@@ -8,7 +8,7 @@ from duckflow.core.settings import sources
 from duckflow.sources.context import SourceContext
 
 # By name, so that a project imports only the kinds that it has.
-READERS = {
+READERS: dict[type[sources.SourceSettings], str] = {
     sources.PathSettings: "duckflow.sources.files:FileSource",
     sources.SeedSettings: "duckflow.sources.files:FileSource",
     sources.GitSettings: "duckflow.sources.git:GitSource",

@@ -21,12 +21,12 @@ def open_table(node: SourceNode, source_context: SourceContext) -> Source:
     )
     is_own = not is_query and (len(parts) < 2 or alias.lower() == target.database.lower())
     entry = target.attachment(alias) if is_own else attachment(target, alias)
-    if entry is None or entry["type"] == "duckdb":
+    if entry is None or entry.type == "duckdb":
         if is_query or settings.of_kind(DatabaseSettings).cursor:
             key = "query" if is_query else "cursor"
             raise ProjectError(f"`{key}` is for other databases than DuckDB; use a model")
         return DuckDBTableSource(node)
-    if entry["type"] == "kafka":
+    if entry.type == "kafka":
         from duckflow.sources.topics import TopicSource
 
         return TopicSource(node, source_context, entry, ".".join(parts))

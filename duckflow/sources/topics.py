@@ -14,6 +14,7 @@ from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.settings.sources import TopicSourceSettings
+from duckflow.core.settings.targets import Attachment
 from duckflow.sources.context import SourceContext
 from duckflow.sources.history import START_AGAIN, History
 from duckflow.sources.messages import Messages
@@ -24,7 +25,7 @@ class TopicSource:
         self,
         node: SourceNode,
         source_context: SourceContext,
-        entry: Mapping[str, Any],
+        entry: Attachment,
         pattern: str,
     ) -> None:
         self._node, self._pattern = node, pattern

@@ -1,18 +1,18 @@
 """debug: try each of the target's connections."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from duckflow.build.loading import Call, load_for_reading
 from duckflow.connectors import stores
 from duckflow.connectors.registry import open_connector
 from duckflow.core.errors import DataError, DuckflowError, Problem
+from duckflow.core.graph import ExportNode, SourceNode
 from duckflow.core.project import IN_MEMORY, LoadedProject, Target
-from duckflow.core.settings.values import as_list
+from duckflow.core.settings.targets import Attachment, RedshiftAttachment
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def debug(call: Call) -> Iterator[Trial]:
     else:
         yield _tried(target.database, "duckdb", partial(_open_file, project, target.path))
     for entry in target.attach:
-        yield _tried(entry["alias"], entry["type"], partial(_connect, project, entry))
+        yield _tried(entry.alias, entry.type, partial(_connect, project, entry))
     for url in _buckets(project):
         yield _tried(url, stores.store_of(url) or "", partial(_reach, target, url))
 
@@ -49,19 +49,19 @@ def _tried(name: str, kind: str, trial: Callable[[], str]) -> Trial:
 
 
 def _is_exported_to(project: LoadedProject, alias: str) -> bool:
-    tables = (n.config.get("table", "") for n in project.graph.nodes.values() if n.kind == "export")
+    tables = (n.table or "" for n in project.graph.nodes.values() if isinstance(n, ExportNode))
     return any(table.lower().startswith(f"{alias.lower()}.") for table in tables)
 
 
-def _connect(project: LoadedProject, entry: Mapping[str, Any]) -> str:
-    is_on_disk = entry["type"] in ("duckdb", "sqlite", "delta") and "://" not in entry["path"]
-    path = project.root / os.path.expanduser(entry["path"])
-    if is_on_disk and entry["path"] != IN_MEMORY and not path.exists():
-        if not _is_exported_to(project, entry["alias"]):
+def _connect(project: LoadedProject, entry: Attachment) -> str:
+    is_on_disk = entry.type in ("duckdb", "sqlite", "delta") and "://" not in entry.path
+    path = project.root / os.path.expanduser(entry.path)
+    if is_on_disk and entry.path != IN_MEMORY and not path.exists():
+        if not _is_exported_to(project, entry.alias):
             raise DataError(f"there is no {os.path.relpath(path, project.root)}")
         return "not there yet; the first export makes it"
-    if entry["type"] == "duckdb":
-        return _open_file(project, entry["path"])
+    if entry.type == "duckdb":
+        return _open_file(project, entry.path)
     with closing(open_connector(entry, project)) as connector:
         return connector.attempt(connector.check, patient=False)
 
@@ -96,10 +96,16 @@ def _buckets(project: LoadedProject) -> list[str]:
     An entry that nothing uses is tried too: with no scope, by listing the store's buckets.
     """
     target = project.target
-    paths = [target.external_root, *(entry.get("bucket", "") for entry in target.attach)]
+    paths = [
+        target.external_root,
+        *(e.bucket or "" for e in target.attach if isinstance(e, RedshiftAttachment)),
+    ]
     for node in project.graph.nodes.values():
-        paths += as_list(node.config.get("path"))
-    urls, idle = set(), list(target.options.get("filesystems") or ())
+        if isinstance(node, SourceNode):
+            paths += node.paths
+        elif isinstance(node, ExportNode) and node.path:
+            paths.append(node.path)
+    urls, idle = set(), list(target.options.filesystems)
     for path in filter(stores.store_of, paths):
         entry = stores.options_for(path, target) or {}
         scheme, _, bucket = path.split("/")[:3]

@@ -1,4 +1,4 @@
-"""JSON Schemas of a project's YAML files, made from the tables that the loader checks them by."""
+"""JSON Schemas of a project's YAML files, made from the classes that the loader checks them by."""
 
 import json
 import re
@@ -11,9 +11,9 @@ import msgspec
 
 from duckflow.core.disk.atomic import write_atomically
 from duckflow.core.settings.base import Settings
+from duckflow.core.settings.exports import EXPORT_KINDS
+from duckflow.core.settings.targets import ATTACHMENT_KINDS, TARGET_KINDS
 from duckflow.core.settings.values import Value
-from duckflow.core.values import Kind
-from duckflow.exports import registry as exports
 from duckflow.project import configs, keys
 from duckflow.project.data_tests.built_in import KINDS as CHECKS
 from duckflow.project.data_tests.declared import arguments_of
@@ -64,10 +64,11 @@ def _project() -> Schema:
 
 def _profiles() -> Schema:
     lists = {
-        "attach": _list(_mapping(keys.CONNECTION, required=["path"])),
+        "attach": _list(_settings(*ATTACHMENT_KINDS.values()) | {"required": ["path"]}),
         "filesystems": _list({"type": "object", "required": ["fs"]}),
     }
-    outputs = {"additionalProperties": _mapping(keys.TARGET, lists)}
+    target = _keys(*TARGET_KINDS.values()) | lists
+    outputs = {"additionalProperties": _mapping(target, target)}
     profile = _mapping(keys.PROFILE, {"outputs": outputs})
     return {"properties": {"config": {}}, "additionalProperties": profile}
 
@@ -109,8 +110,13 @@ def _config(kind: str) -> Schema:
 
 def _values(kind: str) -> dict[str, Schema]:
     """What is known of the values of a node's settings."""
-    export = _mapping(exports.KEYS, {**_typed(exports.VALUES), "mode": _choice(exports.MODES)})
+    export = _settings(*EXPORT_KINDS)
     return {**_keys(*configs.KINDS[kind]), "exports": {"anyOf": [_list(export), export]}}
+
+
+def _settings(*kinds: type[Settings]) -> Schema:
+    values = _keys(*kinds)
+    return _mapping(values, values)
 
 
 def _keys(*kinds: type[Settings]) -> dict[str, Schema]:
@@ -142,10 +148,6 @@ def _mapping(
 
 def _list(item: Schema) -> Schema:
     return {"type": ["array", "null"], "items": item}
-
-
-def _typed(kinds: Mapping[str, Kind]) -> dict[str, Schema]:
-    return {k: {"anyOf": [{"type": [*v.json_types, "null"]}, _JINJA]} for k, v in kinds.items()}
 
 
 def _choice(words: Sequence[str]) -> Schema:

@@ -81,8 +81,8 @@ def _written(project: LoadedProject) -> Iterator[Path]:
     target = project.target
     yield project.target_dir
     yield from [Path(target.warehouse)] * target.is_spark
-    for path in (target.path, *(entry["path"] for entry in target.attach)):
+    for path in (target.path, *(entry.path for entry in target.attach)):
         yield from (Path(path + suffix) for suffix in ("", ".wal", ".tmp"))
     for node in project.graph.nodes.values():
-        if isinstance(node, ExportNode) and "path" in node.config:
-            yield Path(os.path.normpath(project.root / target.external_root / node.config["path"]))
+        if isinstance(node, ExportNode) and node.path:
+            yield Path(os.path.normpath(project.root / target.external_root / node.path))

@@ -9,6 +9,7 @@ from servers import HOST, driver
 
 from duckflow.connectors.registry import open_connector
 from duckflow.core.columns import TIMESTAMPTZ, Column
+from duckflow.core.settings.targets import Attachment
 
 
 def on(*kinds):
@@ -91,4 +92,4 @@ def test_bigquery_keeps_wide_numbers_within_lists_and_structs(db, monkeypatch):
 def test_sql_server_gets_dates_that_no_dateformat_affects(kind, since, bound):
     driver("pymssql")
     entry = {"alias": "db", "type": "sqlserver", "path": f"mssql://tester@{HOST}:1/shop"}
-    assert open_connector(entry, None).bound(Column("at", kind), since) == bound
+    assert open_connector(Attachment(**entry), None).bound(Column("at", kind), since) == bound

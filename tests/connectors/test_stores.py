@@ -15,6 +15,8 @@ from connecting import assert_no_secret, export_of, exported, pairs, profile, so
 from harness import Folder
 from servers import AZURE_KEY, HOST, fresh_name
 
+from duckflow.core.settings.targets import TargetSettings
+
 every = pytest.mark.parametrize("lake", ["s3", "azure", "gcs"], indirect=True)
 on_s3 = pytest.mark.parametrize("lake", ["s3"], indirect=True)
 
@@ -317,7 +319,9 @@ def test_the_store_itself_checks_the_version(lake, tmp_path, monkeypatch, size):
     from duckflow.core.project import Target
 
     monkeypatch.setattr(conditional_writes, "_PART_BYTES", 5 << 20)
-    target = Target(options={"filesystems": [{"fs": lake.store.kind, **lake.store.options}]})
+    target = Target(
+        options=TargetSettings(filesystems=({"fs": lake.store.kind, **lake.store.options},))
+    )
     store, url = conditional_writes.ConditionalStore(lake.url, target), f"{lake.url}/object"
     assert store.replace(url, b"first", None)
     first = store.version(url)

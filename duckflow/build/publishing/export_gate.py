@@ -12,7 +12,7 @@ def own_tests(context: Context, export: ExportNode) -> list[TestNode]:
     """Those on its model, and on all that the model is made from."""
     graph = context.project.graph
     keys = {key for parent in graph.upstream(export.inputs) for key in graph.dependents[parent]}
-    if export.config.get("external"):  # It is a model's own file, which `run` writes too.
+    if export.is_external:  # It is a model's own file, which `run` writes too.
         keys &= context.request.selected
     return [test for key in sorted(keys) if isinstance(test := graph.nodes[key], TestNode)]
 
@@ -39,7 +39,7 @@ def objection(context: Context, export: ExportNode, upstream: Mapping[str, str])
         if test.key in failing or not _has_passed(context, test):
             return f"{test.name} has not passed on this data"
     previous = context.fingerprints.get(export.key)
-    if export.config.get("external"):
+    if export.is_external:
         failing &= context.request.selected
     if not previous or not failing:
         return ""

@@ -60,13 +60,13 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
     export, previous = open_export(node, context.project), context.fingerprints.get(node.key)
-    mode = node.config.get("mode")
+    mode = node.settings.mode
     if mode in ("error", "ignore") and export.exists(session):
         if mode == "error":
             raise DataError(f"{node.name}: the destination exists, and its `mode` is error")
         return Receipt(0, "unchanged", ["left as it is, because its `mode` is ignore"])
     export_batch = _export_batch(context, session, node, previous)
-    if node.config.get("protect_from_empty") and not session.rows(
+    if node.settings.protect_from_empty and not session.rows(
         f"from {subquery(export_batch.select)} limit 1"
     ):
         raise DataError(f"{node.name}: there are no rows, and `protect_from_empty` is set")
@@ -85,7 +85,7 @@ def _export_batch(
 ) -> ExportBatch:
     model = context.project.graph.nodes[node.inputs[0]]
     assert isinstance(model, Relation)
-    where = f" where {subquery(node.config['where'])}" if node.config.get("where") else ""
+    where = f" where {subquery(node.settings.where)}" if node.settings.where else ""
     select = node.query.sql
     gains = context.gains(node, previous) if previous and not may_have_subquery(where) else None
     added = gains and gains.get(model.key)

@@ -1,6 +1,6 @@
 """How a class of settings is read from a user's keys and values."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import (
@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True):
     what: ClassVar[str] = ""  # As messages call the kind: "a git source".
     required: ClassVar[tuple[str, ...]] = ()
     excluded: ClassVar[tuple[str, ...]] = ()  # Inherited fields that are no keys of this kind.
+    advice: ClassVar[Mapping[str, str]] = {}  # For keys of other kinds that users will try.
 
     def conflicts(self) -> Iterator[SettingError]:
         """What is wrong with the values taken together."""
@@ -77,6 +78,20 @@ class Settings(msgspec.Struct, frozen=True):
         settings = cls(**values)
         return settings, errors or list(settings.conflicts())
 
+    @classmethod
+    def not_its_key(
+        cls, key: str, kinds: Iterable[type["Settings"]], what: str = ""
+    ) -> SettingError:
+        """For a key that only others of the `kinds` have."""
+        owners = [kind for kind in kinds if key in kind.known_keys()]
+        if cls.required and all(kind.required != cls.required for kind in owners):
+            needed = {f"`{origin}`" for kind in owners for origin in kind.required}
+            remedy = f"`{key}` needs {' or '.join(sorted(needed, reverse=True))}"
+        else:
+            remedy = f"it is for {' or '.join(kind.what for kind in owners)}"
+        hint = cls.advice.get(key, f"Remove it: {remedy}.")
+        return SettingError(key, f"`{key}` is not for {what or cls.what}", hint)
+
     def replace(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
 
@@ -93,7 +108,9 @@ def checked(key: str, given: object, value: Value) -> Any:
     except msgspec.ValidationError:
         raise SettingError(key, f"`{key}` is {value.expected}") from None
     except ValueError as advice:
-        raise SettingError(key, f'`{key}` cannot be "{given}": {advice}') from None
+        is_nested = isinstance(given, list | dict)  # It may be long, and hold secrets.
+        start = f"in `{key}`," if is_nested else f'`{key}` cannot be "{given}":'
+        raise SettingError(key, f"{start} {advice}") from None
     except SettingError as inner:  # Of a key within this one.
         raise SettingError(key, f"in `{key}`, {inner.problems[0].message}") from None
 

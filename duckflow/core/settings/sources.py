@@ -118,6 +118,9 @@ class PythonSourceSettings(FileSettings, frozen=True):
     what = "a Python source"
     required = ("python",)
     excluded = (*_OF_SEEDS, "path")
+    advice: ClassVar[Mapping[str, str]] = {
+        "headers": "Put them in `params`, and pass them to context.download(url, headers)."
+    }
 
     python: Annotated[str, Value("FILE.py:FUNCTION", str)] = ""
     params: FreeMapping | None = None

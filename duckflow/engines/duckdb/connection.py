@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import gettempdir
@@ -17,6 +17,7 @@ from duckflow.core.graph import Ref
 from duckflow.core.nested import map_leaves
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal, name_parts, subquery
+from duckflow.core.settings.targets import Attachment
 from duckflow.core.templates import Answer
 from duckflow.engines.duckdb.waiting import each_interruptibly, interruptibly
 from duckflow.ingest.casting.writing import for_arrow
@@ -45,7 +46,7 @@ _PER_CURSOR = (
 
 
 def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
-    config: dict[str, Any] = {**_CONFIG, **target.options.get("config_options", {})}
+    config: dict[str, Any] = {**_CONFIG, **(target.options.config_options or {})}
     if path == IN_MEMORY:  # The default is a folder in the working directory.
         config.setdefault("temp_directory", f"{gettempdir()}/duckflow-{os.urandom(6).hex()}")
     else:
@@ -61,14 +62,14 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
     settings = {**_SETTINGS, "file_search_path": str(root), **target.settings}
     if target.is_offline:
         settings["disabled_filesystems"] = ",".join(_REMOTE_FILESYSTEMS)
-    elif target.options.get("filesystems"):  # For the views of sources with `cache: false`.
+    elif target.options.filesystems:  # For the views of sources with `cache: false`.
         with suppress(ImportError):  # Without an extra, the sources say what is missing.
             from duckflow.connectors.ranges import RangedObjects
 
             connection.register_filesystem(RangedObjects(target))
     key = "extensions"
     try:
-        if "extensions" in target.options or "secrets" in target.options:
+        if target.options.extensions or target.options.secrets:
             from duckflow.engines.duckdb import extensions
 
             extensions.load(connection, target.options, may_install=not target.is_offline)
@@ -84,11 +85,11 @@ def connect(path: str, target: Target, root: Path) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def attach_statement(entry: Mapping[str, Any], read_only: bool) -> str:
+def attach_statement(entry: Attachment, read_only: bool) -> str:
     options = "read_only" if read_only else f"storage_version {literal(STORAGE_VERSION)}"
-    if not read_only and os.path.exists(entry["path"]):
+    if not read_only and os.path.exists(entry.path):
         options = "read_write"  # Its format is its owner's choice.
-    return f"attach {literal(entry['path'])} as {identifier(entry['alias'])} ({options})"
+    return f"attach {literal(entry.path)} as {identifier(entry.alias)} ({options})"
 
 
 class Cursor:

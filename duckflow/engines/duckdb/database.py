@@ -3,18 +3,20 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import duckdb
 
+from duckflow.connectors.registry import attachment
 from duckflow.core.errors import DuckflowError, EngineError, LockError, Place
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier
+from duckflow.core.settings.targets import Attachment
 from duckflow.engines import locks
 from duckflow.engines.duckdb.connection import Cursor, attach_statement, connect
 from duckflow.engines.duckdb.query_log import QueryLog
@@ -86,7 +88,7 @@ class Database:
         self.serials = itertools.count(last + 1)
 
     def _attach_all(self, cursor: Cursor) -> None:
-        aliases = [entry["alias"] for entry in self.target.attach if entry["type"] == "duckdb"]
+        aliases = [entry.alias for entry in self.target.attach if entry.type == "duckdb"]
         attached = cursor.rows("select database_name from duckdb_databases()") if aliases else []
         for alias in aliases:
             if (alias,) not in attached:
@@ -94,33 +96,33 @@ class Database:
 
     def _attach(self, cursor: Cursor, alias: str) -> None:
         """For reading only, so that a mistyped path makes no file and other readers stay."""
-        entry = self.target.attachment(alias) or {}
+        entry = attachment(self.target, alias)
         try:
-            cursor.execute(attach_statement(entry, read_only=entry["path"] != IN_MEMORY))
+            cursor.execute(attach_statement(entry, read_only=entry.path != IN_MEMORY))
         except EngineError as error:
             holder = locks.holder_in(str(error))
             self.unattached[alias] = f"{holder} has it open" if holder else str(error)
 
     def attach_for_writing(self, alias: str) -> None:
-        entry = self.target.attachment(alias) or {}
-        if entry.get("read_only"):
+        entry = attachment(self.target, alias)
+        if entry.read_only:
             raise DuckflowError(f'"{alias}" is attached with `read_only: true`')
         with self._mutex:
-            if entry["alias"] in self._writable or entry["path"] == IN_MEMORY:
+            if entry.alias in self._writable or entry.path == IN_MEMORY:
                 return
             cursor = self._new_cursor()
             cursor.execute(f"detach database if exists {identifier(alias)}")
-            Path(entry["path"]).parent.mkdir(parents=True, exist_ok=True)
+            Path(entry.path).parent.mkdir(parents=True, exist_ok=True)
             try:
                 self._attach_writable(cursor, entry)
             except LockError:
-                self._attach(cursor, entry["alias"])
+                self._attach(cursor, entry.alias)
                 raise
-            self._writable.add(entry["alias"])
-            self.unattached.pop(entry["alias"], None)
+            self._writable.add(entry.alias)
+            self.unattached.pop(entry.alias, None)
             self.relations.update(self.catalog(cursor))
 
-    def _attach_writable(self, cursor: Cursor, entry: Mapping[str, Any]) -> None:
+    def _attach_writable(self, cursor: Cursor, entry: Attachment) -> None:
         for attempt in locks.attempts():
             try:
                 cursor.execute(attach_statement(entry, read_only=False))
@@ -130,23 +132,21 @@ class Database:
                     raise
                 if attempt >= 3 and self._attach_copy(cursor, entry, holder):
                     return
-        raise LockError(
-            f"{holder} has {os.path.basename(entry['path'])} open", hint="Close it there."
-        )
+        raise LockError(f"{holder} has {os.path.basename(entry.path)} open", hint="Close it there.")
 
-    def _attach_copy(self, cursor: Cursor, entry: Mapping[str, Any], holder: str) -> bool:
+    def _attach_copy(self, cursor: Cursor, entry: Attachment, holder: str) -> bool:
         """The lock keeps a second build from making a copy too, and losing this one's writes."""
-        path = Path(entry["path"])
+        path = Path(entry.path)
         with ExitStack() as held:
-            if entry["alias"] not in self._locked:
+            if entry.alias not in self._locked:
                 held.enter_context(locks.take_build_lock(path, self._say))
             locks.finish_replacing(path)
             if not (copy := locks.WorkingCopy.make(path)):
                 return False
             self._say(f"{holder} is reading {path.name}; writing to a copy")
-            cursor.execute(attach_statement({**entry, "path": str(copy.path)}, read_only=False))
-            self.copies[entry["alias"]] = copy
-            self._locked.add(entry["alias"])
+            cursor.execute(attach_statement(entry.replace(path=str(copy.path)), read_only=False))
+            self.copies[entry.alias] = copy
+            self._locked.add(entry.alias)
             self._held.push(held.pop_all())
         return True
 
@@ -190,7 +190,7 @@ class Database:
         cursor.execute(f"attach ':memory:' as {_PARKED}; use {_PARKED}")
         for alias in list(self.copies):
             self._move_in(cursor, alias)
-            entry = self.target.attachment(alias) or {"alias": alias, "path": self.target.path}
+            entry = self.target.attachment(alias) or Attachment(self.target.path, alias)
             self._attach_writable(cursor, entry)
         self._is_attached_again = True  # So another database is now the default one.
         for connection in (cursor.connection, self._connection, *self._connections):

@@ -31,7 +31,7 @@ def _cache_file(project: LoadedProject) -> Path:
 
 def _stamps(project: LoadedProject) -> list[Stamp | None]:
     target = project.target
-    paths = [target.path, *(entry["path"] for entry in target.attach if entry["type"] == "duckdb")]
+    paths = [target.path, *(entry.path for entry in target.attach if entry.type == "duckdb")]
     return [stamp(path + suffix) for path in paths for suffix in ("", ".wal")]
 
 

@@ -1,20 +1,15 @@
 """A target's `extensions` and `secrets`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import duckdb
 
 from duckflow.core.quoting import identifier, literal
+from duckflow.core.settings.targets import TargetSettings
 
 
-def load(
-    connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any], may_install: bool
-) -> None:
-    for entry in options.get("extensions") or ():
-        name, source = (
-            (entry, None) if isinstance(entry, str) else (entry["name"], entry.get("repo"))
-        )
+def load(connection: duckdb.DuckDBPyConnection, options: TargetSettings, may_install: bool) -> None:
+    for name, source in options.extensions:
         try:
             connection.execute(f"load {literal(name)}")
         except duckdb.IOException:  # It is not on this machine yet.
@@ -24,9 +19,9 @@ def load(
             connection.execute(f"install {literal(name)} from {repository}; load {literal(name)}")
 
 
-def create_secrets(connection: duckdb.DuckDBPyConnection, options: Mapping[str, Any]) -> None:
+def create_secrets(connection: duckdb.DuckDBPyConnection, options: TargetSettings) -> None:
     """In memory only, whatever `persistent` says: the profile is where they are kept."""
-    for number, entry in enumerate(options.get("secrets") or (), 1):
+    for number, entry in enumerate(options.secrets, 1):
         items = ", ".join(
             f"{identifier(key)} {'map ' * isinstance(value, Mapping)}{literal(value)}"
             for key, value in entry.items()

@@ -11,6 +11,7 @@ from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject, Target
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.settings.targets import Attachment
 from duckflow.engines.duckdb.engine import cached_fingerprints
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.engines.duckdb.tables import Tables
@@ -83,7 +84,7 @@ class EmptyCatalog(ReadOnlySession):
     def attached(self) -> Iterator[None]:
         target, schemas = self._target, []
         if os.path.exists(target.path):
-            self._attach({"path": target.path, "alias": PUBLISHED})
+            self._attach(Attachment(target.path, PUBLISHED))
             self.execute(f"use {PUBLISHED}")
             self.published = self.fingerprints()
             schemas = self.rows(

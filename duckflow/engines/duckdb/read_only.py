@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from duckflow.core.fingerprint import Fingerprint, owned_by
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import identifier, literal
+from duckflow.core.settings.targets import Attachment
 from duckflow.core.templates import Answer
 from duckflow.engines import locks
 from duckflow.engines.duckdb.connection import Cursor, attach_statement, connect
@@ -36,7 +37,7 @@ class ReadOnlySession(Cursor):
         target = self._target
         try:
             if os.path.exists(target.path):
-                self._attach({"path": target.path, "alias": target.database})
+                self._attach(Attachment(target.path, target.database))
                 self.execute(f"use {identifier(target.database)}")
             self.attach_others()
             yield
@@ -49,16 +50,16 @@ class ReadOnlySession(Cursor):
 
     def attach_others(self) -> None:
         for entry in self._target.attach:
-            if entry["type"] == "duckdb" and os.path.exists(entry["path"]):
+            if entry.type == "duckdb" and os.path.exists(entry.path):
                 self._attach(entry)
 
-    def _attach(self, entry: Mapping[str, Any]) -> None:
+    def _attach(self, entry: Attachment) -> None:
         own, told, holder = Path(self._target.path), False, None
         for _ in locks.attempts(math.inf):
             for attempt in locks.attempts():
                 try:
                     self.execute(attach_statement(entry, read_only=True))
-                    return self._attached.append(entry["alias"])
+                    return self._attached.append(entry.alias)
                 except EngineError as error:
                     if not (holder := locks.holder_in(str(error))):
                         raise
@@ -70,7 +71,7 @@ class ReadOnlySession(Cursor):
                     break  # A build will end, however long it takes.
             else:
                 break
-        name = os.path.basename(entry["path"])
+        name = os.path.basename(entry.path)
         raise LockError(f"{holder} has {name} open for writing", hint="Close it there.")
 
     def fingerprints(self, keys: Iterable[str] | None = None) -> dict[str, Fingerprint]:

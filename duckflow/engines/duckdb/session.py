@@ -95,9 +95,9 @@ class DuckDBSession(Tables, Recording):
     def _write(self, statement: Statement) -> Answer:
         database, words = self._database, statement.text.lower().replace('"', "")
         for entry in database.target.attach if self._relations is None else ():
-            is_ours = entry["type"] == "duckdb" and not entry.get("read_only")
-            if is_ours and f"{entry['alias'].lower()}." in words:
-                self.attach_for_writing(entry["alias"])
+            is_ours = entry.type == "duckdb" and not entry.read_only
+            if is_ours and f"{entry.alias.lower()}." in words:
+                self.attach_for_writing(entry.alias)
         defines = statement.opening.startswith(("create", "drop", "alter", "attach", "import"))
         before = database.catalog(self) if defines else {}
         self._settings.before(statement)

@@ -5,6 +5,7 @@ from typing import Any
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import OWN_SCHEMA
+from duckflow.core.settings.targets import SparkSettings
 from duckflow.engines.spark.cluster import Cluster
 from duckflow.engines.spark.entries import Entry
 from duckflow.engines.spark.translation.printing import printed
@@ -13,7 +14,7 @@ from duckflow.engines.spark.translation.terms import as_type, name, text
 
 def publish(cluster: Cluster) -> None:
     """It compares with what the state says is there, so it also finishes what a kill has left."""
-    warehouse, catalog = cluster.warehouse, cluster.target.options.get("catalog")
+    warehouse, catalog = cluster.warehouse, cluster.target.options.of_kind(SparkSettings).catalog
     tables = (
         e for e in warehouse.entries.values() if e.kind == "table" and e.ref.schema != OWN_SCHEMA
     )

@@ -15,6 +15,7 @@ from urllib.parse import quote
 from duckflow.core.errors import EngineError, Place, ProjectError, needing
 from duckflow.core.project import Target
 from duckflow.core.secrets import redact
+from duckflow.core.settings.targets import SparkSettings
 
 # The translation counts on these.
 SETTINGS = {
@@ -61,18 +62,18 @@ class Connection:
         warnings.filterwarnings("ignore", module="pyspark")
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)  # They print each error again.
-        options = self._target.options
+        options = self._target.options.of_kind(SparkSettings)
         settings = SETTINGS | {key: _setting(value) for key, value in self._target.settings.items()}
         for key in (key for key, value in SETTINGS.items() if settings[key] != value):
             message = f"`{key}` must be {SETTINGS[key]} for Spark to give DuckDB's results"
             raise ProjectError(message, Place("profiles.yml"))
         try:
-            if "master" in options:
-                builder = SparkSession.builder.master(options["master"]).appName("duckflow")
+            if options.master:
+                builder = SparkSession.builder.master(options.master).appName("duckflow")
                 return builder.config(map=_QUIET | settings).getOrCreate()
-            return _connected(options["remote"], settings)
+            return _connected(str(options.remote), settings)
         except Exception as error:
-            where = options.get("master") or options["remote"]
+            where = str(options.master or options.remote)
             message = f"cannot use Spark at {where.partition(';')[0]}: {explain(error)}"
             raise ProjectError(message, Place("profiles.yml")) from None
 
@@ -117,7 +118,11 @@ class Connection:
         if self.is_sail:
             frame.write.parquet(self.folder(path))
             return []
-        package = "pyspark.sql" if "master" in self._target.options else "pyspark.sql.connect"
+        package = (
+            "pyspark.sql"
+            if self._target.options.of_kind(SparkSettings).master
+            else "pyspark.sql.connect"
+        )
         expr = import_module(f"{package}.functions").expr
         observation = import_module(f"{package}.observation").Observation()
         wanted = [expr(sql).alias(f"a{n}") for n, sql in enumerate(aggregates)]

@@ -1,11 +1,10 @@
 """How Spark's executors reach a connection of the profile's."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from duckflow.core.errors import ProjectError
+from duckflow.core.settings.targets import Attachment
 
 # Text goes into a column of any type; MySQL then refuses what it would have to cut.
 _FIXED = {
@@ -24,9 +23,9 @@ _FIXED = {
 _SHARED = ("sslmode", "sslrootcert", "sslcert", "sslkey", "options", "user", "password")
 
 
-def jdbc_options(entry: Mapping[str, Any]) -> dict[str, str]:
-    kind, parts = entry["type"], urlsplit(str(entry["path"]))
-    given = dict(parse_qsl(parts.query)) | dict(entry.get("options") or {})
+def jdbc_options(entry: Attachment) -> dict[str, str]:
+    kind, parts = entry.type, urlsplit(entry.path)
+    given = dict(parse_qsl(parts.query)) | dict(entry.options or {})
     unknown = [
         key
         for key in given
@@ -36,7 +35,7 @@ def jdbc_options(entry: Mapping[str, Any]) -> dict[str, str]:
         cause = (
             f"has `{unknown[0]}`, which JDBC does not" if unknown else "is not a URL with a host"
         )
-        raise ProjectError(f"Spark cannot reach {entry['alias']}: its connection {cause}")
+        raise ProjectError(f"Spark cannot reach {entry.alias}: its connection {cause}")
     login = {"user": parts.username, "password": parts.password}
     scheme = "postgresql" if kind == "postgres" else kind
     return {

@@ -13,6 +13,7 @@ from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
+from duckflow.core.settings.targets import TargetSettings
 from duckflow.core.templates import Answer
 from duckflow.engines.duckdb.connection import Cursor, connect
 from duckflow.engines.spark.datasets import exposed
@@ -39,7 +40,7 @@ _RESTORED = {
 class SparkSession(SparkTables):
     @cached_property
     def local(self) -> Cursor:
-        stores = Target(options={"filesystems": self.cluster.target.options.get("filesystems")})
+        stores = Target(options=TargetSettings(filesystems=self.cluster.target.options.filesystems))
         return Cursor(connect(IN_MEMORY, stores, self._root))
 
     def at_hand(self, select: str, limit: int | None = None) -> str:

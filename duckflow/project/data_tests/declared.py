@@ -15,6 +15,7 @@ from duckflow.core.settings.models import TestSettings
 from duckflow.core.templates import Template
 from duckflow.project import keys, nodes
 from duckflow.project.configs import configure
+from duckflow.project.data_tests.built_in import KINDS as BUILT_IN
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.linking import Linked, Linker, Origin, unknown_table
@@ -50,11 +51,10 @@ class DeclaredTests:
         templates: Templates,
         packages: Packages,
         linker: Linker,
-        kinds: nodes.Kinds,
         naming: Naming,
     ) -> None:
         self._templates, self._packages, self._linker = templates, packages, linker
-        self._kinds, self._naming = kinds, naming
+        self._naming = naming
         self._names: dict[str, int] = {}
 
     def on(self, relation: Relation, entry: Section) -> Iterator[TestNode]:
@@ -98,7 +98,7 @@ class DeclaredTests:
         macros, (namespace, _, name) = self._templates.macros, kind.rpartition(".")
         packages = [namespace] if namespace else [package, macros.root]
         macro = macros.named(f"test_{name}", *packages)
-        if kind in self._kinds.checks:
+        if kind in BUILT_IN:
             macro = macro or macros.dispatched(f"test_{name}", None, "")
         elif not macro:
             known = [
@@ -107,9 +107,7 @@ class DeclaredTests:
                 for name in names
                 if name.startswith("test_")
             ]
-            raise ProjectError(
-                f'unknown test "{kind}"{suggest(kind, [*self._kinds.checks, *known])}'
-            )
+            raise ProjectError(f'unknown test "{kind}"{suggest(kind, [*BUILT_IN, *known])}')
         return macro and f"{macro.package}.{macro.name}".lstrip(".")
 
     def _draft(
@@ -174,7 +172,7 @@ class DeclaredTests:
         is_quoted = re.fullmatch(r'"[^"]*"', column)
         value = identifier(column) if is_name else column if is_quoted else f"({column})"
         where = draft.settings.of_kind(TestSettings).where
-        check: Check = self._kinds.checks[kind](subject, value, where, **arguments)
+        check: Check = BUILT_IN[kind](subject, value, where, **arguments)
         if nodes.stores_failures(draft, self._linker) and kind != "not_null":
             shown = f"{value} as from_field" if kind == "relationships" else "*"
             names = f"({_STORED_AS[kind]})" if kind in _STORED_AS else ""
@@ -193,7 +191,7 @@ class DeclaredTests:
         return _Text("", external) if external else relation.ref
 
     def _check_arguments(self, kind: str, arguments: Section, column: object) -> None:
-        own = arguments_of(self._kinds.checks[kind])
+        own = arguments_of(BUILT_IN[kind])
         known = (*own, *keys.TEST)
         if unknown := arguments.unknown_keys(known, f"the test {kind}"):
             raise ProjectError(unknown)

@@ -12,8 +12,8 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Check, ModelNode, Query, TestNode
 from duckflow.core.quoting import without_semicolon
 from duckflow.core.settings.models import TestSettings
+from duckflow.core.settings.values import MAPPING
 from duckflow.core.templates import Template
-from duckflow.core.values import MAPPING
 from duckflow.project import keys
 from duckflow.project.drafts import Draft
 from duckflow.project.jinja.templates import Templates
@@ -75,7 +75,8 @@ class UnitTests:
                 raise ProjectError("each entry of `given` needs an `input`", entry.place("given"))
             given[self._input(each, draft)] = self._fixture(each)
         overrides = self._templates.render_values(entry.section("overrides"), test.place)
-        overrides.require(dict.fromkeys(("macros", "vars", "env_vars"), MAPPING))
+        for key in ("macros", "vars", "env_vars"):
+            overrides.checked(key, MAPPING)
         unit = {
             "given": given,
             "expect": self._fixture(entry.section("expect")),

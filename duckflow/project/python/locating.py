@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from duckflow.core.errors import ProjectError
 from duckflow.core.project import Target
-from duckflow.core.settings.values import as_list
 
 _STEP = re.compile(r"(.+\.py):([^\W\d]\w*)")
 
@@ -36,7 +35,7 @@ class Step(NamedTuple):
 
 def module_folders(root: Path, target: Target) -> tuple[Path, ...]:
     """Where any of the project's files can import from. `module_paths` is dbt-duckdb's key."""
-    return root, *(root / path for path in as_list(target.options.get("module_paths")))
+    return root, *(root / path for path in target.options.module_paths)
 
 
 def candidates(name: str, importer: Path, folders: tuple[Path, ...]) -> list[Path]:

@@ -92,7 +92,7 @@ class Binder:
             elif not reason and isinstance(node, TestNode | ExportNode):
                 columns = self.catalog.columns(node.query.sql)
                 for key in ("partition_by", "key") if isinstance(node, ExportNode) else ():
-                    named_columns(node.config.get(key, ()), key, columns)
+                    named_columns(getattr(node.settings, key, ()), key, columns)
             binding.checked += not reason
         except (DuckflowError, OSError) as error:
             binding.problems += problems_of(self.project, node, error)

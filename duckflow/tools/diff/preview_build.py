@@ -17,6 +17,7 @@ from duckflow.core.outcome import Listener
 from duckflow.core.project import IN_MEMORY, LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal
+from duckflow.core.settings.targets import Attachment
 from duckflow.core.templates import Hook
 from duckflow.engines.duckdb.engine import DuckDBEngine
 from duckflow.engines.duckdb.planning import PUBLISHED
@@ -30,11 +31,9 @@ def beside(
 ) -> LoadedProject:
     """The project, at `path` if one is given, with another's database attached for reading."""
     target = project.target
-    attached = [{**entry, "read_only": True} for entry in target.attach]
+    attached = [entry.replace(read_only=True) for entry in target.attach]
     if published.target.path != (path or target.path):
-        attached.append(
-            {"alias": PUBLISHED, "type": "duckdb", "path": published.target.path, "read_only": True}
-        )
+        attached.append(Attachment(published.target.path, PUBLISHED, read_only=True))
     return replace(
         project, target=replace(target, path=path or target.path, attach=tuple(attached))
     )

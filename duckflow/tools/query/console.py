@@ -14,6 +14,7 @@ from duckflow.core.positions import place_in
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
 from duckflow.core.quoting import identifier, literal, subquery
+from duckflow.core.settings.exports import FileExportSettings
 from duckflow.core.templates import Run, Template
 from duckflow.engines.registry import open_read_only
 from duckflow.tools.query.formats import FORMATS, formatted
@@ -53,7 +54,7 @@ class Console:
         """As an export in the format of that name would, on all of DuckDB's threads."""
         from duckflow.exports.formats import FileFormat
 
-        format = FileFormat.parse({"path": f"rows.{name}"})
+        format = FileFormat.of(FileExportSettings.parse({"path": f"rows.{name}"}))
         with self.selecting(sql) as select:
             if not select:
                 raise DataError("the statement gives no rows to write")

@@ -53,7 +53,7 @@ def _value(field: Field, database: SqlDatabase) -> str:
     name, column = identifier(field.name), field.column
     if field.staged_as:
         return fill(field.encode, name)
-    if column.type == TIMESTAMPTZ and database.entry["type"] == "mysql":
+    if column.type == TIMESTAMPTZ and database.entry.type == "mysql":
         return f"{name}::timestamp::varchar"
     is_native = column.is_number or column.type in ("BOOLEAN", "BLOB")
     return name if is_native else f"{name}::varchar"

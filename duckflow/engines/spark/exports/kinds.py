@@ -1,8 +1,10 @@
 """Which exports the executors can write."""
 
+from duckflow.connectors.registry import attachment
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import Target
 from duckflow.core.quoting import name_parts
+from duckflow.core.settings.exports import FileExportSettings, PythonExportSettings
 from duckflow.engines.spark.exports.files import ClusterExport
 from duckflow.engines.spark.exports.jdbc import JdbcExport
 from duckflow.engines.spark.exports.objects import ClusterObjectExport
@@ -11,9 +13,10 @@ from duckflow.exports.databases import DatabaseExport
 from duckflow.exports.files import FileExport
 from duckflow.exports.formats import FileFormat
 from duckflow.exports.objects import ObjectExport
+from duckflow.exports.registry import Writer
 
 # The class that takes each one's place.
-ON_SPARK = {
+ON_SPARK: dict[Writer, Writer] = {
     FileExport: ClusterExport,
     ObjectExport: ClusterObjectExport,
     DatabaseExport: JdbcExport,
@@ -22,13 +25,12 @@ ON_SPARK = {
 
 def refusal(node: ExportNode, target: Target) -> str:
     """What it is, if the executors cannot write it."""
-    config = node.config
-    if "python" in config:
+    if isinstance(node.settings, PythonExportSettings):
         return "a `python` export"
-    if "table" in config:
-        kind = (target.attachment(name_parts(str(config["table"]))[0]) or {}).get("type")
+    if node.table:
+        kind = attachment(target, name_parts(node.table)[0]).type
         return f"an export to a database of type {kind}" * (kind not in JDBC_TYPES)
-    format, mode = FileFormat.parse(config), config.get("mode")
+    format, mode = FileFormat.of(node.settings.of_kind(FileExportSettings)), node.settings.mode
     if format.name == "json":
         return "one JSON array; `format: jsonl` has an object on each line"
     reads_back = mode == "merge" or (mode == "append" and format.is_single_file)

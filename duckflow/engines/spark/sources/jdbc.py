@@ -37,7 +37,7 @@ def _as_text(field: Field, database: SqlDatabase) -> Field:
     column = field.column
     if column.type == "JSON":  # The database has checked it.
         field = replace(field, decode=f"{PLAIN}({{}})", loose=False)
-    if database.entry["type"] == "postgres":
+    if database.entry.type == "postgres":
         is_moment = column.has_date or column.type == "TIME"
         return replace(field, fetch="{}::text", decode="{}") if is_moment else field
     is_exact = column.type in ("BLOB", "FLOAT", "DOUBLE")
