@@ -59,7 +59,7 @@ class Assembly:
         self._profile, self._target = read_target(self.templates, settings, target)
         world.target = _target_value(self._target, self._profile)
         declared = settings.document.like(settings.variables(settings.name or ""))
-        if not inputs.is_dbt:  # dbt renders a variable where it is used, so it may hold a `ref`.
+        if not inputs.rules.renders_variables_on_use:
             declared = self.templates.render_values(declared, declared.place())
         world.variables = {**declared, **variables}
         world.package_variables = packages.variables(variables)
@@ -85,8 +85,9 @@ class Assembly:
         run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
         results += [("on-run-start", text) for text in hooks.settings_in(run_hooks)]
         definition = {"the target or duckflow's version": digest(results, __version__)}
-        # In dbt, a table's name in SQL never stands for a model that is built under another.
-        linker = Linker(inputs, target, names_of(bare.values(), inputs.is_dbt), definition)
+        linker = Linker(
+            inputs, target, names_of(bare.values(), inputs.rules.names_are_tables), definition
+        )
         linker.by_key = {node.key: node for node in bare.values()}
         made = self._nodes(drafts, bare, linker)
         inputs.problems += nodes.clashes(made)
@@ -98,7 +99,11 @@ class Assembly:
             read_selectors(self.templates),
             target.database,
         )
-        may_make_tables = inputs.is_dbt or run_hooks or any(getattr(n, "hooks", ()) for n in made)
+        may_make_tables = (
+            inputs.rules.has_foreign_tables
+            or run_hooks
+            or any(getattr(n, "hooks", ()) for n in made)
+        )
         return LoadedProject(
             inputs.root,
             self._settings.name or self._profile,
@@ -109,8 +114,8 @@ class Assembly:
             () if may_make_tables else tuple(dict.fromkeys(linker.unknown)),
             variables=world.variables,
             hooks=run_hooks,
-            may_read_downstream=inputs.is_dbt,
-            paths_have_dbt_types=inputs.is_dbt,
+            may_read_downstream=inputs.rules.may_read_downstream,
+            paths_have_dbt_types=inputs.rules.has_dbt_types,
             choices=inputs.choices,
             texts={key: text for key, text in world.texts.items() if key[0] != "doc"},
         )
@@ -136,14 +141,14 @@ class Assembly:
     def _configure(self, drafts: list[Draft]) -> None:
         """A template's config can rename its table, so those that name it are rendered again."""
         for draft in drafts:
-            configure(draft, self._target, self._inputs.is_dbt)
+            configure(draft, self._target, self._inputs.rules)
             self._name(draft)
         for draft in drafts:
             self._render(draft, names_known=False)
             if draft.rendering and draft.text and (inline := draft.rendering.config):
                 lines = {key: place_of_word("", draft.text, key).line or 1 for key in inline}
                 draft.layers.append(Section.at(draft.place, inline, lines))
-                configure(draft, self._target, self._inputs.is_dbt)
+                configure(draft, self._target, self._inputs.rules)
         self.templates.world.refs.clear()
         for draft in filter(lambda draft: draft.settings.enabled, drafts):
             self._inputs.problems += draft.problems
@@ -208,7 +213,7 @@ class Assembly:
             schema=schema,
             columns=columns,
             column_properties=properties,
-            may_replace_unknown_table=self._inputs.is_dbt,
+            may_replace_unknown_table=self._inputs.rules.has_foreign_tables,
         )
 
     def _nodes(

@@ -12,6 +12,7 @@ from duckflow.core.settings.base import SettingError
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.settings.values import Value
 from duckflow.project.drafts import Draft
+from duckflow.project.rules import Rules
 
 # The classes that a node of each kind may have.
 KINDS: Mapping[str, Sequence[type[NodeSettings]]] = {
@@ -37,20 +38,20 @@ def is_enabled(config: Mapping[str, Any]) -> bool:
     return NodeSettings.validate({"enabled": config.get("enabled")})[0].enabled
 
 
-def configure(draft: Draft, target: Target, is_dbt: bool) -> None:
+def configure(draft: Draft, target: Target, rules: Rules) -> None:
     """Merge the draft's layers into its `config`, and read its `settings` from that."""
     draft.settle()
     cls = _class_of(draft, target)
     draft.settings, errors = cls.validate(draft.config)
-    if is_dbt:
+    if rules.ignores_unknown_names:
         errors = [error for error in errors if error.key not in _OPEN_IN_DBT]
     # A source that duckflow loads is none of dbt's, so its keys are checked there too.
-    checks_kind = not is_dbt or cls in sources.SOURCE_KINDS[1:]
+    checks_kind = not rules.ignores_unknown_names or cls in sources.SOURCE_KINDS[1:]
     for key in draft.config:
         if key in cls.known_keys() or key in draft.own_settings:
             continue
         if key not in (known := keys_of(draft.kind)):
-            if not is_dbt:
+            if not rules.ignores_unknown_names:
                 message = f'unknown setting "{key}" for a {draft.kind}{suggest(str(key), known)}'
                 errors.append(SettingError(key, message))
         elif draft.kind == "source" and key in sources.ORIGINS:

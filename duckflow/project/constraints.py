@@ -21,7 +21,7 @@ _CONSTRAINTS = ("not_null", "unique", "primary_key", "foreign_key", "check", "cu
 
 def description_of(entry: Section, templates: Templates, package: str) -> str:
     text = str(entry.get("description") or "")
-    if "doc(" not in text and not templates.world.inputs.is_dbt:
+    if "doc(" not in text and not templates.world.inputs.rules.renders_descriptions:
         return text
     return str(templates.render_values(text, entry.place("description"), package))
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, ProjectError
 from duckflow.core.project import Choices
-from duckflow.project.roots import PROJECT_FILES as PROJECT_FILES
+from duckflow.project.rules import DBT, DUCKFLOW, Rules
 from duckflow.state.cache import Memo
 from duckflow.state.file_digests import Stamp, has_settled, stamp
 
@@ -44,12 +44,12 @@ class Inputs:
     problems: list[Problem] = field(default_factory=list)
 
     @cached_property
-    def is_dbt(self) -> bool:
-        return self.exists(PROJECT_FILES[0])
+    def rules(self) -> Rules:
+        return DBT if self.exists(DBT.project_file) else DUCKFLOW
 
     def note_unknown(self, problems: Iterable[Problem]) -> None:
-        """Keys and names that mean nothing here: dbt has many more, and passes over the rest."""
-        if not self.is_dbt:
+        """Keys and names that mean nothing here: dbt has many more, and ignores the rest."""
+        if not self.rules.ignores_unknown_names:
             self.problems += problems
 
     def exists(self, name: str) -> bool:
@@ -71,7 +71,7 @@ class Inputs:
         """The files in a folder and below it, in order, less the hidden and the ignored."""
         found = [name for name in self._below(folder) if name.lower().endswith(suffixes)]
         tops = PurePosixPath(folder).parents if found else ()
-        top = next((top for top in tops if self.exists(str(top / PROJECT_FILES[0]))), None)
+        top = next((top for top in tops if self.exists(str(top / DBT.project_file))), None)
         if top is None or not self.exists(file := str(top / ".dbtignore")):
             return found
         from pathspec import GitIgnoreSpec

@@ -4,6 +4,7 @@ The loader refuses any other, and the schemas for editors are made from these ta
 """
 
 from duckflow.core.settings.models import TestSettings
+from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.settings.sources import SOURCE_KINDS, SourceSettings
 
 # duckflow.yml
@@ -39,7 +40,8 @@ COLUMN = (*_SHARED, *TESTS, "data_type", "quote", "constraints")
 OF_SOURCES = {key for kind in SOURCE_KINDS for key in kind.known_keys()} - {
     key for key in SourceSettings.__struct_fields__ if key != "schema_file"
 }
-TEST_CONFIG = TestSettings.known_keys().keys() - {"description", "docs", "group", "access"}
+_OF_TESTS = [key for key in TestSettings.known_keys() if key not in NodeSettings.known_keys()]
+TEST_CONFIG = (*_OF_TESTS, "tags", "enabled", "meta")
 TEST = (*TEST_CONFIG, "name", "description", "config", "arguments", "column_name", "test_name")
 UNIT_TEST = ("name", "description", "model", "given", "expect", "overrides", "config", "versions")
 FIXTURE = ("input", "format", "rows", "fixture")

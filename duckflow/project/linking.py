@@ -59,7 +59,11 @@ class Linker:
         facts = self._facts(sql, origin)
         keys, replacements, volatile, foreign = [], {}, facts.volatile, []
         # To DuckDB, and so in dbt, 'orders' is a table.
-        names = [path for path in facts.paths if self.inputs.is_dbt and "." not in path.parts[0]]
+        names = [
+            path
+            for path in facts.paths
+            if self.inputs.rules.names_are_tables and "." not in path.parts[0]
+        ]
         paths = [path for path in facts.paths if path not in names]
         for mention in (*facts.tables, *names):
             node, ref = self.resolve(mention.parts)
@@ -159,8 +163,11 @@ class Linker:
     def _implicit_source(self, name: str, key: str, value: str, place: Place) -> SourceNode | None:
         if self.resolve(tuple(name.split(".")))[0]:
             name = f"./{name}"
-        # A dbt project gives the keys to its object stores to DuckDB, in `secrets`.
-        is_duckdbs = self.inputs.is_dbt and "://" in value and not value.startswith("http")
+        is_duckdbs = (
+            self.inputs.rules.duckdb_reads_stores
+            and "://" in value
+            and not value.startswith("http")
+        )
         if name not in self.quoted_paths and self.adds_paths and not is_duckdbs:
             self.quoted_paths[name] = SourceNode(
                 name=name,
@@ -169,7 +176,7 @@ class Linker:
                 definition={**self.definition, "settings": digest(value)},
                 settings=source_class(key, value, self.target).parse({key: value}),
                 config={key: value},
-                has_dbt_types=self.inputs.is_dbt and key == "path",
+                has_dbt_types=self.inputs.rules.has_dbt_types and key == "path",
                 fqn=("", name),
                 # The digest is there because case counts in a path.
                 ref=Ref(OWN_SCHEMA, f"{self.target.prefix}{key}:{name}:{digest(name)[:4]}"),

@@ -18,7 +18,7 @@ _SNAPSHOT = re.compile(
 def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
     """One for each file of a model, a seed, a snapshot, a test or an analysis."""
     kinds: list[tuple[Kind, tuple[str, ...]]] = [
-        ("seed", (".csv",) if inputs.is_dbt else (".csv", ".tsv")),
+        ("seed", inputs.rules.seed_suffixes),
         ("model", (".sql", ".py")),
         ("snapshot", (".sql",)),
         ("test", (".sql",)),
@@ -38,7 +38,7 @@ def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
 
 def _with_text(draft: Draft, text: str) -> Iterator[Draft]:
     if draft.place.file.endswith(".py"):
-        from duckflow.project.python_models import python_draft
+        from duckflow.project.python_drafts import python_draft
 
         yield from python_draft(draft, text)
         return

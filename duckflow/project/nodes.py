@@ -42,7 +42,9 @@ def _settings(draft: Draft, *more: object) -> str:
 def source_node(draft: Draft, bare: Relation, linker: Linker) -> SourceNode:
     settings, has_dbt_types = bare.settings.of_kind(SourceSettings), False
     if isinstance(settings, SeedSettings):
-        settings = _seed_settings(draft, settings, linker.inputs.is_dbt and not bare.schema)
+        settings = _seed_settings(
+            draft, settings, linker.inputs.rules.has_dbt_types and not bare.schema
+        )
         has_dbt_types = settings.column_types is not None
     if isinstance(settings, PythonSourceSettings):
         check_step(settings.python, linker.inputs, draft.place_of("python"))
@@ -58,7 +60,7 @@ def source_node(draft: Draft, bare: Relation, linker: Linker) -> SourceNode:
     return SourceNode(
         **{**vars(bare), "definition": definition, "settings": settings, "inputs": inputs},
         has_dbt_types=has_dbt_types,
-        may_be_absent=linker.inputs.is_dbt or bool(settings.external_location),
+        may_be_absent=linker.inputs.rules.has_foreign_tables or bool(settings.external_location),
     )
 
 
@@ -96,9 +98,9 @@ def model_node(draft: Draft, bare: Relation, linker: Linker, templates: Template
         query=sql.query,
         materialized=materialized,
         incremental_sql=sql.incremental_sql,
-        allows_null_keys=linker.inputs.is_dbt,
-        checks_constraints=not linker.inputs.is_dbt,
-        runs_if_unread=not (bare.is_ephemeral and linker.inputs.is_dbt),
+        allows_null_keys=linker.inputs.rules.allows_null_keys,
+        checks_constraints=linker.inputs.rules.checks_constraints,
+        runs_if_unread=linker.inputs.rules.runs_unread_ephemerals or not bare.is_ephemeral,
     )
     if draft.place.file.endswith(".py"):
         from duckflow.project.python_models import python_node
@@ -112,7 +114,7 @@ def sql_test_node(
 ) -> TestNode | None:
     """None where dbt would drop the test, as it does one that reads a model which is disabled."""
     assert draft.rendering
-    if linker.inputs.is_dbt and draft.rendering.unknown:
+    if linker.inputs.rules.ignores_unknown_names and draft.rendering.unknown:
         return None
     sql = read_draft(draft, linker, None, templates)
     node = test_node(draft, Linked(sql.query, sql.inputs), Check(sql.query.sql), linker, naming)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckflow.core.errors import Place, ProjectError
-from duckflow.project.inputs import PROJECT_FILES, Inputs
+from duckflow.project.inputs import Inputs
 from duckflow.project.jinja.macros import Macros, macros_in
+from duckflow.project.rules import PROJECT_FILES
 from duckflow.project.settings import Settings
 from duckflow.project.yaml_files import Section, read_yaml
 

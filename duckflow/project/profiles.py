@@ -22,11 +22,11 @@ from duckflow.core.settings.values import TEXT
 from duckflow.project import keys
 from duckflow.project.inputs import Inputs
 from duckflow.project.jinja.templates import Templates
+from duckflow.project.rules import DUCKFLOW
 from duckflow.project.settings import Settings
 from duckflow.project.yaml_files import Section, read_yaml
 
 PROFILES = "profiles.yml"
-DEFAULT_DATABASE = "warehouse.duckdb"
 
 
 def read_target(
@@ -37,14 +37,15 @@ def read_target(
     if not (file := _file(inputs)):
         if wanted not in (None, "dev"):
             raise ProjectError(f'there is no target "{wanted}": the project has no {PROFILES}')
-        return None, _target("dev", Section.at(Place(PROFILES), {}), inputs, settings.name)
+        output = Section.at(Place(PROFILES), {"path": DUCKFLOW.default_database})
+        return None, _target("dev", output, inputs, settings.name)
     document = read_yaml(inputs, file)
     secrets.remember_within(document)  # Those of the other targets too.
     name, profile = _profile(document, settings, templates)
     inputs.note_unknown(profile.unknown_keys(keys.PROFILE, "a profile"))
     profile.checked("target", TEXT)
     outputs = profile.section("outputs")
-    wanted = wanted or (inputs.variable("DBT_TARGET") if inputs.is_dbt else None)
+    wanted = wanted or (inputs.variable("DBT_TARGET") if inputs.rules.reads_dbt_profiles else None)
     wanted = wanted or templates.render_values(profile.get("target"), profile.place("target"))
     wanted = wanted or ("default" if "default" in outputs else next(iter(outputs), "dev"))
     if wanted not in outputs:
@@ -54,8 +55,6 @@ def read_target(
     output = templates.render_values(outputs.section(wanted), outputs.place(wanted))
     secrets.remember_within(output)
     _refuse_remote_duckdb(output, inputs)
-    if inputs.is_dbt:
-        output.setdefault("path", IN_MEMORY)
     target = _target(wanted, output, inputs, settings.name or name)
     others = {str(key): value for key, value in outputs.items() if key != wanted}
     shares = any(_builds_beside(target, other, templates) for other in others.values())
@@ -67,7 +66,7 @@ def _builds_beside(target: Target, other: object, templates: Templates) -> bool:
     inputs = templates.world.inputs
     if not isinstance(other, Section) or other.get("type", "duckdb") != target.type:
         return False
-    key, default = "path", IN_MEMORY if inputs.is_dbt else DEFAULT_DATABASE
+    key, default = "path", inputs.rules.default_database
     if target.is_spark:
         key = "warehouse"
     try:
@@ -80,7 +79,7 @@ def _builds_beside(target: Target, other: object, templates: Templates) -> bool:
 
 def _refuse_remote_duckdb(output: Section, inputs: Inputs) -> None:
     if str(output.get("path")).startswith(("md:", "motherduck:", "ducklake:")) or (
-        "remote" in output and inputs.is_dbt and output.get("type") == "duckdb"
+        "remote" in output and inputs.rules.reads_dbt_profiles and output.get("type") == "duckdb"
     ):
         message = (
             "duckflow builds in a local file: MotherDuck, DuckLake and `remote` are not supported"
@@ -90,7 +89,9 @@ def _refuse_remote_duckdb(output: Section, inputs: Inputs) -> None:
 
 def _file(inputs: Inputs) -> str | None:
     """Where dbt would look. A project that is not dbt's does not look outside itself unasked."""
-    folder = inputs.choices.profiles_dir or (inputs.is_dbt and inputs.variable("DBT_PROFILES_DIR"))
+    folder = inputs.choices.profiles_dir or (
+        inputs.rules.reads_dbt_profiles and inputs.variable("DBT_PROFILES_DIR")
+    )
     if folder:
         if not inputs.exists(file := os.path.join(folder, PROFILES)):
             raise ProjectError(f"there is no {PROFILES} in {folder}")
@@ -99,7 +100,7 @@ def _file(inputs: Inputs) -> str | None:
         return PROFILES
     inputs.variable("HOME")
     at_home = os.path.expanduser(f"~/.dbt/{PROFILES}")
-    return at_home if inputs.is_dbt and inputs.exists(at_home) else None
+    return at_home if inputs.rules.reads_dbt_profiles and inputs.exists(at_home) else None
 
 
 def _profile(document: Section, settings: Settings, templates: Templates) -> tuple[str, Section]:
@@ -126,7 +127,7 @@ def _read(
 ) -> Kind:
     known = {key for kind in kinds for key in kind.known_keys()}
     inputs.note_unknown(entry.unknown_keys(known, what))
-    return entry.read(cls, () if inputs.is_dbt else kinds)
+    return entry.read(cls, () if inputs.rules.ignores_unknown_names else kinds)
 
 
 def _target(name: str, output: Section, inputs: Inputs, project: str | None) -> Target:
@@ -135,7 +136,7 @@ def _target(name: str, output: Section, inputs: Inputs, project: str | None) -> 
     if isinstance(options, SparkSettings):
         path, warehouse = IN_MEMORY, _location(root, options.warehouse)
     else:
-        path, warehouse = _absolute(root, options.path or DEFAULT_DATABASE), ""
+        path, warehouse = _absolute(root, options.path or inputs.rules.default_database), ""
     folder = warehouse or os.path.dirname(path)
     is_local = os.path.isabs(folder) and Path(folder).anchor == root.anchor
     return Target(

@@ -40,10 +40,10 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
         try:
             sql = _final(draft, rendering, linker, own)
         except ProjectError:
-            if not linker.inputs.is_dbt:  # As in dbt, it fails when it is built, and alone.
+            if not linker.inputs.rules.defers_errors:
                 raise
     sql = sql or _late(draft, rendering, linker, own, templates)
-    if own and linker.inputs.is_dbt:
+    if own and linker.inputs.rules.may_read_downstream:
         linker.inferred |= {(key, own.key) for key in {*sql.inputs} - {*rendering.named}}
     keys = dict.fromkeys(sql.inputs + rendering.named)
     inputs = [key for key in keys if not own or key != own.key]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-PROJECT_FILES = ("dbt_project.yml", "duckflow.yml")
-_DEFAULT_DATABASE = "warehouse.duckdb"
+from duckflow.project.rules import DUCKFLOW, PROJECT_FILES
+
 _OWN_FILES = {"models": (".sql", ".yml", ".yaml"), "snapshots": (".sql",), "seeds": (".csv",)}
 # Other programs have folders of these names too, with their tables' DDL or a network's settings.
 _QUERY = re.compile(
@@ -27,7 +27,7 @@ def find_root(start: Path) -> Path | None:
         is_other_repository = is_other_repository or (below / ".git").exists()
         if _has_settings(folder):
             return folder
-        is_ours = below.name in _OWN_FILES or (folder / _DEFAULT_DATABASE).is_file()
+        is_ours = below.name in _OWN_FILES or (folder / DUCKFLOW.default_database).is_file()
         if is_project(folder) if is_ours else not is_other_repository and _has_models(folder):
             return folder
     return None

@@ -42,7 +42,7 @@ class LateRenderer:
         graph = project.graph
         paths = {k: n for k, n in graph.nodes.items() if isinstance(n, SourceNode) and not n.fqn[0]}
         relations = (node for node in graph.nodes.values() if isinstance(node, Relation))
-        names = names_of(relations, tables_only=templates.world.inputs.is_dbt)
+        names = names_of(relations, tables_only=templates.world.inputs.rules.names_are_tables)
         self.linker = Linker(
             templates.world.inputs, project.target, names, {}, paths, adds_paths=False
         )

@@ -34,12 +34,12 @@ def read_schemas(inputs: Inputs, settings: Settings, drafts: list[Draft]) -> dic
     unused, schemas = set(files.values()), {}
     for draft in drafts:
         file = draft.settings.of_kind(RelationSettings).schema_file or files.get(draft.name.lower())
-        if isinstance(file, str):  # Anything else is reported with the other settings.
+        if file:
             unused.discard(os.path.normpath(file).replace(os.sep, "/"))
             with inputs.reporting(draft.place):
                 schemas[draft.name] = parse_schema(inputs.read(file), file, draft.name)
     for name, file in files.items():
-        if file in unused and not settings.is_dbt:
+        if file in unused and not inputs.rules.ignores_unknown_names:
             names = [draft.name for draft in drafts]
             advice = suggest(name, [n for n in names if n.endswith(f".{name}")] or names)
             message = f'types no model and no source: there is no "{name}"{advice}'

@@ -9,7 +9,8 @@ from duckflow.core.errors import Place
 from duckflow.core.settings.models import MODEL_KINDS
 from duckflow.core.settings.values import TEXT, as_list
 from duckflow.project import keys
-from duckflow.project.inputs import PROJECT_FILES, Inputs
+from duckflow.project.inputs import Inputs
+from duckflow.project.rules import DBT, DUCKFLOW, Rules
 from duckflow.project.yaml_files import Section, read_yaml
 
 # Settings whose values are mappings, so that they are not taken for folders.
@@ -29,17 +30,17 @@ class Settings:
 
     @classmethod
     def read(cls, inputs: Inputs) -> "Settings":
-        name = next(filter(inputs.exists, PROJECT_FILES), None)
-        document = read_yaml(inputs, name) if name else Section.at(Place(PROJECT_FILES[1]), {})
-        if name != PROJECT_FILES[0]:
-            inputs.problems += document.unknown_keys(keys.PROJECT, "the project's settings")
+        name = inputs.rules.project_file
+        document = read_yaml(inputs, name) if inputs.exists(name) else Section.at(Place(name), {})
+        inputs.note_unknown(document.unknown_keys(keys.PROJECT, "the project's settings"))
         for key in ("name", "profile"):
             document.checked(key, TEXT)
         return cls(document)
 
     @property
-    def is_dbt(self) -> bool:
-        return self.document.file.endswith(PROJECT_FILES[0])
+    def rules(self) -> Rules:
+        """An installed package may have its own."""
+        return DBT if self.document.file.endswith(DBT.project_file) else DUCKFLOW
 
     @property
     def name(self) -> str | None:
@@ -65,7 +66,7 @@ class Settings:
         """The settings under `models:` and the like that reach a node, the broadest first."""
         level: Any = self.document.section(key)
         # Without a project name there is no level for it.
-        path = fqn if fqn[0] in level or self.is_dbt else fqn[1:]
+        path = fqn if fqn[0] in level or self.rules.nests_folders_strictly else fqn[1:]
         layers = []
         for step in (*path, None):
             if not isinstance(level, Section):
@@ -74,7 +75,7 @@ class Settings:
                 str(name).removeprefix("+").strip(): value
                 for name, value in level.items()
                 if str(name).startswith("+")
-                or (name in _MAPPING_SETTINGS and not self.is_dbt)
+                or (name in _MAPPING_SETTINGS and not self.rules.nests_folders_strictly)
                 or not isinstance(value, dict | None)
             }
             lines = {name.removeprefix("+"): line for name, line in level.lines.items()}

@@ -84,7 +84,8 @@ class Section(dict[str, Any]):
 def read_yaml(inputs: Inputs, name: str) -> Section:
     text = inputs.read(name)
     return inputs.memo.get(
-        ("yaml", name, text, inputs.is_dbt), lambda: parse_yaml(text, name, inputs.is_dbt)
+        ("yaml", name, text, inputs.rules.last_key_wins),
+        lambda: parse_yaml(text, name, inputs.rules.last_key_wins),
     )
 
 

@@ -97,9 +97,9 @@ class TestSettings(NamedSettings, frozen=True):
 
     severity: Literal["error", "warn"] = "error"
     where: Sql | None = None
-    fail_calc: Sql | None = None
     error_if: Sql | None = None
     warn_if: Sql | None = None
+    fail_calc: Sql | None = None
     limit: Annotated[int, count_of("rows")] | None = None
     store_failures: Flag | None = None  # None leaves it to the command.
     store_failures_as: Literal["table", "view", "ephemeral"] | None = None

@@ -19,9 +19,9 @@ class NodeSettings(Settings, frozen=True):
 class NamedSettings(NodeSettings, frozen=True):
     """Of a node that has a table, or may store its failures in one."""
 
-    database: Name | None = None
     schema: Name | None = None
     alias: Name | None = None
+    database: Name | None = None
 
 
 class PersistDocs(Settings, frozen=True):

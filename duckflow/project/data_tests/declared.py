@@ -128,13 +128,13 @@ class DeclaredTests:
         tags = [
             {"tags": each["tags"]} for each in (column, column.section("config")) if "tags" in each
         ]
-        own = given.like({key: given[key] for key in given if key in keys.TEST_CONFIG})
+        own = given.like({key: given[key] for key in keys.TEST_CONFIG if key in given})
         draft.layers[:0] = [given.like(each) for each in (*tags, {"alias": alias})]
         draft.layers += [
             self._templates.render_values(layer, draft.place, draft.package)
             for layer in (own, given.section("config"))
         ]
-        configure(draft, self._linker.target, self._linker.inputs.is_dbt)
+        configure(draft, self._linker.target, self._linker.inputs.rules)
         return draft
 
     def _render(
@@ -152,7 +152,7 @@ class DeclaredTests:
         draft.rendering = self._templates.render(draft.template)
         # What the macro sets is a default for the YAML, though it wins over the project's file.
         draft.layers.insert(-2, Section.at(draft.place, draft.rendering.config))
-        configure(draft, self._linker.target, self._linker.inputs.is_dbt)
+        configure(draft, self._linker.target, self._linker.inputs.rules)
 
     def _built_in(
         self, kind: str, draft: Draft, relation: Relation, arguments: Section
@@ -213,7 +213,7 @@ class DeclaredTests:
             written = next(iter(self._templates.render(call).named), written)
             node = self._linker.by_key.get(written)
         node = node or self._linker.by_key.get(written)
-        if node is None and not self._linker.inputs.is_dbt:
+        if node is None and not self._linker.inputs.rules.ignores_unknown_names:
             raise ProjectError([unknown_table(written, self._linker.names.values(), draft.place)])
         return node
 

@@ -51,7 +51,7 @@ class UnitTests:
             left_out = [str(each) for each in versions.get("exclude", ())]
             wanted = [str(each) for each in versions.get("include", ())] or found
             return [found[v] for v in wanted if found.get(v, v) != v and v not in left_out]
-        if name not in self._models and not self._inputs.is_dbt:
+        if name not in self._models and not self._inputs.rules.ignores_unknown_names:
             raise ProjectError(f'there is no model "{name}"{suggest(name, self._models)}')
         return [name] if name in self._models else []
 

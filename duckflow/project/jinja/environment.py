@@ -48,7 +48,7 @@ def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
                 raise AttributeError(arguments[0])
             scope: Scope = _current.scope
             is_in_sql = scope.template.own or scope.template.place.file.endswith(".sql")
-            if scope.world.inputs.is_dbt and is_in_sql and name in _USES:
+            if scope.world.inputs.rules.defers_errors and is_in_sql and name in _USES:
                 scope.live()  # As in dbt, it is only a fault if it still is one in the build.
             if _is_draft():
                 return catalog(self)
@@ -99,8 +99,8 @@ class _Package:
 
 
 class Jinja:
-    def __init__(self, macros: Macros, memo: Memo, is_dbt: bool) -> None:
-        self.macros, self._memo, self._is_dbt = macros, memo, is_dbt
+    def __init__(self, macros: Macros, memo: Memo, is_lenient: bool) -> None:
+        self.macros, self._memo, self._is_lenient = macros, memo, is_lenient
         self._compiled: dict[tuple[str, str], Any] = {}
         self._strict = self._environment(jinja2.StrictUndefined)
         self._lenient = self._environment(jinja2.Undefined)
@@ -148,7 +148,7 @@ class Jinja:
 
     def _template(self, text: str, label: str, package: str) -> jinja2.Template:
         """dbt lets a name be undefined, and packages rely on that."""
-        is_own = not self._is_dbt and package in ("", self.macros.root)
+        is_own = not self._is_lenient and package in ("", self.macros.root)
         environment = self._strict if is_own else self._lenient
         code = self._memo.get(
             ("jinja", text, label, is_own, sys.version, jinja2.__version__),

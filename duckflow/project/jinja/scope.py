@@ -154,8 +154,9 @@ class Scope:
         # An unknown name is reported when the graph is linked, with all the others.
         ref: Ref = self.ask(*question) or Ref("main", question[-1])
         is_ephemeral = ref.schema == OWN_SCHEMA
-        # dbt names the database, and macros put that text into rows.
-        names_database = ref.database or (self.world.inputs.is_dbt and not is_ephemeral)
+        names_database = ref.database or (
+            self.world.inputs.rules.relations_show_database and not is_ephemeral
+        )
         is_file = question[0] == "source" and not (self._live and self._live.unit_test)
         return RelationValue(
             ref.database or self.world.target.get("database"),
@@ -185,20 +186,23 @@ class Scope:
     def _var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
         if name in self.overrides("vars"):
             return self.overrides("vars")[name]
-        is_dbt = self.world.inputs.is_dbt
+        rules = self.world.inputs.rules
         if found := self.ask("var", name, self.template.package):
-            value = self.evaluate(found[0]) if is_dbt and isinstance(found[0], str) else found[0]
+            value = (
+                self.evaluate(found[0])
+                if rules.renders_variables_on_use and isinstance(found[0], str)
+                else found[0]
+            )
             secrets.remember_within(value, name)
             self.rendering.has_secret |= secrets.holds_secret(str(value))
             return value
         if default is not _NO_DEFAULT:
             return default
-        if is_dbt and self.template.own and not self.live():
+        if rules.defers_errors and self.template.own and not self.live():
             return None  # It is no fault in a model that is disabled, or not selected.
-        file = "dbt_project.yml" if is_dbt else "duckflow.yml"
         raise ProjectError(
             f'the variable "{name}" is not set{suggest(name, self.world.variables)}',
-            hint=f"Set it under `vars` in {file}, or pass --vars '{{{name}: ...}}'.",
+            hint=f"Set it under `vars` in {rules.project_file}, or pass --vars '{{{name}: ...}}'.",
         )
 
     def _env_var(self, name: str, default: Any = _NO_DEFAULT) -> Any:

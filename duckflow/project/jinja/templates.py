@@ -31,14 +31,16 @@ _KEPT_AS_WRITTEN = ("pre_hook", "post_hook", "pre-hook", "post-hook", "location"
 class Templates:
     def __init__(self, world: World, macros: Macros) -> None:
         self.world, self.macros = world, macros
-        self.macros_digest = digest(macros.by_package, macros.search_orders, world.inputs.is_dbt)
+        self.macros_digest = digest(
+            macros.by_package, macros.search_orders, world.inputs.rules.defers_errors
+        )
         self._is_plain = not any(macros.named(name, *macros.by_package) for name in _SIMPLE)
 
     @cached_property
     def _jinja(self) -> "Jinja":
         from duckflow.project.jinja.environment import Jinja
 
-        return Jinja(self.macros, self.world.inputs.memo, self.world.inputs.is_dbt)
+        return Jinja(self.macros, self.world.inputs.memo, self.world.inputs.rules.defers_errors)
 
     def render(self, template: Template, names_known: bool = True) -> Rendering:
         """Until `names_known`, a result with other names for relations will do for its config."""
@@ -60,7 +62,9 @@ class Templates:
             if rendering.asked_if_incremental:
                 rendering.incremental_sql = self.run(template, rendering, incremental=True)
         except DuckflowError:
-            is_off = self.world.inputs.is_dbt and rendering.config.get("enabled") is False
+            is_off = (
+                self.world.inputs.rules.defers_errors and rendering.config.get("enabled") is False
+            )
             if not is_off:
                 raise
         if not rendering.has_secret and not rendering.varies:
