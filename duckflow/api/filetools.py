@@ -58,10 +58,10 @@ class Input:
             cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
             raise ProjectError(f"the schema cannot be read: {cause}", Place(file)) from None
         if self.schema_path.suffix.lower() == ".json":
-            from duckflow.project.schemas import parse_schema
+            from duckflow.project.drafts.schemas import parse_schema
 
             return Schema.of(parse_schema(text, file))
-        from duckflow.project.yaml_files import parse_yaml
+        from duckflow.project.files.yaml_files import parse_yaml
 
         return from_yaml(parse_yaml(text, file), text, file)
 

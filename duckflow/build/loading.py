@@ -13,11 +13,11 @@ from duckflow.core.outcome import Listener
 from duckflow.core.project import Choices, LoadedProject, Target
 from duckflow.engines.registry import open_read_only
 from duckflow.project import loader
-from duckflow.project.roots import find_root, is_project
+from duckflow.project.files.roots import find_root, is_project
 
 if TYPE_CHECKING:
     from duckflow.engines.duckdb.read_only import ReadOnlySession
-    from duckflow.project.runtime_templates import LateRenderer
+    from duckflow.project.renderer import LateRenderer
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,6 @@ def _unknown_tables(project: LoadedProject, listener: Listener) -> list[Problem]
 
 
 def parse_variables(text: str, option: str = "--vars") -> dict[str, Any]:
-    from duckflow.project.yaml_files import parse_yaml
+    from duckflow.project.files.yaml_files import parse_yaml
 
     return dict(parse_yaml(text, option))

@@ -23,28 +23,28 @@ from duckflow.core.positions import place_of_word
 from duckflow.core.project import TUNING_SETTINGS, LoadedProject, Target
 from duckflow.core.settings.models import ExternalSettings, ModelSettings
 from duckflow.core.settings.nodes import RelationSettings
-from duckflow.project import constraints, hooks, nodes
-from duckflow.project.configs import configure
 from duckflow.project.data_tests.declared import DeclaredTests
 from duckflow.project.data_tests.unit_tests import UnitTests
 from duckflow.project.dbt import external_files
 from duckflow.project.dbt.refusals import refusal_of
-from duckflow.project.drafts import Draft
-from duckflow.project.exports import export_nodes
-from duckflow.project.exposures import exposures_in
-from duckflow.project.inputs import TARGET_DIR, Inputs
+from duckflow.project.drafts.configs import configure
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.drafts.naming import Naming
+from duckflow.project.drafts.node_files import file_drafts
+from duckflow.project.drafts.properties import describe, give_layers, source_drafts, yaml_documents
+from duckflow.project.drafts.schemas import read_schemas
+from duckflow.project.files.inputs import TARGET_DIR, Inputs
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.scope import World
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linker
 from duckflow.project.named_selectors import read_selectors
-from duckflow.project.naming import Naming
-from duckflow.project.node_files import file_drafts
-from duckflow.project.ordering import ordered
+from duckflow.project.nodes import constraints, hooks, relations
+from duckflow.project.nodes.exports import export_nodes
+from duckflow.project.nodes.exposures import exposures_in
+from duckflow.project.nodes.linking import Linker
+from duckflow.project.nodes.ordering import ordered
 from duckflow.project.packages import Packages
 from duckflow.project.profiles import read_target
-from duckflow.project.properties import describe, give_layers, source_drafts, yaml_documents
-from duckflow.project.schemas import read_schemas
-from duckflow.project.yaml_files import Section
 
 
 class Assembly:
@@ -90,7 +90,7 @@ class Assembly:
         )
         linker.by_key = {node.key: node for node in bare.values()}
         made = self._nodes(drafts, bare, linker)
-        inputs.problems += nodes.clashes(made)
+        inputs.problems += relations.clashes(made)
         by_key: dict[str, Node] = {n.key: n for n in [*linker.quoted_paths.values(), *made]}
         beside = {f"{node.kind}:{node.name}": node for node in self._beside(drafts, linker)}
         graph = Graph(
@@ -229,14 +229,14 @@ class Assembly:
                 if relation is None:
                     if draft.kind == "test" and draft.rendering:
                         made += filter(
-                            None, [nodes.sql_test_node(draft, linker, templates, naming)]
+                            None, [relations.sql_test_node(draft, linker, templates, naming)]
                         )
                     continue
                 made.append(node := relation)  # It stays so if its SQL has a problem.
                 if draft.text is None and not draft.problems:
-                    node = nodes.source_node(draft, relation, linker)
+                    node = relations.source_node(draft, relation, linker)
                 elif draft.rendering:
-                    node = nodes.model_node(draft, relation, linker, templates)
+                    node = relations.model_node(draft, relation, linker, templates)
                     models[draft.name] = draft, node
                 made[-1] = constraints.completed(node, draft, templates, linker)
             if relation:

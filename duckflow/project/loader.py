@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.errors import ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.project import Choices, LoadedProject
-from duckflow.project.inputs import TARGET_DIR, Inputs, Seen
+from duckflow.project.files.inputs import TARGET_DIR, Inputs, Seen
 from duckflow.state import cache
 
 if TYPE_CHECKING:
     from duckflow.project.assembly import Assembly
     from duckflow.project.jinja.templates import Templates
-    from duckflow.project.runtime_templates import LateRenderer
+    from duckflow.project.renderer import LateRenderer
 
 
 def load(

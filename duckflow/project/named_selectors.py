@@ -6,8 +6,8 @@ from typing import Any
 from duckflow.core.errors import ProjectError
 from duckflow.core.settings.base import checked
 from duckflow.core.settings.values import LIST
+from duckflow.project.files.yaml_files import read_yaml
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.yaml_files import read_yaml
 
 FILE = "selectors.yml"
 DEFAULT = ""  # The name under which the one that applies without --select is kept too.

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckflow.core.errors import Place, ProjectError
-from duckflow.project.inputs import Inputs
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.project_file import Settings
+from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.macros import Macros, macros_in
 from duckflow.project.rules import PROJECT_FILES
-from duckflow.project.settings import Settings
-from duckflow.project.yaml_files import Section, read_yaml
 
 PACKAGE_FILES = ("packages.yml", "dependencies.yml")
 _DOCS = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%\}", re.DOTALL)

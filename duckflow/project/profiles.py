@@ -19,12 +19,12 @@ from duckflow.core.settings.targets import (
     TargetSettings,
 )
 from duckflow.core.settings.values import TEXT
-from duckflow.project import keys
-from duckflow.project.inputs import Inputs
+from duckflow.project.files import keys
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.project_file import Settings
+from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.rules import DUCKFLOW
-from duckflow.project.settings import Settings
-from duckflow.project.yaml_files import Section, read_yaml
 
 PROFILES = "profiles.yml"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from duckflow.build.loading import Call
 from duckflow.core.errors import Place, ProjectError
-from duckflow.project.inputs import TARGET_DIR
+from duckflow.project.files.inputs import TARGET_DIR
 
 _DIGEST = "[0-9a-f]{24}"
 _DRAFT = r"\.[0-9a-f]{8}"  # What a killed write leaves.

@@ -14,9 +14,10 @@ from duckflow.core.settings.base import Settings
 from duckflow.core.settings.exports import EXPORT_KINDS
 from duckflow.core.settings.targets import ATTACHMENT_KINDS, TARGET_KINDS
 from duckflow.core.settings.values import Value
-from duckflow.project import configs, keys
 from duckflow.project.data_tests.built_in import KINDS as CHECKS
 from duckflow.project.data_tests.declared import arguments_of
+from duckflow.project.drafts import configs
+from duckflow.project.files import keys
 
 Schema = dict[str, Any]
 _JINJA = {"type": "string", "pattern": r"\{[{%]"}  # Only the loader knows what it renders.

@@ -12,7 +12,7 @@ from duckflow.core.outcome import Outcome, Report, Status
 from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import subquery
 from duckflow.core.templates import Run, Template
-from duckflow.project.runtime_templates import LateRenderer
+from duckflow.project.renderer import LateRenderer
 
 
 def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) -> Report:

@@ -13,16 +13,17 @@ from duckflow.core.graph import Check, Query, Ref, Relation, TestNode
 from duckflow.core.quoting import identifier, name_parts, subquery
 from duckflow.core.settings.models import TestSettings
 from duckflow.core.templates import Template
-from duckflow.project import keys, nodes
-from duckflow.project.configs import configure
 from duckflow.project.data_tests.built_in import KINDS as BUILT_IN
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.configs import configure
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.drafts.naming import Naming
+from duckflow.project.drafts.properties import give_layers
+from duckflow.project.files import keys
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linked, Linker, Origin, unknown_table
-from duckflow.project.naming import Naming
+from duckflow.project.nodes import relations
+from duckflow.project.nodes.linking import Linked, Linker, Origin, unknown_table
 from duckflow.project.packages import Packages
-from duckflow.project.properties import give_layers
-from duckflow.project.yaml_files import Section
 
 _CALL = re.compile(r"\s*(ref|source|var|env_var|doc)\s*\(.*\)\s*", re.DOTALL)
 _LONGEST_ALIAS = 63
@@ -86,7 +87,7 @@ class DeclaredTests:
         if not draft.settings.enabled:
             return None
         if macro:
-            test = nodes.sql_test_node(draft, self._linker, self._templates, self._naming)
+            test = relations.sql_test_node(draft, self._linker, self._templates, self._naming)
         else:
             rendered = self._templates.render_values(given.like(arguments), place, draft.package)
             test = self._built_in(kind, draft, relation, rendered)
@@ -173,7 +174,7 @@ class DeclaredTests:
         value = identifier(column) if is_name else column if is_quoted else f"({column})"
         where = draft.settings.of_kind(TestSettings).where
         check: Check = BUILT_IN[kind](subject, value, where, **arguments)
-        if nodes.stores_failures(draft, self._linker) and kind != "not_null":
+        if relations.stores_failures(draft, self._linker) and kind != "not_null":
             shown = f"{value} as from_field" if kind == "relationships" else "*"
             names = f"({_STORED_AS[kind]})" if kind in _STORED_AS else ""
             check = Check(f"select {shown} from {subquery(check.bad_rows)} as _failures{names}")
@@ -184,7 +185,7 @@ class DeclaredTests:
             if linked.query.sql != check.bad_rows.rstrip() or not is_plain:
                 check = replace(check, bad_rows=linked.query.sql, subject=None)
         linked = Linked(linked.query, list(dict.fromkeys([*inputs, *linked.inputs])))
-        return nodes.test_node(draft, linked, check, self._linker, self._naming)
+        return relations.test_node(draft, linked, check, self._linker, self._naming)
 
     def _subject(self, relation: Relation) -> Ref:
         external = relation.external_location

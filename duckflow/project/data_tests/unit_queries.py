@@ -13,9 +13,9 @@ from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import identifier, identifiers, literal, subquery, union_all
 from duckflow.core.templates import Run
 from duckflow.ingest.casting.comparing import in_exact_types
-from duckflow.project import dialects
-from duckflow.project.linking import Origin
-from duckflow.project.runtime_templates import LateRenderer, LiveRendering
+from duckflow.project.nodes import dialects
+from duckflow.project.nodes.linking import Origin
+from duckflow.project.renderer import LateRenderer, LiveRendering
 from duckflow.sql.references import read_sql, substitute
 
 # Types that hold what a cast to the first would cut off.

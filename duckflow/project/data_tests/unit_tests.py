@@ -14,12 +14,12 @@ from duckflow.core.quoting import without_semicolon
 from duckflow.core.settings.models import TestSettings
 from duckflow.core.settings.values import MAPPING
 from duckflow.core.templates import Template
-from duckflow.project import keys
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files import keys
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import require_known_refs
+from duckflow.project.nodes.linking import require_known_refs
 from duckflow.project.packages import Packages
-from duckflow.project.yaml_files import Section
 
 Fixture = str | list[dict[str, Any]]  # A query, or rows.
 

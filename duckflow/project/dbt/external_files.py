@@ -12,7 +12,7 @@ from duckflow.core.quoting import identifiers, literal, subquery
 from duckflow.core.settings.models import ExternalSettings
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.templates import Template
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.jinja.templates import Templates
 
 _WRITE_OPTIONS = {

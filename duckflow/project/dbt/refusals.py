@@ -2,7 +2,7 @@
 
 from duckflow.core.settings.models import ExternalSettings, IncrementalSettings
 from duckflow.project.dbt import external_files
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.jinja.macros import Macros
 
 _OWN_MERGE = (

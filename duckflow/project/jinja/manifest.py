@@ -10,8 +10,8 @@ from typing import Any
 from duckflow.core.graph import ModelNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome
 from duckflow.core.project import LoadedProject
-from duckflow.project.jinja.live import Live
 from duckflow.project.jinja.relations import RelationValue
+from duckflow.project.jinja.runtime import Live
 
 _FROM_CONFIG = (
     "group", "freshness", "loaded_at_field", "constraints", "type", "maturity", "owner", "url",

@@ -9,9 +9,9 @@ from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.graph import OWN_SCHEMA, Ref
 from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Question, Template
-from duckflow.project.inputs import Inputs
-from duckflow.project.jinja.live import Live
+from duckflow.project.files.inputs import Inputs
 from duckflow.project.jinja.relations import RelationValue
+from duckflow.project.jinja.runtime import Live
 
 _NO_DEFAULT: Any = object()
 

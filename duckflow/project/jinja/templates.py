@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.errors import DuckflowError, Place, ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.templates import Template
-from duckflow.project.jinja.live import Live
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.macros import Macros
+from duckflow.project.jinja.runtime import Live
 from duckflow.project.jinja.scope import Rendering, Scope, World, storable
-from duckflow.project.yaml_files import Section
 
 if TYPE_CHECKING:
     from duckflow.project.jinja.environment import Jinja

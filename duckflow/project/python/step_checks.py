@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from duckflow.core.errors import Place, ProjectError, suggest
-from duckflow.project.inputs import Inputs
+from duckflow.project.files.inputs import Inputs
 from duckflow.project.python.locating import Step
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from duckflow.build.loading import Call
 from duckflow.core.errors import Place, ProjectError
-from duckflow.project.inputs import Inputs
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.project_file import Settings
+from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.macros import Macros
 from duckflow.project.jinja.scope import World
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.packages import PACKAGE_FILES
-from duckflow.project.settings import Settings
-from duckflow.project.yaml_files import Section, read_yaml
 from duckflow.sources.git import check_out
 from duckflow.state.cache import Memo
 from duckflow.tools.deps.installing import Fetched, Installer

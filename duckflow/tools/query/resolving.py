@@ -14,7 +14,7 @@ from duckflow.core.graph import Ref, Relation, SourceNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Queries, Source
 from duckflow.core.quoting import dotted, literal, name_parts, subquery
-from duckflow.project.configs import source_class
+from duckflow.project.drafts.configs import source_class
 from duckflow.sql.facts import Facts, Mention
 from duckflow.sql.references import read_sql, substitute
 

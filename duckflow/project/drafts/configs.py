@@ -11,7 +11,7 @@ from duckflow.core.settings import models, sources
 from duckflow.core.settings.base import SettingError
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.settings.values import Value
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.rules import Rules
 
 # The classes that a node of each kind may have.

@@ -19,10 +19,10 @@ from duckflow.core.settings.exports import (
     PythonExportSettings,
     TableExportSettings,
 )
-from duckflow.project.drafts import Draft
-from duckflow.project.linking import Linker, Origin
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files.yaml_files import Section
+from duckflow.project.nodes.linking import Linker, Origin
 from duckflow.project.python.step_checks import check_step
-from duckflow.project.yaml_files import Section
 
 
 def export_nodes(draft: Draft, model: Relation, linker: Linker) -> Iterator[ExportNode]:

@@ -8,7 +8,7 @@ from duckflow.core.quoting import identifier
 from duckflow.core.settings.models import ModelSettings
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.project.jinja.scope import Rendering
-from duckflow.project.linking import Origin
+from duckflow.project.nodes.linking import Origin
 
 
 def is_spark(settings: NodeSettings) -> bool:

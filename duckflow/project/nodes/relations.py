@@ -20,12 +20,12 @@ from duckflow.core.settings.models import TestSettings
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.core.settings.sources import PythonSourceSettings, SeedSettings, SourceSettings
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.drafts.naming import Naming
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linked, Linker
-from duckflow.project.naming import Naming
+from duckflow.project.nodes.linking import Linked, Linker
+from duckflow.project.nodes.queries import read_draft
 from duckflow.project.python.step_checks import check_step
-from duckflow.project.queries import read_draft
 
 # These change no data, so changing them rebuilds nothing.
 _DESCRIPTIVE = {
@@ -103,7 +103,7 @@ def model_node(draft: Draft, bare: Relation, linker: Linker, templates: Template
         runs_if_unread=linker.inputs.rules.runs_unread_ephemerals or not bare.is_ephemeral,
     )
     if draft.place.file.endswith(".py"):
-        from duckflow.project.python_models import python_node
+        from duckflow.project.nodes.python_models import python_node
 
         return python_node(node, draft, linker)
     return node

@@ -7,9 +7,9 @@ from duckflow.core.errors import Place, Problem
 from duckflow.core.graph import Kind
 from duckflow.core.settings.nodes import NodeSettings
 from duckflow.core.templates import Question, Template
+from duckflow.project.files.project_file import merged
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.scope import Rendering
-from duckflow.project.settings import merged
-from duckflow.project.yaml_files import Section
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from duckflow.core.errors import Place, ProjectError
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.python.dbt_object import call_key
 
 # dbt's settings for warehouses that run the code themselves.

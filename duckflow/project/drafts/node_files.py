@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from duckflow.core.errors import Place
 from duckflow.core.graph import Kind
-from duckflow.project.drafts import Draft
-from duckflow.project.inputs import Inputs
-from duckflow.project.settings import Settings
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.project_file import Settings
 
 _SNAPSHOT = re.compile(
     r"\{%-?\s*snapshot\s+(\w+)\s*-?%\}(.*?)\{%-?\s*endsnapshot\s*-?%\}", re.DOTALL
@@ -38,7 +38,7 @@ def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
 
 def _with_text(draft: Draft, text: str) -> Iterator[Draft]:
     if draft.place.file.endswith(".py"):
-        from duckflow.project.python_drafts import python_draft
+        from duckflow.project.drafts.python_models import python_draft
 
         yield from python_draft(draft, text)
         return

@@ -8,10 +8,10 @@ from typing import Any
 from duckflow.core.errors import Place
 from duckflow.core.settings.models import MODEL_KINDS
 from duckflow.core.settings.values import TEXT, as_list
-from duckflow.project import keys
-from duckflow.project.inputs import Inputs
+from duckflow.project.files import keys
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.rules import DBT, DUCKFLOW, Rules
-from duckflow.project.yaml_files import Section, read_yaml
 
 # Settings whose values are mappings, so that they are not taken for folders.
 _MAPPING_SETTINGS = ("meta", "docs", "column_types", "snapshot_meta_column_names")

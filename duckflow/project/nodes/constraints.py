@@ -9,11 +9,11 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Relation
 from duckflow.core.settings.values import LIST
 from duckflow.core.templates import Template
-from duckflow.project.drafts import Draft
-from duckflow.project.hooks import hooks_of
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linker, require_known_refs
-from duckflow.project.yaml_files import Section
+from duckflow.project.nodes.hooks import hooks_of
+from duckflow.project.nodes.linking import Linker, require_known_refs
 
 _COLUMN_PROPERTIES = ("data_type", "constraints", "meta", "tags")
 _CONSTRAINTS = ("not_null", "unique", "primary_key", "foreign_key", "check", "custom")

@@ -25,12 +25,12 @@ from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import literal, names_after_from, without_semicolon
 from duckflow.core.templates import Answer, Run, Template
-from duckflow.project import dialects
 from duckflow.project.dbt import external_files
 from duckflow.project.jinja import manifest
 from duckflow.project.jinja.scope import Rendering
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linked, Linker, Origin, require_known_refs
+from duckflow.project.nodes import dialects
+from duckflow.project.nodes.linking import Linked, Linker, Origin, require_known_refs
 from duckflow.sql.statements import split
 
 

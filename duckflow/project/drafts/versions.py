@@ -4,10 +4,10 @@ from collections.abc import Iterator, MutableMapping
 from typing import Any
 
 from duckflow.core.errors import ProjectError
-from duckflow.project import keys
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files import keys
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.scope import World
-from duckflow.project.yaml_files import Section
 
 
 def entries_of(

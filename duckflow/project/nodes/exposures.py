@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from duckflow.core.graph import Node
 from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Template
-from duckflow.project.configs import is_enabled
-from duckflow.project.constraints import description_of
+from duckflow.project.drafts.configs import is_enabled
+from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linker, require_known_refs
-from duckflow.project.yaml_files import Section
+from duckflow.project.nodes.constraints import description_of
+from duckflow.project.nodes.linking import Linker, require_known_refs
 
 
 def exposures_in(

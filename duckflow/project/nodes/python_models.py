@@ -11,8 +11,8 @@ from os.path import relpath
 from duckflow.core.errors import EngineError, ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import ModelNode, Query
-from duckflow.project.drafts import Draft
-from duckflow.project.linking import Linker, Origin
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.nodes.linking import Linker, Origin
 from duckflow.project.python.imports import local_modules
 from duckflow.project.python.locating import module_folders
 from duckflow.sql.references import read_sql

@@ -7,9 +7,9 @@ from duckflow.core.errors import Place, Problem, ProjectError, suggest
 from duckflow.core.positions import place_of_word
 from duckflow.core.schema import TOO_DEEP, SchemaError, TableSchema
 from duckflow.core.settings.nodes import RelationSettings
-from duckflow.project.drafts import Draft
-from duckflow.project.inputs import Inputs
-from duckflow.project.settings import Settings
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.project_file import Settings
 
 
 def parse_schema(text: str, file: str, name: str = "") -> TableSchema:

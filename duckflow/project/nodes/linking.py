@@ -13,8 +13,8 @@ from duckflow.core.project import Target, UnknownTable
 from duckflow.core.quoting import dotted, literal, without_semicolon
 from duckflow.core.secrets import without_credentials
 from duckflow.core.templates import Template
-from duckflow.project.configs import source_class
-from duckflow.project.inputs import Inputs
+from duckflow.project.drafts.configs import source_class
+from duckflow.project.files.inputs import Inputs
 from duckflow.project.jinja.scope import Rendering
 from duckflow.sql.facts import Facts, Mention
 from duckflow.sql.references import read_sql, substitute

@@ -9,7 +9,7 @@ from typing import Any
 from duckflow.core.errors import Place, ProjectError
 from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Hook, Template
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.jinja.scope import Rendering
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.packages import Packages

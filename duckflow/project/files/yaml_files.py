@@ -8,7 +8,7 @@ from typing import Any
 from duckflow.core.errors import Place, Problem, ProjectError, suggest
 from duckflow.core.settings.base import Kind, SettingError, Settings, checked
 from duckflow.core.settings.values import Value
-from duckflow.project.inputs import Inputs
+from duckflow.project.files.inputs import Inputs
 
 # Aliases can make a small file stand for billions of values.
 MAX_VALUES = 5_000_000

@@ -10,12 +10,12 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.graph import LATE, Query, Relation
 from duckflow.core.quoting import without_semicolon
 from duckflow.core.settings.models import IncrementalSettings
-from duckflow.project import dialects
 from duckflow.project.dbt import external_files
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.jinja.scope import Rendering
 from duckflow.project.jinja.templates import Templates
-from duckflow.project.linking import Linked, Linker, Origin, require_known_refs
+from duckflow.project.nodes import dialects
+from duckflow.project.nodes.linking import Linked, Linker, Origin, require_known_refs
 
 
 class Sql(NamedTuple):

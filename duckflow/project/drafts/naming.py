@@ -5,7 +5,7 @@ from duckflow.core.project import Target
 from duckflow.core.settings.models import ModelSettings, SnapshotSettings
 from duckflow.core.settings.nodes import NamedSettings
 from duckflow.core.settings.sources import SourceSettings
-from duckflow.project.drafts import Draft
+from duckflow.project.drafts.draft import Draft
 from duckflow.project.jinja.templates import Templates
 
 

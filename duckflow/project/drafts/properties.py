@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator, MutableMapping
 
 from duckflow.core import secrets
 from duckflow.core.errors import Place, Problem, suggest
-from duckflow.project import keys
-from duckflow.project.dbt import versions
-from duckflow.project.drafts import Draft
-from duckflow.project.inputs import Inputs
+from duckflow.project.drafts import versions
+from duckflow.project.drafts.draft import Draft
+from duckflow.project.files import keys
+from duckflow.project.files.inputs import Inputs
+from duckflow.project.files.project_file import Settings
+from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.packages import Packages
-from duckflow.project.settings import Settings
-from duckflow.project.yaml_files import Section, read_yaml
 
 _HARMLESS_HEADERS = ("accept", "accept-encoding", "accept-language", "content-type", "user-agent")
 

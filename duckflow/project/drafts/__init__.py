@@ -1,0 +1,1 @@
+"""Step 2: a draft of each node, with its template, its settings and its table's name."""

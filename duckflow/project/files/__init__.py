@@ -1,0 +1,1 @@
+"""Step 1: find and read a project's files, and note each for the cache."""
