@@ -140,6 +140,9 @@ class _Run:
                     self._report(node, unchanged(context, node))
         if not due:
             return
+        if context.may_have_drifted:
+            for verdict in exporting.retest_altered_tables(context):
+                self._report(verdict.test, verdict.outcome)
         engine.publish()
         unrecorded: list[Fingerprint] = []
         work = partial(self._run_export, unrecorded)

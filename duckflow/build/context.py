@@ -32,7 +32,7 @@ from duckflow.core.protocols import (
 )
 from duckflow.engines.registry import open_source
 from duckflow.sources.context import SourceContext
-from duckflow.state.ownership import read_own_fingerprints
+from duckflow.state.adoption import read_own_fingerprints
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class Context(PlanContext):
     engine: Engine
     renderer: Callable[[], Renderer]
     growth: dict[str, Growth] = field(default_factory=dict)
-    uncommitted: set[str] = field(default_factory=set)  # Staged in an open transaction.
+    grouped: set[str] = field(default_factory=set)  # They share a transaction with others.
     may_have_drifted: bool = False  # The user's own statements have written to the database.
 
     @property
@@ -181,14 +181,12 @@ class Context(PlanContext):
         """For the rest of its transaction. Nodes in others wait for that before they look."""
         key = staged.fingerprint.key
         self.fingerprints[key], self.results[key] = staged.fingerprint, staged.fingerprint.result
-        self.uncommitted.add(key)
         self.growth.pop(key, None)
         if staged.growth:
             self.growth[key] = staged.growth
 
     def restore(self, key: str, previous: Fingerprint | None) -> None:
         """Undo `assume`."""
-        self.uncommitted.discard(key)
         for known in (self.fingerprints, self.results, self.growth):
             known.pop(key, None)
         if previous:

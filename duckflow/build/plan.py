@@ -41,7 +41,7 @@ class Plan:
 def make_plan(context: PlanContext, done: Collection[str] = ()) -> Plan:
     """Also settles the result of every relation that surely stays as it is."""
     graph, selected = context.project.graph, context.request.selected.difference(done)
-    views = PublishedViews(graph, context.fingerprints)
+    views = PublishedViews(context)
     unselected = graph.nodes.keys() - selected - {*done}
     refreshed = set(
         filter(views.can_refresh, graph.read_by(selected) & unselected if unselected else ())

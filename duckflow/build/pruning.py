@@ -7,6 +7,7 @@ from duckflow.core.project import Target
 from duckflow.state.ownership import place_of
 
 _PRUNED = "removed, as no model makes them: {}"
+_NOT_YET = "nothing was removed, because the view {} has yet to be built from its new SQL"
 _LEFT = "no model makes these any more: {}; `build --prune` removes them"
 _LEFT_WITH_HISTORY = (
     "no model makes these any more, but they hold history: {}; "
@@ -27,6 +28,10 @@ def prune(context: Context) -> list[str]:
     kept = (fingerprint for key, fingerprint in context.fingerprints.items() if key in nodes)
     spared = {place_of(target, ref) for fingerprint in kept for ref in fingerprint.refs}
     spared |= context.ownership.others.keys()
+    # A view that is still as its old SQL made it may read any of them.
+    views = (old for key, old in context.fingerprints.items() if key in nodes and old.is_view)
+    behind = [old.key for old in views if old.definition != nodes[old.key].definition]
+    may_prune = request.prune and not behind
     gone: list[Fingerprint] = []
     hidden: list[Fingerprint] = []
     named: dict[str, list[str]] = {_PRUNED: [], _LEFT: [], _LEFT_WITH_HISTORY: []}
@@ -41,7 +46,7 @@ def prune(context: Context) -> list[str]:
                 place_of(target, ref)
                 for ref in (fingerprint.refs if fingerprint.history else [fingerprint.ref])
             }
-        elif request.prune and (request.full_refresh or not fingerprint.history):
+        elif may_prune and (request.full_refresh or not fingerprint.history):
             gone.append(fingerprint)
             named[_PRUNED].append(_label(target, fingerprint.ref))
         else:
@@ -59,7 +64,8 @@ def prune(context: Context) -> list[str]:
     gone += [fingerprint for fingerprint in hidden if fingerprint.key not in read]
     if gone:
         _remove(context, gone, spared)
-    return [note.format(", ".join(sorted(names))) for note, names in named.items() if names]
+    notes = [_NOT_YET.format(min(behind))] if request.prune and behind and named[_LEFT] else []
+    return notes + [note.format(", ".join(sorted(names))) for note, names in named.items() if names]
 
 
 def _remove(context: Context, fingerprints: list[Fingerprint], spared: set[Ref]) -> None:

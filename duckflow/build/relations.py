@@ -50,6 +50,9 @@ def stage(context: Context, session: Session, node: Relation, hooks: NodeHooks) 
     staged = hooks.finish(
         replace(staged, fingerprint=rendering.with_what_it_read(staged.fingerprint, node))
     )
+    staged = replace(
+        staged, fingerprint=replace(staged.fingerprint, layout=context.project.target.layout)
+    )
     persist_docs(session, node)
     if not staged.fingerprint.is_view:
         context.confirm_files(node)
@@ -72,5 +75,13 @@ def former(context: Context, previous: Fingerprint | None, now: Fingerprint) -> 
     left = previous.ref if previous and previous.ref != now.ref else None
     if not previous or not left or context.ownership.is_shared(left):
         return []
+    # A source takes its history along.
     tables = [(ref, total) for ref, total in previous.tables if ref not in now.refs]
-    return [replace(previous, key=f"former:{left.label}", tables=tables)]
+    return [
+        replace(
+            previous,
+            key=f"former:{left.label}",
+            tables=tables,
+            history=previous.history and previous.kind != "source",
+        )
+    ]

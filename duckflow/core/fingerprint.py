@@ -10,7 +10,7 @@ from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.graph import Ref
 from duckflow.core.owner import Owner
 from duckflow.core.quoting import identifier
-from duckflow.core.reasons import Reason
+from duckflow.core.reasons import Cause, Reason
 
 _HASHED_AS_IS = {"BOOLEAN", "DATE", "TIME", "TIMESTAMP", TIMESTAMPTZ}
 # DuckDB hashes text eight bytes at a time, and a change to the last byte of each reaches only 8
@@ -54,6 +54,8 @@ class Fingerprint:
     state: Mapping[str, Any] = field(default_factory=dict)  # Only its source or export reads it.
     owner: Owner | None = None  # None in state version 1.
     in_order: bool = False  # Its rows lie as a first build would lay them, and that is checked.
+    destination: str = ""  # Of an export: as in its node.
+    layout: str = ""  # As in its target.
     # Of an export: the result of each relation that went into its last delivery.
     upstream: Mapping[str, str] = field(default_factory=dict)
 
@@ -65,6 +67,12 @@ class Fingerprint:
     def is_ordered(self) -> bool:
         """Whether the sums in `tables` take in each row's position."""
         return bool(self.order) or (self.in_order and self.kind == "model")
+
+    def is_repeated_by(self, new: "Fingerprint") -> bool:
+        """Then `new` keeps this result, which an older version may have worked out differently."""
+        sums = [list(dict(version.tables).values()) for version in (self, new)]
+        is_intact = not self.drift or self.drift.cause is Cause.MOVED
+        return is_intact and sums[0] == sums[1] and self.order == new.order
 
     @property
     def pin(self) -> str:

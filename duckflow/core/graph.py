@@ -218,6 +218,7 @@ class ExportNode(Node):
 
     settings: ExportSettings
     query: Query
+    destination: str = ""  # A digest of where it goes, which outlasts a change of its name.
 
     @property
     def path(self) -> str | None:

@@ -43,9 +43,14 @@ class Target:
         return self.type == "spark"
 
     @property
+    def layout(self) -> str:
+        """What sets its stored names apart from those of a target in the same database."""
+        return f"{self.schema}_" if self.shares_database else ""
+
+    @property
     def prefix(self) -> str:
-        """Sets its sources and hidden tables apart from those of a target in the same database."""
-        return f"{self.schema}_" if self.shares_database and self.schema != "main" else ""
+        """Before the names of its sources' schemas and of its hidden views."""
+        return "" if self.schema == "main" else self.layout
 
     def attachment(self, alias: str) -> Attachment | None:
         return next((entry for entry in self.attach if entry.alias.lower() == alias.lower()), None)
@@ -63,6 +68,7 @@ class Choices:
     profiles_dir: str | None = None  # Absolute.
     profile: str | None = None
     store_failures: bool = False
+    as_if_alone: bool = False  # As if no other target were in its database.
 
 
 @dataclass(frozen=True)

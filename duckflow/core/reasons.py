@@ -34,6 +34,7 @@ class Cause(Enum):
     UNREACHABLE = "{} cannot be reached"
     UNFINISHED = "its last run did not finish"
     UPLOAD_UNFINISHED = "an upload was left unfinished"
+    MOVED = "the targets in its database file have changed"
     HOOK_FAILED = "a hook of its failed"
     ENVIRONMENT_CHANGED = "a global setting or a macro changed"
 

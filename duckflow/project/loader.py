@@ -1,6 +1,7 @@
 """Load a project, from the cache if nothing that it was made from has changed."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,10 +31,22 @@ def load(
         return known[2]
     inputs = Inputs(root, cache.Memo(file.with_name("parsed")), choices)
     loaded = _assembly(inputs, target, variables).project()
+    if loaded.target.prefix:
+        alone = Inputs(root, inputs.memo, replace(choices, as_if_alone=True))
+        loaded = _defined_as(loaded, _assembly(alone, target, variables).project())
     inputs.memo.save()
     if inputs.seen.can_be_kept:
         cache.save(file, (call, inputs.seen, loaded))
     return loaded
+
+
+def _defined_as(project: LoadedProject, alone: LoadedProject) -> LoadedProject:
+    """A second target in the file moves the sources. That must not count as an edit of a model."""
+    nodes = {
+        key: replace(node, definition=alone.graph.nodes.get(key, node).definition)
+        for key, node in project.graph.nodes.items()
+    }
+    return replace(project, graph=replace(project.graph, nodes=nodes))
 
 
 def renderer(project: LoadedProject, variables: Mapping[str, Any]) -> "LateRenderer":

@@ -58,7 +58,11 @@ def read_target(
     target = _target(wanted, output, inputs, settings.name or name)
     others = {str(key): value for key, value in outputs.items() if key != wanted}
     shares = any(_builds_beside(target, other, templates) for other in others.values())
-    return name, replace(target, other_targets=tuple(others), shares_database=shares)
+    return name, replace(
+        target,
+        other_targets=tuple(others),
+        shares_database=shares and not inputs.choices.as_if_alone,
+    )
 
 
 def _builds_beside(target: Target, other: object, templates: Templates) -> bool:

@@ -45,6 +45,10 @@ class Statement(NamedTuple):
         return self.opening.split()[0] in ("begin", "start", "commit", "end")
 
     @property
+    def rolls_back(self) -> bool:
+        return self.opening.startswith(("rollback", "abort"))
+
+    @property
     def may_change_settings(self) -> bool:
         return self.opening.startswith(("set", "reset", "use", "pragma", "call"))
 

@@ -1,14 +1,12 @@
 """Each table and view has one owner, a node of one target. Only it replaces, trusts or drops it."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.graph import ModelNode, Ref, Relation, SourceNode, TestNode
+from duckflow.core.graph import OWN_SCHEMA, ModelNode, Ref, Relation, SourceNode, TestNode
 from duckflow.core.project import LoadedProject, Target
-from duckflow.core.protocols import Inspector, Session, StoredState
-from duckflow.state.checksums import measure
+from duckflow.core.protocols import Session
 
 
 def place_of(target: Target, ref: Ref) -> Ref:
@@ -40,13 +38,18 @@ class Ownership:
         """Raise if another target has the table. Call it in the transaction that replaces it."""
         if not (other := self.others.get(place_of(self.target, ref))):
             return
-        if other.owner and not _is_renamed(other, self.target) and session.kind_of(ref):
+        if other.owner and not is_renamed(other, self.target) and session.kind_of(ref):
             whose = f'the target "{other.owner.target}"'
             if not other.owner.is_same_project(self.target.owner):
                 whose += f' of the project "{other.owner.project or other.owner.root}"'
-            hint = f'Give "{self.target.name}" a `schema` or a `path` of its own in profiles.yml.'
+            hint = (
+                f'Give "{self.target.name}" a `schema` or a `path` of its own in profiles.yml; a '
+                "snapshot's `target_schema` is the same for all. To take the table over, remove "
+                "the other target from the profile for one build."
+            )
             raise DataError(f"{ref.label} belongs to {whose}", hint=hint)
-        session.forget_stored(other.stored_key)
+        if not is_for_all_targets(other, self.target):
+            session.forget_stored(other.stored_key)
 
     def protect(self, session: Session, node: Relation) -> None:
         """Raise where building the node would drop rows that no build could make again."""
@@ -72,97 +75,14 @@ class Ownership:
             raise DataError(f"{node.ref.label} {message}", hint=hint)
 
 
-def read_own_fingerprints(
-    project: LoadedProject, engine: StoredState
-) -> tuple[dict[str, Fingerprint], Ownership]:
-    """The target's fingerprints by key, with those of its earlier names and versions."""
-    target, stored = project.target, list(engine.stored_fingerprints().values())
-    own = {t.key: t for t in stored if t.stored_key == target.owner.stored_key(t.key)}
-    rest = [fingerprint for fingerprint in stored if own.get(fingerprint.key) is not fingerprint]
-    inherited = {t.key: t for t in _inherited(project, rest) if t.key not in own}
-    if inherited:
-        session = engine.session()
-        taken = {
-            key: _upgraded(session, target, fingerprint) for key, fingerprint in inherited.items()
-        }
-        with session.transaction():
-            session.record(taken.values())
-            for fingerprint in inherited.values():
-                if not _is_for_all_targets(project, fingerprint):
-                    session.forget_stored(fingerprint.stored_key)
-        own |= taken
-    ownership = Ownership(target)
-    for fingerprint in stored:
-        for place in (place_of(target, ref) for ref in fingerprint.refs):
-            is_taken = fingerprint is inherited.get(fingerprint.key) and not _is_for_all_targets(
-                project, fingerprint
-            )
-            if is_taken or fingerprint is own.get(fingerprint.key):
-                ownership.own.setdefault(place, []).append(fingerprint)
-            else:
-                ownership.others[place] = fingerprint
-    return own, ownership
-
-
-def _is_renamed(fingerprint: Fingerprint, target: Target) -> bool:
+def is_renamed(stored: Fingerprint, target: Target) -> bool:
     """Whether its target is one of this project's that the profile no longer has."""
-    owner = fingerprint.owner
+    owner = stored.owner
     is_gone = owner is not None and owner.target not in target.other_targets
     return owner is not None and is_gone and owner.is_same_project(target.owner)
 
 
-def _is_for_all_targets(project: LoadedProject, fingerprint: Fingerprint) -> bool:
-    """In state version 1, targets in one file shared a source. Each goes on from its history."""
-    node = project.graph.nodes.get(fingerprint.key)
-    is_moved = isinstance(node, SourceNode) and node.ref != fingerprint.ref
-    return is_moved and not fingerprint.owner and project.target.shares_database
-
-
-def _inherited(project: LoadedProject, fingerprints: Collection[Fingerprint]) -> list[Fingerprint]:
-    target, nodes = project.target, project.graph.nodes
-
-    def has_same_table(fingerprint: Fingerprint) -> bool:
-        node = nodes.get(fingerprint.key)
-        return isinstance(node, Relation) and node.ref == fingerprint.ref
-
-    doubtful = [
-        fingerprint
-        for fingerprint in fingerprints
-        if not fingerprint.owner or _is_renamed(fingerprint, target)
-    ]
-    predecessors = {fingerprint.owner for fingerprint in doubtful if has_same_table(fingerprint)}
-    found = []
-    for fingerprint in doubtful:
-        is_ours = (
-            fingerprint.owner.is_same(target.owner)
-            if fingerprint.owner
-            else not target.shares_database
-        )
-        is_tableless = not fingerprint.ref and fingerprint.owner in predecessors
-        if (
-            is_ours
-            or is_tableless
-            or has_same_table(fingerprint)
-            or _is_for_all_targets(project, fingerprint)
-        ):
-            found.append(fingerprint)
-    return found
-
-
-def _upgraded(session: Inspector, target: Target, fingerprint: Fingerprint) -> Fingerprint:
-    """The sums of state version 1 could miss a change. So what can be built again is, once."""
-    if fingerprint.owner or not fingerprint.tables or target.is_spark:
-        return fingerprint
-    tables = [
-        (
-            ref,
-            measure(session, ref, fingerprint.is_ordered).total
-            if session.kind_of(ref) == "table"
-            else 0,
-        )
-        for ref, _ in fingerprint.tables
-    ]
-    aspect: Mapping[str, str] = (
-        {} if fingerprint.history else {"the format of duckflow's state": "1"}
-    )
-    return replace(fingerprint, tables=tables, definition={**fingerprint.definition, **aspect})
+def is_for_all_targets(stored: Fingerprint, target: Target) -> bool:
+    """In state version 1, the targets in one file shared their sources, tests and exports."""
+    is_hidden = not stored.ref or stored.ref.schema == OWN_SCHEMA
+    return not stored.owner and target.shares_database and (is_hidden or stored.kind == "source")

@@ -138,3 +138,20 @@ def test_a_model_may_read_its_own_last_delivery(project):
         {"models/m.sql": exported({"table": "mart.m"}, "select x + 1 as x from mart.m")}
     ).build()
     assert project.rows("from mart.m") == [(2,)]
+
+
+def test_a_tested_model_that_cannot_be_built_holds_the_change_too(project):
+    refusing = TABLE + "select if(count(*) over () > 1, error('twice'), id) as id from stg"
+    shop(project, **{"models/lines.sql": refusing}).build(code=1)
+    assert (project / "out/total.csv").read_text() == "n\n10\n"
+
+
+def test_rows_that_a_later_hook_adds_to_a_table_are_tested_before_they_go(project):
+    files = {
+        "models/a.sql": exported({"path": "a.csv"}, "select 1 as n"),
+        "tests/positive.sql": "from a where n < 0",
+    }
+    for n, code in (2, 0), (-1, 1):
+        hook = f"{{{{ config(post_hook='insert into a values ({n})') }}}}"
+        project.write({**files, "models/z.sql": TABLE + hook + "from a"}).build(code=code)
+        assert (project / "a.csv").read_text() == "n\n1\n2\n"

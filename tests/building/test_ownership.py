@@ -1,5 +1,8 @@
 """Only its owner replaces, trusts or drops a table."""
 
+import sqlite3
+from contextlib import closing
+
 import duckdb
 import pytest
 from harness import TABLE, Folder
@@ -88,3 +91,25 @@ def test_pruning_leaves_a_table_that_someone_has_put_in_a_deleted_models_place(p
     edit_database(project, "create or replace table b as select 7")
     project.write({"models/b.sql": None}).build("--prune")
     assert project.rows("from b") == [(7,)]
+
+
+def test_a_second_target_in_the_file_repeats_and_loses_nothing_of_the_first(project):
+    with closing(sqlite3.connect(project / "crm.db")) as crm, crm:
+        crm.executescript("create table e (n integer); insert into e values (1)")
+    prod = {"schema": "prod", "attach": [{"alias": "crm", "type": "sqlite", "path": "crm.db"}]}
+    project.write(
+        {
+            "a.csv": "n\n2\n",
+            "models/s.yml": "sources: [{name: raw, tables: [{name: e, table: crm.e, cursor: n}]}]",
+            "models/v.sql": "from raw.e union all from 'a.csv'",
+            "models/log.sql": "{{ config(materialized='incremental') }} from v union all from raw.e",
+        }
+    )
+    for others in ({}, {"dev": {"schema": "dev"}}, {}):
+        project.write({"profiles.yml": {"p": {"outputs": {"prod": prod, **others}}}}).build(
+            "--prune"
+        )
+        assert edit_database(project, "from prod.log order by n") == [(1,), (1,), (2,)]
+        assert edit_database(project, "from prod.v order by n") == [(1,), (2,)]
+        with closing(sqlite3.connect(project / "crm.db")) as crm, crm:
+            crm.execute("delete from e")

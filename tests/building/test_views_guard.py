@@ -87,7 +87,7 @@ def test_two_changes_that_only_fail_together_are_both_held(project, monkeypatch,
     assert project.rows("from raw.a__failed order by id") == [(1,), (7,)]
 
 
-@pytest.mark.parametrize("reading", ["dbt.source('raw', 'a')", "session.sql('from raw.a')", "session.table('staged')"])  # fmt: skip
+@pytest.mark.parametrize("reading", ["dbt.source('raw', 'a')", "session.sql('from raw.a')", "session.table('staged')", "session.cursor().sql('from warehouse.raw.a')"])  # fmt: skip
 def test_a_python_model_reads_what_is_to_be_published_with_it(project, reading):
     files = {
         "models/staged.sql": "from raw.a",
@@ -182,3 +182,93 @@ def test_rejected_rows_never_take_the_name_of_a_model_or_of_a_users_table(projec
     assert run.nodes["middle"]["reason"].endswith("see middle__failed_2")
     project.write({"data/b/2.csv": None}).build()
     assert project.rows("from middle__failed union all from both_ways__failed") == [(9,), (8,)]
+
+
+def test_what_a_python_model_writes_commits_with_its_rows(project):
+    code = """
+        def model(dbt, session):
+            dbt.config(materialized="incremental")
+            if dbt.is_incremental:
+                session.execute(f"begin; delete from {dbt.this}; commit")
+                session.commit()
+            frame = dbt.source("raw", "b").df()
+            return session.sql("from frame")
+        """
+    shop(project, "python", **{"models/middle.py": code}).write({"data/b/2.csv": "id\n1\n"}).build(
+        code=1
+    )
+    assert seen_by_others(project, "from middle") == [2]
+    project.write({"data/b/2.csv": "id\n3\n"}).build()
+    assert seen_by_others(project, "from both_ways") == [1, 2, 3]
+
+
+def test_a_renamed_model_that_keeps_its_table_is_still_guarded(project):
+    renamed = {
+        "models/middle.sql": None, "models/other.sql": TABLE + "{{ config(alias='middle') }} from raw.b",
+        "models/both_ways.sql": "select id from raw.a union all select id from other",
+    }  # fmt: skip
+    shop(project).write({**renamed, "data/b/2.csv": "id\n1\n"}).build(code=1)
+    assert seen_by_others(project, "from both_ways") == [1, 2]
+
+
+def test_a_view_that_another_tool_has_left_guards_its_tables(project):
+    project.write(
+        {
+            "dbt_project.yml": "name: p",
+            "profiles.yml": "p: {outputs: {dev: {path: warehouse.duckdb}}}",
+        }
+    )
+    with duckdb.connect(project / "warehouse.duckdb") as db:
+        db.execute("create table t as select 1 as id; create view both_ways as from t")
+    files = {
+        "models/t.sql": TABLE + "select 2 as id from range(2)",
+        "models/both_ways.sql": "from {{ ref('t') }}",
+    }
+    project.write({**files, "models/p.yml": UNIQUE}).build(code=1)
+    assert seen_by_others(project, "from both_ways") == [1]
+
+
+def test_a_view_with_an_unbuilt_edit_is_guarded_by_its_new_tests(project):
+    edits = {
+        "models/both_ways.sql": "select id, 1 as n from middle",
+        "tests/new_column.sql": "from both_ways where n < 0",
+    }
+    shop(project).write(
+        {
+            **edits,
+            "models/both_ways.yml": UNIQUE.replace("once", "renamed"),
+            "data/b/2.csv": "id\n1\n",
+        }
+    )
+    assert project.build("-s", "middle", code=1).statuses["renamed"] == "failed"
+    project.write({"data/b/2.csv": "id\n3\n"}).build("-s", "middle")
+
+
+@pytest.mark.parametrize("middle", ["attached", "hooked"])
+def test_tables_that_cannot_commit_together_can_still_change_together(project, middle):
+    shop(project, middle, **{"models/both_ways.sql": "from raw.a union all from middle"})
+    project.write({"data/a/1.csv": "id,n\n1,1\n", "data/b/1.csv": "id,n\n2,2\n"}).build()
+    assert seen_by_others(project, "select n from both_ways") == [1, 2]
+
+
+def test_pruning_waits_for_a_view_that_still_reads_a_deleted_model(project):
+    edits = {"models/middle.sql": None, "models/both_ways.sql": "select 1 as id from range(2)"}
+    shop(project).write(edits).build("--prune", code=1)
+    assert seen_by_others(project, "from both_ways") == [1, 2]
+
+
+def test_a_checkpoint_in_a_hook_does_not_end_the_transaction(project):
+    hooked = TABLE + "{{ config(pre_hook={'sql': 'checkpoint', 'transaction': false}) }} from raw.b"
+    shop(project, **{"models/middle.sql": hooked, "models/all.sql": "from raw.b, middle"})
+    project.write({"data/b/2.csv": "id\n3\n"}).build()
+    assert seen_by_others(project, "from both_ways") == [1, 2, 3]
+
+
+def test_rejected_rows_that_cannot_be_kept_still_give_a_report(project):
+    project.write(
+        {
+            "models/m.sql": TABLE + "select union_value(a := 1)::union(a int, b date) as u",
+            "tests/no.sql": "from m",
+        }
+    )
+    assert project.build(code=1).statuses == {"m": "failed", "no": "failed"}

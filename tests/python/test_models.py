@@ -46,6 +46,8 @@ def test_what_a_model_may_give(project, body):
     assert project.rows("from after") == [(1, 10), (2, 20)]
     assert project.types("m") == {"id": "BIGINT", "amount": "BIGINT"}
     assert project.build().ran == {}
+    # Under this view, the model next runs in one transaction with its source.
+    project.write({"models/both_ways.sql": "from m union all from orders"}).build()
     project.write({"data/orders.csv": "id,amount\n3,30\n"}).build()
     assert project.rows("from after") == [(3, 30)]
 

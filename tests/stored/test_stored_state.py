@@ -140,6 +140,20 @@ def test_a_spark_warehouse_goes_on_too(project, version, remote):
         ]
 
 
+@pytest.mark.parametrize("targets", [("dev", "prod"), ("prod", "dev")])
+def test_two_targets_in_one_file_of_version_1_each_go_on(project, targets):
+    """Both have built a view and an incremental model from a cursor, whose row 1 is gone since."""
+    shutil.unpack_archive(HERE / "two-targets-1.zip", project.root)
+    for target in targets:
+        project.build("--target", target)
+    with closing(sqlite3.connect(project / "crm.db")) as db, db:
+        db.execute("insert into e values (10)")
+    project.build("--target", "prod", code=1)
+    with duckdb.connect(project / "warehouse.duckdb") as db:
+        for relation in ("main.v", "main.log", "dev.v", "dev.log"):
+            assert db.execute(f"from {relation} order by n").fetchall() == [(1,), (2,)]
+
+
 @pytest.mark.parametrize("command", [["build"], ["plan"], ["query", "from log"]])
 def test_a_newer_database_is_refused_and_left_as_it_is(project, command):
     shutil.unpack_archive(HERE / "version-1.zip", project.root)

@@ -42,15 +42,10 @@ class ModelBuild:
         return Staged(self.with_contents(contents), "built", contents.rows, notes=self.notes)
 
     def with_contents(self, contents: Contents) -> Fingerprint:
-        tables, order, old = (
-            [(self.node.ref, contents.total)],
-            self.fingerprint.order,
-            self.previous,
-        )
-        result = digest(contents, order)
-        if old and not old.drift and (old.tables, old.order) == (tables, order):
-            result = old.result  # An older version may have worked it out differently.
-        return replace(self.fingerprint, result=result, rows=contents.rows, tables=tables)
+        tables, result = [(self.node.ref, contents.total)], digest(contents, self.fingerprint.order)
+        new = replace(self.fingerprint, result=result, rows=contents.rows, tables=tables)
+        old = self.previous
+        return replace(new, result=old.result) if old and old.is_repeated_by(new) else new
 
     def added_rows(self) -> str | None:
         """The query for the model's new rows, if it is row-wise in inputs that have only grown."""

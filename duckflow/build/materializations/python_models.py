@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,13 +15,11 @@ from duckflow.build.rendering import run_of
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, DuckflowError, EngineError
 from duckflow.core.graph import ModelNode, Relation
-from duckflow.core.interrupts import interruptible
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import file_list, identifier, names_after_from
 from duckflow.engines.duckdb.connection import Cursor, missing_table
 from duckflow.engines.duckdb.session import DuckDBSession
-from duckflow.engines.duckdb.uncommitted import showing_uncommitted
 from duckflow.ingest.frames.parquet_writer import is_span, write_parquet
 from duckflow.ingest.frames.tables import from_pandas, is_pandas, tables_in
 from duckflow.ingest.frames.values import is_a
@@ -61,37 +58,34 @@ def rows_of(context: Context, session: Session, node: ModelNode) -> Iterator[str
 def _running(
     context: Context, session: DuckDBSession, node: ModelNode, scratch: Path, read: list[Name]
 ) -> Iterator[str]:
-    """The function has a connection and a transaction of its own. It adds its tables to `read`.
+    """It adds the tables that the function reads to `read`. A failure undoes what it writes.
 
-    Nothing that it registers, sets or closes there reaches the build's connection, and what it
-    writes there is undone if it fails.
+    The function gets a connection of its own, unless it has to see what the build has staged, or
+    may change its own table, which has to wait for the tests.
     """
     project, is_incremental = context.project, run_of(context, session, node).incremental
-    staged = (project.graph.relation(key).ref for key in node.inputs if key in context.uncommitted)
-    unseen = [ref for ref in staged if session.kind_of(ref)]
-    session.guard_settings(alone=bool(_MAY_SET.search(node.query.sql)))
-    with closing(session.new_connection()) as own, ExitStack() as stack:
-        stack.enter_context(interruptible(own.interrupt))
-        views = stack.enter_context(showing_uncommitted(session, own, unseen, scratch))
-        shown = {f"select * from {ref.sql}": f"from {view.sql}" for ref, view in views.items()}
-        selects = {key: shown.get(sql, sql) for key, sql in (node.python or {}).items()}
-        dbt = Dbt(replace(node, python=selects), project.target.database, own, is_incremental)
-        own.execute("set python_enable_replacements = true; set enable_progress_bar = false; begin")
-        log = stack.enter_context(session.logging_statements(own))
-        try:
-            with running(project, Step(node.place.file, "model")) as call:
-                try:
-                    select = _select(call(dbt, own), node, session, scratch, stack)
-                except duckdb.CatalogException as error:  # Such a statement is not in the log.
-                    read += _tables_called(project, missing_table(error))
-                    raise
-        finally:
-            for statement in (statement for text in log() for statement in split(text)):
-                read += _tables_in(statement)
-                session.note_run(statement)
-        yield select
-        with suppress(duckdb.TransactionException, duckdb.ConnectionException):  # It has ended it.
-            own.commit()
+    is_lent = node.key in context.grouped or node.keeps_history
+    may_set = bool(_MAY_SET.search(node.query.sql))
+    with session.for_python(is_lent, may_set) as connection, ExitStack() as stack:
+        dbt = Dbt(node, project.target.database, connection, is_incremental)
+        with session.logging_statements(connection) as log:
+            try:
+                with running(project, Step(node.place.file, "model")) as call:
+                    try:
+                        result = call(dbt, connection)
+                        select = _select(result, node, session, scratch, stack, is_lent)
+                    except duckdb.CatalogException as error:  # Such a statement is not in the log.
+                        read += _tables_called(project, missing_table(error))
+                        raise
+            finally:
+                for statement in (statement for text in log() for statement in split(text)):
+                    read += _tables_in(statement)
+                    session.note_run(statement)
+        yield (
+            _readable_twice(select, node, session, stack)
+            if isinstance(result, duckdb.DuckDBPyRelation)
+            else select
+        )
 
 
 def _tables_called(project: LoadedProject, name: str | None) -> list[tuple[str, ...]]:
@@ -106,10 +100,12 @@ def _tables_in(statement: Statement) -> list[tuple[str, ...]]:
         return names_after_from(statement.text)
 
 
-def _select(result: Any, node: ModelNode, session: Cursor, scratch: Path, stack: ExitStack) -> str:
+def _select(
+    result: Any, node: ModelNode, session: Cursor, scratch: Path, stack: ExitStack, is_lent: bool
+) -> str:
     schema = node.schema.to_columns() if node.schema else ()
     if isinstance(result, duckdb.DuckDBPyRelation):
-        return _from_relation(result, node, session, stack)
+        return _from_relation(result, session, stack, scratch / "rows.arrow" if is_lent else None)
     if is_pandas(result):
         result = from_pandas(result, schema)
     elif is_a(result, "polars", "DataFrame", "LazyFrame"):
@@ -149,8 +145,11 @@ def _register(rows: Any, session: Cursor, stack: ExitStack) -> None:
     stack.enter_context(_undone(lambda: session.connection.unregister(_RESULT)))
 
 
-def _from_relation(relation: Any, node: ModelNode, session: Cursor, stack: ExitStack) -> str:
-    """It belongs to another connection, so its rows come over as Arrow and get their types back."""
+def _from_relation(relation: Any, session: Cursor, stack: ExitStack, file: Path | None) -> str:
+    """Its rows come over as Arrow, and get their types back.
+
+    They go through `file` if it may be of the session's connection, which runs one query at a time.
+    """
     sent, received = [], []
     for number, (name, kind) in enumerate(
         zip(relation.columns, map(str, relation.types), strict=True), 1
@@ -158,8 +157,17 @@ def _from_relation(relation: Any, node: ModelNode, session: Cursor, stack: ExitS
         sent.append(f"#{number}{'::varchar' if _SENT_AS_TEXT.search(kind) else ''} as c{number}")
         cast = "" if kind == '"NULL"' else f"::{kind}"
         received.append(f"c{number}{cast} as {identifier(name)}")
-    _register(relation.select(", ".join(sent)).to_arrow_reader(_BATCH_ROWS), session, stack)
-    select = f"select {', '.join(received)} from {_RESULT}"
+    batches = relation.select(", ".join(sent)).to_arrow_reader(_BATCH_ROWS)
+    if file:
+        with pa.ipc.new_stream(str(file), batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        batches = pa.ipc.open_stream(stack.enter_context(pa.OSFile(str(file))))
+    _register(batches, session, stack)
+    return f"select {', '.join(received)} from {_RESULT}"
+
+
+def _readable_twice(select: str, node: ModelNode, session: Cursor, stack: ExitStack) -> str:
     if node.materialized == "table" and not node.schema and not node.enforces_contract:
         return select  # It is read once.
     session.execute(f"create or replace temp table {_KEPT} as {select}")

@@ -33,7 +33,7 @@ def materialize(context: Context, session: Session, node: SourceNode) -> Staged:
     if not in_order and context.needs_order(node):
         previous, in_order = None, True
     copy = (
-        node.ref if is_seed else Ref(OWN_SCHEMA, f"{context.project.target.prefix}rows:{node.name}")
+        node.ref if is_seed else Ref(OWN_SCHEMA, f"{context.project.target.layout}rows:{node.name}")
     )
     quarantine = node.ref.suffixed(QUARANTINE)
     with context.scratch() as scratch:
@@ -84,13 +84,8 @@ def materialize(context: Context, session: Session, node: SourceNode) -> Staged:
         notes=[selection.warning] if selection.warning else [],
         state=selection.state, sizes=sizes, in_order=in_order or not previous,
     )  # fmt: skip
-    if (
-        fingerprint
-        and version.volatile
-        and not fingerprint.drift
-        and (fingerprint.tables, fingerprint.definition) == (new.tables, new.definition)
-    ):
-        new = replace(new, result=fingerprint.result)  # An older version may have made it.
+    if fingerprint and version.volatile and fingerprint.is_repeated_by(new):
+        new = replace(new, result=fingerprint.result)
     if not previous:
         return Staged(new, "built", rows, notes=selection.notes)
     if new.result == previous.result:

@@ -4,12 +4,15 @@ import time
 from dataclasses import replace
 
 from duckflow.build.context import Context
+from duckflow.build.data_tests.verdicts import Verdict, run_tests
+from duckflow.build.drift import find_drift
 from duckflow.build.error_places import problems_of
 from duckflow.build.publishing.export_gate import objection, upstream_results
-from duckflow.build.reasons import reason_to_run, unchanged
+from duckflow.build.publishing.rejected import record_failures
+from duckflow.build.reasons import reason_to_run, standing_result, unchanged
 from duckflow.core.errors import DataError, DuckflowError
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.graph import ExportNode, Relation
+from duckflow.core.graph import ExportNode, Relation, TestNode
 from duckflow.core.outcome import Outcome
 from duckflow.core.protocols import ExportBatch, Receipt, Session
 from duckflow.core.quoting import identifier, may_have_subquery, subquery
@@ -22,8 +25,37 @@ def follow_renames(context: Context) -> None:
     left = [t for key, t in context.fingerprints.items() if t.kind == "export" and key not in nodes]
     for node in nodes.values() if left else ():
         for fingerprint in left:
-            if node.key not in context.fingerprints and node.definition == fingerprint.definition:
+            if (
+                node.key not in context.fingerprints
+                and isinstance(node, ExportNode)
+                and (
+                    node.destination == fingerprint.destination
+                    or node.definition == fingerprint.definition
+                )
+            ):
                 context.record([replace(fingerprint, key=node.key)])
+
+
+def retest_altered_tables(context: Context) -> list[Verdict]:
+    """A hook or a Python model may have written to a table after its tests had passed."""
+    graph, before = context.project.graph, dict(context.fingerprints)
+    find_drift(context)
+    context.may_have_drifted = False
+    altered = [
+        key
+        for key, old in before.items()
+        if key in graph.nodes and context.fingerprints[key] is not old
+    ]
+    affected = graph.reach_through_views(altered, graph.dependents.__getitem__)
+    for node in map(graph.nodes.__getitem__, graph.in_order(affected)):
+        if isinstance(node, Relation):
+            context.results[node.key] = standing_result(context, node)
+    keys = {key for parent in affected for key in graph.dependents[parent]} & context.request.guards
+    tests = [test for key in graph.in_order(keys) if isinstance(test := graph.nodes[key], TestNode)]
+    verdicts = run_tests(context, tests, skips_unbuilt=True)
+    context.record([verdict.fingerprint for verdict in verdicts if verdict.fingerprint])
+    record_failures(context, (v.test for v in verdicts if v.outcome.status == "failed"))
+    return verdicts
 
 
 def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]) -> Outcome:
@@ -44,7 +76,13 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]
         receipt = _deliver(context, engine.session(), node)
         inputs = context.inputs(node)
         fingerprint = Fingerprint(
-            node.key, "export", node.definition, inputs, state=receipt.state, upstream=upstream
+            node.key,
+            "export",
+            node.definition,
+            inputs,
+            state=receipt.state,
+            upstream=upstream,
+            destination=node.destination,
         )
         if engine.has_working_copy:
             unrecorded.append(fingerprint)

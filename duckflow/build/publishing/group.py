@@ -53,6 +53,8 @@ class GroupBuild:
             is_declared = isinstance(node, SourceNode) and not self.context.is_loaded(node)
             if isinstance(node, Relation) and not is_declared:
                 session.create_schema(node.ref)  # A transaction would not see a later one.
+        if len(jobs) > 1:
+            self.context.grouped.update(job.node.key for job in jobs)
         while jobs:
             with session.turn():
                 jobs = _Attempt(self).run(jobs, on_failure)
@@ -67,6 +69,7 @@ class _Attempt:
         self._verdicts: dict[str, Verdict] = {}
         self._up_to_date: list[str] = []
         self._stopped: dict[str, str] = {}  # The jobs that have failed here, with the cause.
+        self._unbuilt: list[Relation] = []
         self._has_error = False
 
     @property
@@ -155,6 +158,7 @@ class _Attempt:
                 self._group.progress.tolerated.add(node.name)
             else:
                 self._holds.add_for_view(node)
+                self._unbuilt.append(node)
             self._has_error = True
             return False
         return True
@@ -176,11 +180,8 @@ class _Attempt:
         return not failures
 
     def _check_views(self, later_jobs: Sequence[Job]) -> None:
-        later = (job.node.key for job in later_jobs)
-        rebuilt_next = {
-            key for key in later if self._is_due(key) and not self._views.can_refresh(key)
-        }
-        broken, tests = affected_views(self._context, self._views, self._transaction, rebuilt_next)
+        written_next = {job.node.key for job in later_jobs if self._is_due(job.node.key)}
+        broken, tests = affected_views(self._context, self._views, self._transaction, written_next)
         for node, error in broken:
             self._group.progress.tolerated.discard(node.name)
             self._fail(node, error, "it would no longer bind")
@@ -262,6 +263,7 @@ class _Attempt:
                 group.outcomes[key] = unchanged(context, node)
         failures = (v.test for v in self._verdicts.values() if v.outcome.status == "failed")
         rejected.record_failures(context, failures)
+        rejected.record_errors(context, self._unbuilt)
 
 
 def _is_plain_view(node: object) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from duckflow.build import relations
 from duckflow.build.context import Context
@@ -9,6 +10,7 @@ from duckflow.build.published_views import PublishedViews
 from duckflow.build.publishing import rejected
 from duckflow.build.publishing.rejected import RejectedRows
 from duckflow.build.publishing.transaction import Transaction
+from duckflow.core.errors import EngineError
 from duckflow.core.graph import ModelNode, Relation, TestNode
 from duckflow.core.outcome import Outcome
 
@@ -42,9 +44,11 @@ class Holds:
         """Store the rejected rows, once the transaction is rolled back. It gives the outcomes."""
         for key, hold in self.by_key.items():
             node, version = hold.node, self._transaction.versions.get(key)
-            kept = rejected.record_rejection(
-                self._context, self._session, node, hold.rows, hold.tests
-            )
+            record = partial(rejected.record_rejection, self._context, self._session, node)
+            try:
+                kept = record(hold.rows, hold.tests)
+            except EngineError:  # Not every type comes back from a file.
+                kept = record(None, hold.tests)
             reason = f"not published: {hold.cause} failed" + (f"; see {kept.label}" if kept else "")
             seconds = version.outcome.seconds if version else 0.0
             yield key, Outcome(node.name, node.kind, "failed", reason, None, seconds, node.place)

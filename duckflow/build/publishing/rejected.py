@@ -64,6 +64,17 @@ def record_failures(context: Context, tests: Iterable[TestNode]) -> None:
     context.record(markers)
 
 
+def record_errors(context: Context, nodes: Iterable[Relation]) -> None:
+    """A checked model that cannot be built may have met the very rows that its checks are for."""
+    graph = context.project.graph
+    for node in nodes:
+        is_tested = any(graph.nodes[key].kind == "test" for key in graph.dependents[node.key])
+        if node.kind != "source" and (is_tested or node.enforces_contract or node.schema):
+            key = rejection_key(node.key)
+            marker = context.fingerprints.get(key) or Fingerprint(key, "rejected")
+            context.record([replace(marker, failed_tests=[node.key])])
+
+
 def drop_rejected(context: Context, session: Session, key: str) -> None:
     """Not a table that a model or a user has put in its place."""
     if marker := context.fingerprints.get(rejection_key(key)):
@@ -75,7 +86,7 @@ def drop_rejected(context: Context, session: Session, key: str) -> None:
 
 
 def failing_tests(context: Context) -> set[str]:
-    """The keys of the tests that have failed, in this build or an earlier one, and not passed."""
+    """The keys of the tests and checked models that have failed, and not passed since."""
     nodes = context.project.graph.nodes  # What a deleted model has left holds nothing back.
     markers = filter(None, (context.fingerprints.get(rejection_key(key)) for key in nodes))
     return {key for marker in markers for key in marker.failed_tests} & nodes.keys()

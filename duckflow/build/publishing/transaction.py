@@ -94,7 +94,6 @@ class Transaction:
             if fingerprints:
                 self._session.record(fingerprints)
         context.fingerprints.update((fingerprint.key, fingerprint) for fingerprint in fingerprints)
-        context.uncommitted.difference_update(self.versions)
 
     def roll_back(self) -> None:
         self._open.__exit__(_RolledBack, _RolledBack(), None)

@@ -24,10 +24,12 @@ class QueryLog:
     def of(self, connection: Any) -> Iterator[Callable[[], list[str]]]:
         cursor = self._new_cursor()
         [(number,)] = connection.execute("select current_connection_id()").fetchall()
-        messages = f"select distinct message from duckdb_logs where connection_id = {number}"
+        logged = f"from duckdb_logs where connection_id = {number}"
         with self._mutex:
             self._listeners += 1
             cursor.execute("call enable_logging('QueryLog', storage = 'memory')")
+        [(last,)] = cursor.rows(f"select coalesce(max(query_id), 0) {logged}")
+        messages = f"select distinct message {logged} and query_id > {last}"
         try:
             yield lambda: [message for (message,) in cursor.rows(messages)]
         finally:

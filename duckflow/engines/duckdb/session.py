@@ -1,17 +1,19 @@
 """One thread's transactions and statements on a DuckDB database."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import Any
 
 import duckdb
 
 from duckflow.core.errors import EngineError
 from duckflow.core.graph import Ref
+from duckflow.core.interrupts import interruptible
 from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.templates import Answer
 from duckflow.engines.duckdb.connection import engine_error
 from duckflow.engines.duckdb.database import Database, Name, RelationKind
+from duckflow.engines.duckdb.lent_connection import LentConnection
 from duckflow.engines.duckdb.settings import SessionSettings
 from duckflow.engines.duckdb.tables import Tables
 from duckflow.sql.statements import Statement, split
@@ -85,9 +87,11 @@ class DuckDBSession(Tables, Recording):
     def script(self, sql: str) -> Answer:
         answer = Answer((), ())
         for statement in split(sql):
-            if statement.opening.startswith(("rollback", "abort")):
+            if statement.rolls_back:
                 raise EngineError("`rollback` is not supported: the transactions are duckflow's")
-            if statement.frames_a_transaction:
+            # DuckDB refuses a checkpoint in a transaction, and the build ends with one.
+            is_checkpoint = "checkpoint" in statement.opening.split()[:2]
+            if statement.frames_a_transaction or (is_checkpoint and self._relations is not None):
                 continue
             answer = self.answer(statement.text) if statement.only_reads else self._write(statement)
         return answer
@@ -104,16 +108,20 @@ class DuckDBSession(Tables, Recording):
         answer = self.answer(statement.text)
         self.note_run(statement)
         if defines:
-            now = database.catalog(self)
-            changes = {n: now.get(n) for n in before | now if before.get(n) != now.get(n)}
-            if self._relations is None:
-                _apply(database.relations, changes)
-            else:
-                self._relations |= changes
+            self._note_catalog(before)
         if statement.opening.startswith("drop schema"):
             database.schemas.clear()
         database.changed = True
         return answer
+
+    def _note_catalog(self, before: Mapping[Name, RelationKind]) -> None:
+        now = self._database.catalog(self)
+        names = before.keys() | now.keys()
+        changes = {name: now.get(name) for name in names if before.get(name) != now.get(name)}
+        if self._relations is None:
+            _apply(self._database.relations, changes)
+        else:
+            self._relations |= changes
 
     def note_run(self, statement: Statement) -> None:
         """The user's own statement may have changed rows, or a view that this build has made."""
@@ -128,9 +136,24 @@ class DuckDBSession(Tables, Recording):
     def restore_settings(self) -> None:
         self._settings.restore()
 
-    def guard_settings(self, alone: bool) -> None:
-        """Call before the user's Python gets a connection, through which it may SET anything."""
-        self._settings.expect_change(alone)
+    @contextmanager
+    def for_python(self, is_lent: bool, may_set: bool) -> Iterator[Any]:
+        """A connection in a transaction: this one, or a new one that commits if all goes well."""
+        self._settings.expect_change(alone=may_set)
+        setup = "set python_enable_replacements = true; set errors_as_json = false"
+        if is_lent:
+            self._settings.expect_temporary()
+            self.execute(f"{setup}; set python_scan_all_frames = true")
+            before = self._database.catalog(self)
+            yield LentConnection(self.connection)
+            self.execute("set python_enable_replacements = false; set errors_as_json = true")
+            self._note_catalog(before)
+            return
+        with closing(self.new_connection()) as own, interruptible(own.interrupt):
+            own.execute(f"{setup}; set enable_progress_bar = false; begin")
+            yield own
+            with suppress(duckdb.TransactionException, duckdb.ConnectionException):
+                own.commit()  # Unless the function has ended it.
 
     def logging_statements(
         self, connection: Any

@@ -110,7 +110,11 @@ class SessionSettings:
                 self._shared.at_start = _values(self._shared.new_cursor())
         elif statement.may_change_settings:
             self.expect_change(alone=True)
-        elif statement.may_make_temporary and self._temporary is None:
+        elif statement.may_make_temporary:
+            self.expect_temporary()
+
+    def expect_temporary(self) -> None:
+        if self._temporary is None:
             self._temporary = set(self._cursor.rows(_TEMPORARY))
 
     def expect_change(self, alone: bool) -> None:

@@ -96,6 +96,7 @@ def _export_node(
     return ExportNode(
         name=settings.name or secrets.redact(f"{model.name} -> {destination}"),
         kind="export",
+        destination=digest(destination),
         place=entry.place(),
         inputs=tuple(dict.fromkeys([model.key, *inputs])),
         definition={
