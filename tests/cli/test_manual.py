@@ -1,11 +1,13 @@
 """A code block that names a file is written, and a `console` block is run, in the page's order.
 
-Each line below a command must be in what it prints, but for spacing and times.
+The lines below a command must be what it prints, apart from spacing, times and their order, which
+threads decide. A line `...` stands for any others. A command shown without output only has to run.
 """
 
 import re
 import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -28,18 +30,37 @@ PAGES = [
     "spark",
     "spark-sql",
     "dataflow",
+    "databases",
+    "dbt",
+    "python",
+    "file-tools",
 ]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"\A# ([\w./-]+\.(?:py|yml))\n")
 
 
-def plain(text):
-    return [re.sub(r", [\d.]+ s\)", ")", " ".join(line.split())) for line in text.splitlines()]
+def lines(text):
+    untimed = re.sub(r"(,| in) [\d.]+ s\b", "", text)
+    return Counter(" ".join(line.split()) for line in untimed.splitlines() if line.strip())
+
+
+def assert_prints(shown, printed):
+    expected, actual = lines(shown), lines(printed)
+    if expected.pop("...", None) or not expected:
+        assert expected <= actual, printed
+    else:
+        assert expected == actual, printed
+
+
+def exit_code(command):
+    stated = re.search(r"# exits with (\d)$", command)
+    return int(stated[1]) if stated else 0
 
 
 def follow(project, page):
     folder, commands = ".", 0
     for language, name, text in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if name:
+        if name := name or "".join(FILE_NAME.findall(text)):
             project.write({name: text})
         for step in re.split(r"(?m)^\$ ", text)[1:] if language == "console" else ():
             line, _, shown = step.partition("\n")
@@ -47,8 +68,8 @@ def follow(project, page):
             if program == "cd":
                 folder = arguments[0]
             else:
-                run = project.run(*arguments, cwd=folder, code=int(line.endswith("exits with 1")))
-                assert set(plain(shown)) <= set(plain(run.err + run.out)), run.err + run.out
+                run = project.run(*arguments, cwd=folder, code=exit_code(line))
+                assert_prints(shown, run.err + run.out)
                 commands += 1
     return commands
 
@@ -96,15 +117,15 @@ def test_a_source_and_an_export_are_added_as_the_architecture_says(project, tmp_
     sources = f"sources: [{{name: raw, tables: [{table}]}}]"
     project.write({"models/s.yml": sources, "drop/1.csv": "n\n1\n", "drop/2.csv": "n\n2\n3\n"})
     for reason in ("first build", "its file was removed"):
-        _, talk = project.spawn("build", env={"PYTHONPATH": str(clone.root)}).communicate()
-        assert reason in talk
+        _, console = project.spawn("build", env={"PYTHONPATH": str(clone.root)}).communicate()
+        assert reason in console
         assert (project / "out/sales.txt").read_text() == "2"
         (project / "out/sales.txt").unlink()
 
 
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
-    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize(

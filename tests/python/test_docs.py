@@ -18,7 +18,7 @@ import pytest
 from harness import Folder
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(\w*)(?: \S+)?\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 FILE_NAME = re.compile(r"(?:#|--) ([\w./-]+\.(?:py|yml|sql))\n")
 PAGES = [
     page
