@@ -12,7 +12,7 @@ from duckflow.build.files import FileListing
 from duckflow.core.errors import DuckflowError
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import (
-    LATE,
+    RUNTIME_SQL,
     ExportNode,
     ModelNode,
     Node,
@@ -215,7 +215,7 @@ class Context(PlanContext):
         now = self.inputs(node)
         if (
             previous.drift
-            or LATE in node.definition
+            or RUNTIME_SQL in node.definition
             or (isinstance(node, Relation) and node.hooks)
             or previous.definition != node.definition
             or now.keys() != previous.inputs.keys()

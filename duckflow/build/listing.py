@@ -25,12 +25,12 @@ def compile_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> 
     project, run = load(call), Run(call.listener.said, "compile")
     nodes = [node for node in list_nodes(call, select, exclude) if not getattr(node, "unit", None)]
     with ExitStack() as stack:
-        late = cache(partial(renderer, project, call))
+        runtime = cache(partial(renderer, project, call))
         session = cache(lambda: stack.enter_context(inspecting(project, call)))
 
         def render(node: ModelNode | TestNode) -> Query:
             try:
-                return late().query(node, session(), run)
+                return runtime().query(node, session(), run)
             except DuckflowError as error:
                 raise DataError(error.located(node.place)) from None
 
@@ -40,14 +40,14 @@ def compile_nodes(call: Call, select: Sequence[str], exclude: Sequence[str]) -> 
 def write_compiled(
     project: LoadedProject,
     nodes: Iterable[Node],
-    late: Callable[[ModelNode | TestNode], Query | None],
+    runtime: Callable[[ModelNode | TestNode], Query | None],
 ) -> dict[Path, Node]:
-    """`late` gives the SQL of a node whose template asks the database."""
+    """`runtime` gives the SQL of a node whose template asks the database."""
     written: dict[Path, Node] = {}
     top, made = project.target_dir / "compiled" / (project.name or ""), set()
     for node in nodes:
         if isinstance(node, ModelNode | TestNode) and (
-            query := late(node) if node.query.template else node.query
+            query := runtime(node) if node.query.template else node.query
         ):
             # Folders outside the project, and names from YAML, stay inside `target`.
             parts = [part for part in node.place.file.split("/") if part not in ("", "..")]

@@ -17,7 +17,7 @@ from duckflow.project.files.roots import find_root, is_project
 
 if TYPE_CHECKING:
     from duckflow.engines.duckdb.read_only import ReadOnlySession
-    from duckflow.project.renderer import LateRenderer
+    from duckflow.project.renderer import RuntimeRenderer
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def offline(project: LoadedProject) -> LoadedProject:
     return replace(project, target=replace(project.target, is_offline=True))
 
 
-def renderer(project: LoadedProject, call: Call) -> "LateRenderer":
+def renderer(project: LoadedProject, call: Call) -> "RuntimeRenderer":
     return loader.renderer(project, call.variables)
 
 

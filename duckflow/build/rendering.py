@@ -8,7 +8,7 @@ from duckflow.build.context import Context
 from duckflow.build.reads import check_reads
 from duckflow.core.errors import EngineError
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.graph import LATE, ModelNode, Node, TestNode
+from duckflow.core.graph import RUNTIME_SQL, ModelNode, Node, TestNode
 from duckflow.core.protocols import Renderer, Session
 from duckflow.core.templates import Run
 
@@ -76,6 +76,6 @@ def check_hidden_reads(context: Context, session: Session, node: ModelNode | Tes
 
 def with_what_it_read(fingerprint: Fingerprint, node: Node) -> Fingerprint:
     """The next build learns from the fingerprint which files to look at, without rendering."""
-    if not isinstance(node, ModelNode | TestNode) or LATE not in node.definition:
+    if not isinstance(node, ModelNode | TestNode) or RUNTIME_SQL not in node.definition:
         return fingerprint
     return replace(fingerprint, files=node.query.files, volatile=node.query.volatile)

@@ -23,7 +23,9 @@ from duckflow.core.templates import Hook, Template
 Kind = Literal[
     "source", "seed", "model", "snapshot", "test", "export", "analysis", "exposure", "hook"
 ]
-LATE = "its template"  # The aspect of a definition that stands for SQL which a build renders.
+RUNTIME_SQL = (
+    "its template"  # The aspect of a definition that stands for SQL which a build renders.
+)
 QUARANTINE = "__quarantine"  # After a source's name, the table of its bad rows.
 OWN_SCHEMA = "_duckflow"  # Where duckflow keeps its state and its copies of sources.
 

@@ -1,1 +1,1 @@
-"""Turn a project's files into a graph. Start at `loader.load`."""
+"""Turn a project's files into a graph. `loader.load` caches it, and `assembly` runs the steps."""

@@ -21,8 +21,10 @@ from duckflow.core.graph import (
 )
 from duckflow.core.positions import place_of_word
 from duckflow.core.project import TUNING_SETTINGS, LoadedProject, Target
+from duckflow.core.schema import TableSchema
 from duckflow.core.settings.models import ExternalSettings, ModelSettings
 from duckflow.core.settings.nodes import RelationSettings
+from duckflow.core.templates import Hook
 from duckflow.project.data_tests.declared import DeclaredTests
 from duckflow.project.data_tests.unit_tests import UnitTests
 from duckflow.project.dbt import external_files
@@ -31,11 +33,16 @@ from duckflow.project.drafts.configs import configure
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.drafts.naming import Naming
 from duckflow.project.drafts.node_files import file_drafts
-from duckflow.project.drafts.properties import describe, give_layers, source_drafts, yaml_documents
+from duckflow.project.drafts.properties import (
+    add_project_layers,
+    apply_properties,
+    source_drafts,
+    yaml_documents,
+)
 from duckflow.project.drafts.schemas import read_schemas
 from duckflow.project.files.inputs import TARGET_DIR, Inputs
 from duckflow.project.files.yaml_files import Section
-from duckflow.project.jinja.scope import World
+from duckflow.project.jinja.scope import ProjectContext
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.named_selectors import read_selectors
 from duckflow.project.nodes import constraints, hooks, relations
@@ -53,38 +60,32 @@ class Assembly:
     def __init__(self, inputs: Inputs, target: str | None, variables: Mapping[str, Any]) -> None:
         self._inputs = inputs
         self._packages = packages = Packages.read(inputs)
-        self._settings = settings = packages.root
-        world = World(inputs, dict(variables))
-        self.templates = Templates(world, packages.macros())
-        self._profile, self._target = read_target(self.templates, settings, target)
-        world.target = _target_value(self._target, self._profile)
-        declared = settings.document.like(settings.variables(settings.name or ""))
+        self._project_file = project_file = packages.root
+        context = ProjectContext(inputs, dict(variables))
+        self.templates = Templates(context, packages.macros())
+        self._profile, self._target = read_target(self.templates, project_file, target)
+        context.target = _target_value(self._target, self._profile)
+        declared = project_file.document.like(project_file.variables(project_file.name or ""))
         if not inputs.rules.renders_variables_on_use:
             declared = self.templates.render_values(declared, declared.place())
-        world.variables = {**declared, **variables}
-        world.package_variables = packages.variables(variables)
+        context.variables = {**declared, **variables}
+        context.package_variables = packages.variables(variables)
         self._naming = Naming(self.templates, self._target)
         self._documents: list[tuple[str, Section]] = []  # Each with its package.
 
     def project(self) -> LoadedProject:
-        inputs, target, world = self._inputs, self._target, self.templates.world
-        secrets.remember_within(world.variables)  # Python steps get them all.
-        world.texts |= self._packages.docs()
+        inputs, target, context = self._inputs, self._target, self.templates.context
+        secrets.remember_within(context.variables)  # Python steps get them all.
+        context.texts |= self._packages.docs()
         drafts = self._drafts()
         self._configure(drafts)
         schemas = read_schemas(
-            inputs, self._settings, [draft for draft in drafts if draft.is_relation]
+            inputs, self._project_file, [draft for draft in drafts if draft.is_relation]
         )
         drafts = [draft for draft in drafts if draft.settings.enabled]
         bare = {id(d): self._bare(d, schemas.get(d.name)) for d in drafts if d.is_relation}
-        results = sorted(
-            item for item in target.settings.items() if item[0].lower() not in TUNING_SETTINGS
-        )
-        options = sorted((target.options.config_options or {}).items(), key=str)
-        results += [item for item in options if str(item[0]).lower() not in TUNING_SETTINGS]
         run_hooks = tuple(hooks.run_hooks(self._packages, self.templates))
-        results += [("on-run-start", text) for text in hooks.settings_in(run_hooks)]
-        definition = {"the target or duckflow's version": digest(results, __version__)}
+        definition = _shared_definition(target, run_hooks)
         linker = Linker(
             inputs, target, names_of(bare.values(), inputs.rules.names_are_tables), definition
         )
@@ -106,35 +107,37 @@ class Assembly:
         )
         return LoadedProject(
             inputs.root,
-            self._settings.name or self._profile,
+            self._project_file.name or self._profile,
             target,
             graph,
             inputs.root / TARGET_DIR,
             tuple(dict.fromkeys(inputs.problems)),
             () if may_make_tables else tuple(dict.fromkeys(linker.unknown)),
-            variables=world.variables,
+            variables=context.variables,
             hooks=run_hooks,
             may_read_downstream=inputs.rules.may_read_downstream,
             paths_have_dbt_types=inputs.rules.has_dbt_types,
             choices=inputs.choices,
-            texts={key: text for key, text in world.texts.items() if key[0] != "doc"},
+            texts={key: text for key, text in context.texts.items() if key[0] != "doc"},
         )
 
     def _drafts(self) -> list[Draft]:
         inputs, packages, templates = self._inputs, self._packages, self.templates
         drafts: list[Draft] = []
         sources: list[Draft] = []
-        for settings in packages:
-            own, package = list(file_drafts(inputs, settings)), settings.name or ""
+        for project_file in packages:
+            own, package = list(file_drafts(inputs, project_file)), project_file.name or ""
             for draft in own:
-                give_layers(draft, packages, templates)
-            by_name: dict[tuple[str, str], Draft] = {(each.kind, each.name): each for each in own}
-            for document in yaml_documents(inputs, settings):
+                add_project_layers(draft, packages, templates)
+            by_name: dict[tuple[str, str], Draft] = {
+                (draft.kind, draft.name): draft for draft in own
+            }
+            for document in yaml_documents(inputs, project_file):
                 self._documents.append((package, document))
                 with inputs.reporting(document.place()):
                     sources += source_drafts(document, templates, packages, package)
                 with inputs.reporting(document.place()):
-                    own += describe(document, by_name, templates, packages, package)
+                    own += apply_properties(document, by_name, templates, packages, package)
             drafts += own
         return sources + drafts
 
@@ -149,7 +152,7 @@ class Assembly:
                 lines = {key: place_of_word("", draft.text, key).line or 1 for key in inline}
                 draft.layers.append(Section.at(draft.place, inline, lines))
                 configure(draft, self._target, self._inputs.rules)
-        self.templates.world.refs.clear()
+        self.templates.context.refs.clear()
         for draft in filter(lambda draft: draft.settings.enabled, drafts):
             self._inputs.problems += draft.problems
             self._name(draft)
@@ -158,15 +161,15 @@ class Assembly:
                 self._render(draft, names_known=True)
 
     def _name(self, draft: Draft) -> None:
-        world = self.templates.world
+        context = self.templates.context
         if draft.is_relation:
-            world.refs.setdefault(draft.question, Ref("main", draft.name))
+            context.refs.setdefault(draft.question, Ref("main", draft.name))
             with self._inputs.reporting(draft.place):
-                ref = world.refs[draft.question] = self._naming.table_of(draft)
+                ref = context.refs[draft.question] = self._naming.table_of(draft)
                 if draft.kind == "source" and (
                     location := external_files.external_location(draft, ref)
                 ):
-                    world.texts["external", *draft.fqn[-2:]] = location
+                    context.texts["external", *draft.fqn[-2:]] = location
 
     def _render(self, draft: Draft, names_known: bool) -> None:
         draft.rendering = None
@@ -175,11 +178,11 @@ class Assembly:
             with self._inputs.reporting(draft.place):
                 draft.rendering = self.templates.render(draft.template, names_known)
 
-    def _bare(self, draft: Draft, schema: Any) -> Relation:
+    def _bare(self, draft: Draft, schema: TableSchema | None) -> Relation:
         """The node without its SQL, which is all that others need to name it."""
         templates, package = self.templates, draft.package
         description, columns, properties = "", {}, {}
-        ref = templates.world.refs[draft.question]
+        ref = templates.context.refs[draft.question]
         settings = draft.settings.of_kind(RelationSettings)
         with self._inputs.reporting(draft.place):
             description = constraints.description_of(draft.properties, templates, package)
@@ -195,7 +198,7 @@ class Assembly:
                 draft.config["exports"] = [*settings.exports, export]
                 settings = settings.replace(exports=(*settings.exports, export))
         if draft.kind == "source" and (
-            location := templates.world.texts.get(("external", *draft.fqn[-2:]))
+            location := templates.context.texts.get(("external", *draft.fqn[-2:]))
         ):
             draft.config["external_location"] = location
             settings = settings.replace(external_location=location)
@@ -238,7 +241,7 @@ class Assembly:
                 elif draft.rendering:
                     node = relations.model_node(draft, relation, linker, templates)
                     models[draft.name] = draft, node
-                made[-1] = constraints.completed(node, draft, templates, linker)
+                made[-1] = constraints.with_hooks_and_constraints(node, draft, templates, linker)
             if relation:
                 with self._inputs.reporting(draft.place):
                     made += declared.on(relation, draft.properties)
@@ -253,16 +256,25 @@ class Assembly:
         """An analysis need not be one query, so its SQL is not read."""
         for draft in drafts:
             if draft.kind == "analysis" and (rendering := draft.rendering):
-                template = draft.template if rendering.is_late else None
-                yield ModelNode(settings=ModelSettings(),
+                template = draft.template if rendering.needs_runtime else None
+                yield ModelNode(
                     name=draft.name, kind="analysis", place=draft.place, fqn=draft.fqn,
                     inputs=tuple(key for key in rendering.named if key in linker.by_key),
                     config=draft.config, ref=Ref("", draft.name), materialized="analysis",
-                    query=Query(rendering.sql, template=template),
+                    query=Query(rendering.sql, template=template), settings=ModelSettings(),
                 )  # fmt: skip
         for package, document in self._documents:
             with self._inputs.reporting(document.place()):
                 yield from exposures_in(document, package, self.templates, linker)
+
+
+def _shared_definition(target: Target, run_hooks: tuple[Hook, ...]) -> dict[str, str]:
+    """What can change the result of any node."""
+    settings = sorted(target.settings.items())
+    settings += sorted((target.options.config_options or {}).items(), key=str)
+    results = [item for item in settings if str(item[0]).lower() not in TUNING_SETTINGS]
+    results += [("on-run-start", text) for text in hooks.settings_in(run_hooks)]
+    return {"the target or duckflow's version": digest(results, __version__)}
 
 
 def _target_value(target: Target, profile: str | None) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from duckflow.state import cache
 if TYPE_CHECKING:
     from duckflow.project.assembly import Assembly
     from duckflow.project.jinja.templates import Templates
-    from duckflow.project.renderer import LateRenderer
+    from duckflow.project.renderer import RuntimeRenderer
 
 
 def load(
@@ -49,7 +49,7 @@ def _defined_as(project: LoadedProject, alone: LoadedProject) -> LoadedProject:
     return replace(project, graph=replace(project.graph, nodes=nodes))
 
 
-def renderer(project: LoadedProject, variables: Mapping[str, Any]) -> "LateRenderer":
+def renderer(project: LoadedProject, variables: Mapping[str, Any]) -> "RuntimeRenderer":
     from duckflow.project.data_tests.unit_queries import ProjectRenderer
 
     return ProjectRenderer(project, _templates(project, variables))
@@ -62,11 +62,11 @@ def _templates(project: LoadedProject, variables: Mapping[str, Any]) -> "Templat
         project.root, cache.Memo(project.target_dir / "cache" / "parsed"), project.choices
     )
     templates = _assembly(inputs, project.target.name, variables).templates
-    templates.world.texts |= project.texts
+    templates.context.texts |= project.texts
     for node in project.graph.nodes.values():
         if isinstance(node, Relation):
             question = ("source", *node.fqn[-2:]) if node.kind == "source" else ("ref", node.name)
-            templates.world.refs[question] = node.ref
+            templates.context.refs[question] = node.ref
     return templates
 
 

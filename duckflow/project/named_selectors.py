@@ -16,7 +16,7 @@ Definition = str | tuple[str, list["Definition"], list["Definition"]]
 
 
 def read_selectors(templates: Templates) -> dict[str, Definition]:
-    inputs, found = templates.world.inputs, {}
+    inputs, found = templates.context.inputs, {}
     if inputs.exists(FILE):
         document = read_yaml(inputs, FILE)
         for entry in document.named_sections("selectors"):
@@ -38,7 +38,7 @@ def _definition(given: Any) -> Definition:
     operator = next((key for key in ("union", "intersection") if key in given), None)
     parts = _listed(given, operator) if operator else []
     exclusions = [given, *(p for p in parts if isinstance(p, Mapping) and list(p) == ["exclude"])]
-    left_out = [_definition(each) for part in exclusions for each in _listed(part, "exclude")]
+    left_out = [_definition(entry) for part in exclusions for entry in _listed(part, "exclude")]
     if operator:
         return operator, [_definition(p) for p in parts if p not in exclusions], left_out
     method, value = (

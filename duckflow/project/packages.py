@@ -8,7 +8,7 @@ from typing import Any
 
 from duckflow.core.errors import Place, ProjectError
 from duckflow.project.files.inputs import Inputs
-from duckflow.project.files.project_file import Settings
+from duckflow.project.files.project_file import ProjectFile
 from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.macros import Macros, macros_in
 from duckflow.project.rules import PROJECT_FILES
@@ -21,25 +21,27 @@ _RAW = re.compile(r"\{%-?\s*(?:end)?raw\s*-?%\}")
 @dataclass(frozen=True)
 class Packages:
     inputs: Inputs
-    root: Settings
-    installed: tuple[Settings, ...]
+    root: ProjectFile
+    installed: tuple[ProjectFile, ...]
 
     @classmethod
     def read(cls, inputs: Inputs) -> "Packages":
-        root, installed = Settings.read(inputs), []
+        root, installed = ProjectFile.read(inputs), []
         folder = root.packages_folder
         for name in sorted(os.listdir(inputs.root / folder)) if inputs.exists(folder) else ():
             files = (f"{folder}/{name}/{file}" for file in PROJECT_FILES)
             if not name.startswith(".") and (file := next(filter(inputs.exists, files), None)):
-                installed.append(Settings(read_yaml(inputs, file), f"{folder}/{name}/"))
+                installed.append(ProjectFile(read_yaml(inputs, file), f"{folder}/{name}/"))
         for file in filter(inputs.exists, PACKAGE_FILES):
             wanted = len(read_yaml(inputs, file).items_under("packages"))
             if wanted > len(installed):
                 message = f"lists more packages ({wanted}) than {folder}/ holds ({len(installed)})"
                 raise ProjectError(message, Place(file), "Run `duckflow deps`.")
-        return cls(inputs, root, tuple(each for each in installed if each.name != root.name))
+        return cls(
+            inputs, root, tuple(package for package in installed if package.name != root.name)
+        )
 
-    def __iter__(self) -> Iterator[Settings]:
+    def __iter__(self) -> Iterator[ProjectFile]:
         return iter((*self.installed, self.root))
 
     def macros(self) -> Macros:

@@ -21,7 +21,7 @@ from duckflow.core.settings.targets import (
 from duckflow.core.settings.values import TEXT
 from duckflow.project.files import keys
 from duckflow.project.files.inputs import Inputs
-from duckflow.project.files.project_file import Settings
+from duckflow.project.files.project_file import ProjectFile
 from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.rules import DUCKFLOW
@@ -30,18 +30,18 @@ PROFILES = "profiles.yml"
 
 
 def read_target(
-    templates: Templates, settings: Settings, wanted: str | None
+    templates: Templates, project_file: ProjectFile, wanted: str | None
 ) -> tuple[str | None, Target]:
     """The profile's name, and the wanted or the default target."""
-    inputs = templates.world.inputs
+    inputs = templates.context.inputs
     if not (file := _file(inputs)):
         if wanted not in (None, "dev"):
             raise ProjectError(f'there is no target "{wanted}": the project has no {PROFILES}')
         output = Section.at(Place(PROFILES), {"path": DUCKFLOW.default_database})
-        return None, _target("dev", output, inputs, settings.name)
+        return None, _target("dev", output, inputs, project_file.name)
     document = read_yaml(inputs, file)
     secrets.remember_within(document)  # Those of the other targets too.
-    name, profile = _profile(document, settings, templates)
+    name, profile = _profile(document, project_file, templates)
     inputs.note_unknown(profile.unknown_keys(keys.PROFILE, "a profile"))
     profile.checked("target", TEXT)
     outputs = profile.section("outputs")
@@ -55,7 +55,7 @@ def read_target(
     output = templates.render_values(outputs.section(wanted), outputs.place(wanted))
     secrets.remember_within(output)
     _refuse_remote_duckdb(output, inputs)
-    target = _target(wanted, output, inputs, settings.name or name)
+    target = _target(wanted, output, inputs, project_file.name or name)
     others = {str(key): value for key, value in outputs.items() if key != wanted}
     shares = any(_builds_beside(target, other, templates) for other in others.values())
     return name, replace(
@@ -67,7 +67,7 @@ def read_target(
 
 def _builds_beside(target: Target, other: object, templates: Templates) -> bool:
     """Whether another entry of `outputs` has the target's database file or Spark warehouse."""
-    inputs = templates.world.inputs
+    inputs = templates.context.inputs
     if not isinstance(other, Section) or other.get("type", "duckdb") != target.type:
         return False
     key, default = "path", inputs.rules.default_database
@@ -107,19 +107,21 @@ def _file(inputs: Inputs) -> str | None:
     return at_home if inputs.rules.reads_dbt_profiles and inputs.exists(at_home) else None
 
 
-def _profile(document: Section, settings: Settings, templates: Templates) -> tuple[str, Section]:
+def _profile(
+    document: Section, project_file: ProjectFile, templates: Templates
+) -> tuple[str, Section]:
     names = [name for name in document if name != "config"]
     named = templates.render_values(
-        settings.document.get("profile"), settings.document.place("profile")
+        project_file.document.get("profile"), project_file.document.place("profile")
     )
     wanted = (
-        templates.world.inputs.choices.profile
+        templates.context.inputs.choices.profile
         or named
-        or (names[0] if len(names) == 1 else settings.name)
+        or (names[0] if len(names) == 1 else project_file.name)
     )
     if wanted not in names:
         message = f'there is no profile "{wanted}"{suggest(str(wanted), names)}'
-        hint = f"Name one of them with `profile` in {settings.document.file}."
+        hint = f"Name one of them with `profile` in {project_file.document.file}."
         raise ProjectError(
             message if wanted else f"has {len(names)} profiles", document.place(), hint
         )

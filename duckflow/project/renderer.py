@@ -34,7 +34,7 @@ from duckflow.project.nodes.linking import Linked, Linker, Origin, require_known
 from duckflow.sql.statements import split
 
 
-class LateRenderer:
+class RuntimeRenderer:
     def __init__(self, project: LoadedProject, templates: Templates) -> None:
         self.project, self._templates = project, templates
         self.rendered: dict[str, Query] = {}  # By key.
@@ -42,9 +42,9 @@ class LateRenderer:
         graph = project.graph
         paths = {k: n for k, n in graph.nodes.items() if isinstance(n, SourceNode) and not n.fqn[0]}
         relations = (node for node in graph.nodes.values() if isinstance(node, Relation))
-        names = names_of(relations, tables_only=templates.world.inputs.rules.names_are_tables)
+        names = names_of(relations, tables_only=templates.context.inputs.rules.names_are_tables)
         self.linker = Linker(
-            templates.world.inputs, project.target, names, {}, paths, adds_paths=False
+            templates.context.inputs, project.target, names, {}, paths, adds_paths=False
         )
 
     @cached_property
@@ -52,12 +52,12 @@ class LateRenderer:
         return manifest.graph_of(self.project)
 
     def text(self, template: Template, node: Node | None, session: Scripts, run: Run) -> str:
-        return self.render(template, LiveRendering(self, session, run, node))[0]
+        return self.render(template, BuildRuntime(self, session, run, node))[0]
 
     def query(self, node: ModelNode | TestNode, session: Scripts, run: Run) -> Query:
-        template, live = node.query.template, LiveRendering(self, session, run, node)
+        template, runtime = node.query.template, BuildRuntime(self, session, run, node)
         assert template
-        sql, rendering = self.render(template, live)
+        sql, rendering = self.render(template, runtime)
         if node.kind == "analysis":  # It need not be one query.
             return Query(sql)
         for kind, *name in rendering.answers:
@@ -71,32 +71,32 @@ class LateRenderer:
                     hint=f"Add this line to the file: -- depends_on: {{{{ {asked} }}}}",
                 )
         own = node if isinstance(node, Relation) else None
-        sql = dialects.in_duckdb(sql, node.settings, live.columns)
+        sql = dialects.in_duckdb(sql, node.settings, runtime.columns)
         sql = external_files.as_read_back(without_semicolon(sql), node.settings)
-        query = live.note(self.linker.link(sql, Origin(template.place, template.text), own))
+        query = runtime.note(self.linker.link(sql, Origin(template.place, template.text), own))
         if rendering.has_secret:
             secrets.remember_uses(query.sql, template.text)
         self.rendered[node.key] = replace(
             query,
-            files=tuple(dict.fromkeys(live.files)),
-            volatile=rendering.varies or live.volatile,
+            files=tuple(dict.fromkeys(runtime.files)),
+            volatile=rendering.varies or runtime.volatile,
             viewable=query.viewable and not secrets.holds_secret(query.sql),
             origins=node.query.origins,
         )
         return self.rendered[node.key]
 
-    def render(self, template: Template, live: "LiveRendering") -> tuple[str, Rendering]:
+    def render(self, template: Template, runtime: "BuildRuntime") -> tuple[str, Rendering]:
         rendering = Rendering()
-        sql = self._templates.run(template, rendering, live.run.incremental, live)
+        sql = self._templates.run(template, rendering, runtime.run.incremental, runtime)
         require_known_refs(rendering, template, self.linker.names)
         return sql, rendering
 
 
 @dataclass
-class LiveRendering:
+class BuildRuntime:
     """The database and the build, for one rendering."""
 
-    renderer: LateRenderer
+    renderer: RuntimeRenderer
     session: Scripts
     run: Run
     node: Node | None

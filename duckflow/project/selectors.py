@@ -49,7 +49,7 @@ def _by_config(path: list[str]) -> Callable[[Node, str], bool]:
             found = {"materialized": node.materialized, **node.config}
         for key in path:
             found = found.get(key) if isinstance(found, dict) else None
-        return any(str(each).lower() == value.lower() for each in as_list(found))
+        return any(str(item).lower() == value.lower() for item in as_list(found))
 
     return matches
 
@@ -117,7 +117,7 @@ def with_beside(
 
 def union(graph: Graph, selectors: Iterable[str], required: bool, follow: bool = True) -> set[str]:
     keys: set[str] = set()
-    for selector in (each for text in selectors for each in text.split()):
+    for selector in (word for text in selectors for word in text.split()):
         found = set.intersection(*(_one(graph, part, follow) for part in selector.split(",")))
         if required and not found:
             names = (node.name for node in graph.nodes.values())

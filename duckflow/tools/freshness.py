@@ -12,7 +12,7 @@ from duckflow.core.outcome import Outcome, Report, Status
 from duckflow.core.protocols import Scripts
 from duckflow.core.quoting import subquery
 from duckflow.core.templates import Run, Template
-from duckflow.project.renderer import LateRenderer
+from duckflow.project.renderer import RuntimeRenderer
 
 
 def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) -> Report:
@@ -25,9 +25,11 @@ def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) 
         if node.settings.loaded_at_field or node.settings.loaded_at_query
     ]
     with inspecting(project, call) as session:
-        late = renderer(project, call)
+        runtime = renderer(project, call)
         for source in sources:
-            outcomes.append(_freshness(source, session, late, Run(call.listener.said, "freshness")))
+            outcomes.append(
+                _freshness(source, session, runtime, Run(call.listener.said, "freshness"))
+            )
             call.listener.finished(outcomes[-1])
     return Report(tuple(outcomes), perf_counter() - start)
 
@@ -38,7 +40,7 @@ def _limits(source: SourceNode) -> dict[str, timedelta]:
     return {key: age.duration for key, age in ages.items() if age.duration is not None}
 
 
-def _freshness(source: SourceNode, session: Scripts, late: LateRenderer, run: Run) -> Outcome:
+def _freshness(source: SourceNode, session: Scripts, runtime: RuntimeRenderer, run: Run) -> Outcome:
     settings = source.settings
 
     def outcome(status: Status, reason: str, *problems: Problem) -> Outcome:
@@ -49,7 +51,7 @@ def _freshness(source: SourceNode, session: Scripts, late: LateRenderer, run: Ru
         select = f"select max({settings.loaded_at_field}) from {source.rows_sql} where {where}"
         if query := settings.loaded_at_query:
             template = Template(query, source.place, source.fqn[0], ("source", *source.fqn[-2:]))
-            select = late.text(template, source, session, run)
+            select = runtime.text(template, source, session, run)
         [(seconds,)] = session.rows(f"select epoch({subquery(select)}::timestamptz)")
     except DuckflowError as error:
         return outcome("failed", "it could not be read", *error.located(source.place))

@@ -23,10 +23,10 @@ def run_operation(
     project = load(call)
     values = {"_arguments": arguments}
     template = Template(f"{{{{ {macro}(**_arguments) }}}}", Place("run-operation"), values=values)
-    late, engine = renderer(project, call), open_engine(project, call.listener.said)
+    runtime, engine = renderer(project, call), open_engine(project, call.listener.said)
     try:
         with chdir(project.root):
-            late.text(
+            runtime.text(
                 template,
                 None,
                 engine.session(),
@@ -56,13 +56,13 @@ def show(
         nodes = [node for node in list_nodes(call, select, exclude) if node.kind != "export"]
         nodes = [node for node in nodes if node.kind != "test"] or nodes
         with inspecting(project, call) as session:
-            late, run = renderer(project, call), Run(call.listener.said, "show")
+            runtime, run = renderer(project, call), Run(call.listener.said, "show")
             for node in nodes:
                 if isinstance(node, ModelNode) and node.python is not None:
                     selects.append(f"from {node.ref.sql}")  # Only a build runs its code.
                 elif isinstance(node, ModelNode | TestNode):
                     sql = (
-                        late.query(node, session, run) if node.query.template else node.query
+                        runtime.query(node, session, run) if node.query.template else node.query
                     ).sql
                     selects.append(f"{{% raw %}}{sql}{{% endraw %}}")
                 elif isinstance(node, SourceNode):

@@ -109,14 +109,17 @@ def test_a_kept_database_spares_the_work_in_a_fresh_checkout(project, tmp_path):
 def test_a_source_and_an_export_are_added_as_the_architecture_says(project, tmp_path):
     page, clone = (ROOT / "docs/architecture.md").read_text("utf-8"), Folder(tmp_path / "clone")
     shutil.copytree(ROOT / "duckflow", clone / "duckflow")
-    clone.write({name: text for _, name, text in BLOCK.findall(page) if name})
-    for entry, package in re.findall(r'`("\w+": "duckflow\.(\w+)\..*?")`', page):
-        registry = clone / "duckflow" / package / "registry.py"
-        registry.write_text(registry.read_text().replace("KINDS = {", f"KINDS = {{{entry},"))
+    for _, name, text in BLOCK.findall(page):
+        if name and (clone / name).exists():  # A class of settings goes above the table of kinds.
+            text = (clone / name).read_text().replace("# By the key", f"{text}\n# By the key")
+        clone.write({name: text} if name else {})
+    for entry, table, name in re.findall(r"`([^`]+)`\s+in\s+`([A-Z]+)`\s+of\s+`(\S+\.py)`", page):
+        file = clone / "duckflow" / name
+        file.write_text(re.sub(rf"(?m)^{table}\b.*= {{", rf"\g<0>{entry},", file.read_text()))
     table = "{name: sales, newest: drop/*.csv, exports: [{count: out/sales.txt}]}"
     sources = f"sources: [{{name: raw, tables: [{table}]}}]"
     project.write({"models/s.yml": sources, "drop/1.csv": "n\n1\n", "drop/2.csv": "n\n2\n3\n"})
-    for reason in ("first build", "its file was removed"):
+    for reason in ("first build", "its files were removed"):
         _, console = project.spawn("build", env={"PYTHONPATH": str(clone.root)}).communicate()
         assert reason in console
         assert (project / "out/sales.txt").read_text() == "2"

@@ -106,7 +106,8 @@ def checked(key: str, given: object, value: Value) -> Any:
     try:
         return value.convert(msgspec.convert(given, value.written))
     except msgspec.ValidationError:
-        raise SettingError(key, f"`{key}` is {value.expected}") from None
+        shown = f' cannot be "{given}": it' if type(given) in (int, float) else ""
+        raise SettingError(key, f"`{key}`{shown} is {value.expected}") from None
     except ValueError as advice:
         is_nested = isinstance(given, list | dict)  # It may be long, and hold secrets.
         start = f"in `{key}`," if is_nested else f'`{key}` cannot be "{given}":'

@@ -1,9 +1,9 @@
 """The settings of each kind of model, of snapshots and of tests."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from duckflow.core.settings.base import SettingError, Settings
+from duckflow.core.settings.base import Settings
 from duckflow.core.settings.nodes import NamedSettings, RelationSettings
 from duckflow.core.settings.values import (
     LIST,
@@ -66,6 +66,7 @@ class ExternalSettings(ModelSettings, frozen=True):
 class SnapshotSettings(ModelSettings, frozen=True):
     what = "a snapshot"
 
+    materialized: Materialized = "snapshot"
     target_database: Name | None = None
     target_schema: Name | None = None
     strategy: Literal["timestamp", "check"] | None = None
@@ -76,11 +77,10 @@ class SnapshotSettings(ModelSettings, frozen=True):
     dbt_valid_to_current: str | None = None
     snapshot_meta_column_names: TextMapping | None = None
 
-    def conflicts(self) -> Iterator[SettingError]:
+    @property
+    def missing_keys(self) -> list[str]:
         needed = {"timestamp": ["updated_at"], "check": ["check_cols"], None: []}[self.strategy]
-        for key in ("unique_key", "strategy", *needed):
-            if not getattr(self, key):
-                yield SettingError(key, f"the snapshot needs `{key}`")
+        return [key for key in ("unique_key", "strategy", *needed) if not getattr(self, key)]
 
 
 # By `materialized`. The others have no keys of their own.

@@ -58,7 +58,7 @@ def _is_unlisted(column: str, texts: Sequence[str]) -> str:
     condition = f"{column} not in ({', '.join(whole)})" if whole else f"{column} is not null"
     for text, kind in finer.items():
         own, listed = (
-            f"try_cast({each} as {kind})" for each in (f"({column})::varchar", literal(text))
+            f"try_cast({side} as {kind})" for side in (f"({column})::varchar", literal(text))
         )
         differs = f"{own} is distinct from {listed}"
         condition += f" and case when {column} = {literal(text)} then {differs} else true end"

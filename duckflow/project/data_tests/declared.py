@@ -17,7 +17,7 @@ from duckflow.project.data_tests.built_in import KINDS as BUILT_IN
 from duckflow.project.drafts.configs import configure
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.drafts.naming import Naming
-from duckflow.project.drafts.properties import give_layers
+from duckflow.project.drafts.properties import add_project_layers
 from duckflow.project.files import keys
 from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.templates import Templates
@@ -103,8 +103,8 @@ class DeclaredTests:
             macro = macro or macros.dispatched(f"test_{name}", None, "")
         elif not macro:
             known = [
-                f"{each}.".removeprefix(f"{macros.root}.") + name.removeprefix("test_")
-                for each, names in macros.by_package.items()
+                f"{owner}.".removeprefix(f"{macros.root}.") + name.removeprefix("test_")
+                for owner, names in macros.by_package.items()
                 for name in names
                 if name.startswith("test_")
             ]
@@ -125,12 +125,14 @@ class DeclaredTests:
         name = name if count == 1 else f"{name}_{count}"
         folders = relation.fqn[:1] if relation.kind == "source" else relation.fqn[:-1]
         draft = Draft(name, "test", given.place(), (*folders, name), properties=given)
-        give_layers(draft, self._packages, self._templates)
+        add_project_layers(draft, self._packages, self._templates)
         tags = [
-            {"tags": each["tags"]} for each in (column, column.section("config")) if "tags" in each
+            {"tags": holder["tags"]}
+            for holder in (column, column.section("config"))
+            if "tags" in holder
         ]
         own = given.like({key: given[key] for key in keys.TEST_CONFIG if key in given})
-        draft.layers[:0] = [given.like(each) for each in (*tags, {"alias": alias})]
+        draft.layers[:0] = [given.like(layer) for layer in (*tags, {"alias": alias})]
         draft.layers += [
             self._templates.render_values(layer, draft.place, draft.package)
             for layer in (own, given.section("config"))
@@ -222,9 +224,9 @@ class DeclaredTests:
 def _with_calls_marked(value: Any, key: str = "") -> Any:
     """An argument may be a bare call, such as `ref('orders')`."""
     if isinstance(value, Mapping):
-        return {name: _with_calls_marked(each, name) for name, each in value.items()}
+        return {name: _with_calls_marked(item, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_with_calls_marked(each) for each in value]
+        return [_with_calls_marked(item) for item in value]
     is_call = isinstance(value, str) and key != "column_name" and _CALL.fullmatch(value)
     return f"{{{{ {value} }}}}" if is_call else value
 

@@ -15,7 +15,7 @@ from duckflow.core.templates import Run
 from duckflow.ingest.casting.comparing import in_exact_types
 from duckflow.project.nodes import dialects
 from duckflow.project.nodes.linking import Origin
-from duckflow.project.renderer import LateRenderer, LiveRendering
+from duckflow.project.renderer import BuildRuntime, RuntimeRenderer
 from duckflow.sql.references import read_sql, substitute
 
 # Types that hold what a cast to the first would cut off.
@@ -26,7 +26,7 @@ _FINER_TYPES = {
 }  # fmt: skip
 
 
-class ProjectRenderer(LateRenderer):
+class ProjectRenderer(RuntimeRenderer):
     """It renders unit tests too."""
 
     def query(self, node: ModelNode | TestNode, session: Scripts, run: Run) -> Query:
@@ -35,12 +35,12 @@ class ProjectRenderer(LateRenderer):
         return super().query(node, session, run)
 
 
-def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, run: Run) -> Query:
+def unit_test_query(renderer: RuntimeRenderer, test: TestNode, session: Scripts, run: Run) -> Query:
     model, unit = renderer.project.graph.nodes[test.inputs[0]], test.unit
     assert isinstance(model, ModelNode)
     assert unit
-    live = LiveRendering(renderer, session, replace(run, incremental=False), model, unit)
-    actual = _over_fixtures(test, live)
+    runtime = BuildRuntime(renderer, session, replace(run, incremental=False), model, unit)
+    actual = _over_fixtures(test, runtime)
     columns, expected = session.columns(actual), unit["expect"]
     if isinstance(expected, str):
         named = [column.name for column in session.columns(expected)]
@@ -56,7 +56,7 @@ def unit_test_query(renderer: LateRenderer, test: TestNode, session: Scripts, ru
     return Query(
         f"{sides} select 'unexpected' as diff, * from (from _actual except all from _expected) "
         "union all select 'missing', * from (from _expected except all from _actual)",
-        volatile=live.volatile,
+        volatile=runtime.volatile,
     )
 
 
@@ -109,17 +109,17 @@ def _finer_type(column: Column, level: int) -> str:
     return [*_finer(column)[level:], column.type][0]
 
 
-def _over_fixtures(test: TestNode, live: LiveRendering) -> str:
+def _over_fixtures(test: TestNode, runtime: BuildRuntime) -> str:
     """The model's SQL, with a fixture in the place of each relation that it reads."""
-    linker, template = live.renderer.linker, test.query.template
+    linker, template = runtime.renderer.linker, test.query.template
     assert template
-    assert live.unit_test
-    assert live.node
+    assert runtime.unit_test
+    assert runtime.node
     sql = dialects.in_duckdb(
-        live.renderer.render(template, live)[0], live.node.settings, live.columns
+        runtime.renderer.render(template, runtime)[0], runtime.node.settings, runtime.columns
     )
     sql = linker.link(sql, Origin(template.place)).query.sql
-    nodes, given = live.project.graph.nodes, live.unit_test["given"]
+    nodes, given = runtime.project.graph.nodes, runtime.unit_test["given"]
     fixtures = {}
     for key, fixture in given.items():
         node = nodes.get(key)
@@ -137,24 +137,27 @@ def _over_fixtures(test: TestNode, live: LiveRendering) -> str:
         if ref:
             node, fixture = fixtures[ref]
             if not isinstance(fixture, str):
-                columns = _columns(node, test, live)
-                _refuse_rounding(live.session, fixture, columns, f"{node.name} is given")
+                columns = _columns(node, test, runtime)
+                _refuse_rounding(runtime.session, fixture, columns, f"{node.name} is given")
                 fixture = _rows(fixture, columns, node.name)
             replacements[mention] = subquery(fixture)
     return substitute(sql, replacements)
 
 
-def _columns(node: Relation, test: TestNode, live: LiveRendering) -> list[Column]:
+def _columns(node: Relation, test: TestNode, runtime: BuildRuntime) -> list[Column]:
     if external := node.external_location:
-        return live.columns(f"select * from {external}")
-    if live.session.kind_of(node.ref):
-        return live.session.columns(f"from {node.ref.sql}")
-    assert live.unit_test
-    macros = live.overrides("macros")
+        return runtime.columns(f"select * from {external}")
+    if runtime.session.kind_of(node.ref):
+        return runtime.session.columns(f"from {node.ref.sql}")
+    assert runtime.unit_test
+    macros = runtime.overrides("macros")
     if node.key == test.owner and macros.get("is_incremental"):  # As its first build makes them.
-        overrides = {**live.unit_test["overrides"], "macros": {**macros, "is_incremental": False}}
-        first = replace(live, unit_test={**live.unit_test, "overrides": overrides})
-        return live.session.columns(_over_fixtures(test, first))
+        overrides = {
+            **runtime.unit_test["overrides"],
+            "macros": {**macros, "is_incremental": False},
+        }
+        first = replace(runtime, unit_test={**runtime.unit_test, "overrides": overrides})
+        return runtime.session.columns(_over_fixtures(test, first))
     hint = "Build it first: its columns give the fixture its types."
     raise DataError(f"{node.name} has not been built", hint=hint)
 

@@ -46,10 +46,10 @@ class UnitTests:
     def _tested(self, entry: Section) -> list[str]:
         """The model, or each of its versions that the test is for."""
         name, versions = str(entry.get("model")), entry.section("versions")
-        if ("latest", name) in self._templates.world.texts:
+        if ("latest", name) in self._templates.context.texts:
             found = {model.removeprefix(f"{name}_v"): model for model in self._models}
-            left_out = [str(each) for each in versions.get("exclude", ())]
-            wanted = [str(each) for each in versions.get("include", ())] or found
+            left_out = [str(version) for version in versions.get("exclude", ())]
+            wanted = [str(version) for version in versions.get("include", ())] or found
             return [found[v] for v in wanted if found.get(v, v) != v and v not in left_out]
         if name not in self._models and not self._inputs.rules.ignores_unknown_names:
             raise ProjectError(f'there is no model "{name}"{suggest(name, self._models)}')
@@ -61,7 +61,7 @@ class UnitTests:
         fqn = (*model.fqn, name)
         layers = self._packages.root.config_for("unit_tests", fqn)
         test = Draft(name, "test", entry.place(), fqn, layers=[*layers, entry.section("config")])
-        test.settle()
+        test.merge_layers()
         test.settings = TestSettings.validate(test.config)[0]
         if not test.settings.enabled:
             return
@@ -70,10 +70,10 @@ class UnitTests:
         if "expect" not in entry:
             raise ProjectError("a unit test needs `expect`")
         given = {}
-        for each in entry.items_under("given"):
-            if not isinstance(each, Section) or "input" not in each:
+        for fixture in entry.items_under("given"):
+            if not isinstance(fixture, Section) or "input" not in fixture:
                 raise ProjectError("each entry of `given` needs an `input`", entry.place("given"))
-            given[self._input(each, draft)] = self._fixture(each)
+            given[self._input(fixture, draft)] = self._fixture(fixture)
         overrides = self._templates.render_values(entry.section("overrides"), test.place)
         for key in ("macros", "vars", "env_vars"):
             overrides.checked(key, MAPPING)

@@ -85,8 +85,8 @@ def external_export(draft: Draft, ref: Ref, templates: Templates) -> dict[str, A
     if location := settings.location:
         template = Template(location, draft.place_of("location"), draft.package, draft.question)
         path = templates.render(template).sql
-        root = templates.world.inputs.root  # A location does not start at `external_root`.
-        if templates.world.target["external_root"] != "." and "://" not in path:
+        root = templates.context.inputs.root  # A location does not start at `external_root`.
+        if templates.context.target["external_root"] != "." and "://" not in path:
             path = os.path.join(root, os.path.expanduser(path))
     else:
         path = ref.name if keys else f"{ref.name}.{export.get('format', 'parquet')}"

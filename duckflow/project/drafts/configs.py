@@ -40,11 +40,14 @@ def is_enabled(config: Mapping[str, Any]) -> bool:
 
 def configure(draft: Draft, target: Target, rules: Rules) -> None:
     """Merge the draft's layers into its `config`, and read its `settings` from that."""
-    draft.settle()
+    draft.merge_layers()
     cls = _class_of(draft, target)
     draft.settings, errors = cls.validate(draft.config)
     if rules.ignores_unknown_names:
         errors = [error for error in errors if error.key not in _OPEN_IN_DBT]
+    if isinstance(draft.settings, models.SnapshotSettings) and not errors:
+        for key in draft.settings.missing_keys:
+            errors.append(SettingError(key, f"the snapshot {draft.name} needs `{key}`"))
     # A source that duckflow loads is none of dbt's, so its keys are checked there too.
     checks_kind = not rules.ignores_unknown_names or cls in sources.SOURCE_KINDS[1:]
     for key in draft.config:

@@ -44,7 +44,7 @@ class Draft:
         own = self.question if self.is_relation else None
         return Template(self.text or "", self.place, self.package, own, self.values)
 
-    def settle(self) -> None:
+    def merge_layers(self) -> None:
         self.config = merged([*self.layers, *self.overrides])
 
     @property

@@ -12,7 +12,7 @@ from duckflow.project.jinja.templates import Templates
 class Naming:
     def __init__(self, templates: Templates, target: Target) -> None:
         self._templates, self._target = templates, target
-        self._database = templates.world.target["database"]
+        self._database = templates.context.target["database"]
         names = (target.database, *(entry.alias for entry in target.attach))
         self._databases = {name.lower() for name in names}
 

@@ -8,14 +8,14 @@ from duckflow.core.errors import Place
 from duckflow.core.graph import Kind
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.files.inputs import Inputs
-from duckflow.project.files.project_file import Settings
+from duckflow.project.files.project_file import ProjectFile
 
 _SNAPSHOT = re.compile(
     r"\{%-?\s*snapshot\s+(\w+)\s*-?%\}(.*?)\{%-?\s*endsnapshot\s*-?%\}", re.DOTALL
 )
 
 
-def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
+def file_drafts(inputs: Inputs, project_file: ProjectFile) -> Iterator[Draft]:
     """One for each file of a model, a seed, a snapshot, a test or an analysis."""
     kinds: list[tuple[Kind, tuple[str, ...]]] = [
         ("seed", inputs.rules.seed_suffixes),
@@ -25,10 +25,10 @@ def file_drafts(inputs: Inputs, settings: Settings) -> Iterator[Draft]:
         ("analysis", (".sql",)),
     ]
     for kind, suffixes in kinds:
-        for folder in settings.folders(f"{kind}-paths"):
+        for folder in project_file.folders(f"{kind}-paths"):
             for file in inputs.under(folder, *suffixes):
                 path = tuple(os.path.splitext(file[len(folder) + 1 :])[0].split("/"))
-                draft = Draft(path[-1], kind, Place(file), (settings.name or "", *path))
+                draft = Draft(path[-1], kind, Place(file), (project_file.name or "", *path))
                 if kind == "seed":
                     yield draft
                 elif kind != "test" or path[0] not in ("generic", "fixtures"):

@@ -8,7 +8,7 @@ from duckflow.project.drafts import versions
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.files import keys
 from duckflow.project.files.inputs import Inputs
-from duckflow.project.files.project_file import Settings
+from duckflow.project.files.project_file import ProjectFile
 from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.packages import Packages
@@ -16,9 +16,9 @@ from duckflow.project.packages import Packages
 _HARMLESS_HEADERS = ("accept", "accept-encoding", "accept-language", "content-type", "user-agent")
 
 
-def yaml_documents(inputs: Inputs, settings: Settings) -> Iterator[Section]:
+def yaml_documents(inputs: Inputs, project_file: ProjectFile) -> Iterator[Section]:
     paths = ("model-paths", "seed-paths", "snapshot-paths", "test-paths", "analysis-paths")
-    for folder in dict.fromkeys(folder for key in paths for folder in settings.folders(key)):
+    for folder in dict.fromkeys(folder for key in paths for folder in project_file.folders(key)):
         for file in inputs.under(folder, ".yml", ".yaml"):
             with inputs.reporting(Place(file)):
                 document = read_yaml(inputs, file)
@@ -26,13 +26,13 @@ def yaml_documents(inputs: Inputs, settings: Settings) -> Iterator[Section]:
                 yield document
 
 
-def give_layers(draft: Draft, packages: Packages, templates: Templates) -> None:
+def add_project_layers(draft: Draft, packages: Packages, templates: Templates) -> None:
     """The settings that reach a node from its package's file, and from the project's."""
     sections = {"test": keys.TESTS, "analysis": ("analyses",)}.get(draft.kind, (f"{draft.kind}s",))
 
-    def layers(settings: Settings) -> list[Section]:
+    def layers(project_file: ProjectFile) -> list[Section]:
         found = (
-            layer for key in sections for layer in settings.config_for(key, draft.fqn) if layer
+            layer for key in sections for layer in project_file.config_for(key, draft.fqn) if layer
         )
         return [templates.render_values(layer, layer.place(), draft.package) for layer in found]
 
@@ -49,7 +49,7 @@ def source_drafts(
     packages: Packages,
     package: str,
 ) -> Iterator[Draft]:
-    inputs = templates.world.inputs
+    inputs = templates.context.inputs
     for source in document.named_sections("sources"):
         inputs.note_unknown(source.unknown_keys((*keys.SOURCE, *keys.OF_SOURCES), "a source"))
         for table in source.named_sections("tables"):
@@ -58,7 +58,7 @@ def source_drafts(
             names = templates.render_values([source["name"], table["name"]], table.place(), package)
             fqn = (package, *map(str, names))
             draft = Draft(".".join(fqn[1:]), "source", table.place(), fqn, properties=table)
-            give_layers(draft, packages, templates)
+            add_project_layers(draft, packages, templates)
             with inputs.reporting(draft.place):
                 for entry in (source, table):
                     own = (*keys.OF_SOURCES, "schema", "database", "identifier", *keys.FRESHNESS)
@@ -71,14 +71,15 @@ def source_drafts(
 
 def _remember_secrets(layer: Section) -> None:
     secrets.remember_within(layer)
-    for name, value in layer.section("headers").items():
+    headers = layer.get("headers")  # Another type is reported with the other settings.
+    for name, value in headers.items() if isinstance(headers, dict) else ():
         if name.lower() not in _HARMLESS_HEADERS:
             for text in (str(value), str(value).rpartition(" ")[2]):  # What follows "Bearer".
                 if not text.isdigit() or len(text) > 2:  # Not a version's number.
                     secrets.remember(text)
 
 
-def describe(
+def apply_properties(
     document: Section,
     drafts: MutableMapping[tuple[str, str], Draft],
     templates: Templates,
@@ -86,7 +87,7 @@ def describe(
     package: str,
 ) -> Iterator[Draft]:
     """Give drafts (by kind and name) their entries. Yields the snapshots that only YAML defines."""
-    inputs = templates.world.inputs
+    inputs = templates.context.inputs
     kinds = {
         "models": "model",
         "seeds": "seed",
@@ -101,11 +102,11 @@ def describe(
             if draft is None and kind == "snapshot" and "relation" in entry:
                 text = f"select * from {{{{ {entry['relation']} }}}}"
                 draft = Draft(name, "snapshot", entry.place(), (package, name), text)
-                give_layers(draft, packages, templates)
+                add_project_layers(draft, packages, templates)
                 yield draft
             inputs.note_unknown(entry.unknown_keys(keys.NODE, f"a {kind}"))
             if draft is None:
-                advice = suggest(name, (other for each, other in drafts if each == kind))
+                advice = suggest(name, (other for its_kind, other in drafts if its_kind == kind))
                 inputs.note_unknown(
                     [Problem(f'there is no {kind} "{name}"{advice}', entry.place())]
                 )
@@ -128,7 +129,7 @@ def _entries(
 ) -> Iterator[Section]:
     for entry in document.named_sections(key):
         if key == "models" and entry.get("versions"):
-            yield from versions.entries_of(entry, drafts, templates.world)
+            yield from versions.entries_of(entry, drafts, templates.context)
         else:
             yield entry
 

@@ -27,10 +27,10 @@ def python_draft(draft: Draft, text: str) -> Iterator[Draft]:
         raise ProjectError(error.msg, Place(file, error.lineno, error.offset)) from None
     functions = [n for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
     model = next((function for function in functions if function.name == "model"), None)
-    for each in [model] if model else functions:
-        names = [argument.arg for argument in (*each.args.posonlyargs, *each.args.args)]
+    for function in [model] if model else functions:
+        names = [argument.arg for argument in (*function.args.posonlyargs, *function.args.args)]
         if len(names) != 2 if model else names == ["dbt", "session"]:
-            raise ProjectError("a model is `def model(dbt, session)`", Place(file, each.lineno))
+            raise ProjectError("a model is `def model(dbt, session)`", Place(file, function.lineno))
     if model is None:
         return
     own = {"dbt", (*model.args.posonlyargs, *model.args.args)[0].arg}

@@ -9,7 +9,7 @@ from duckflow.core.schema import TOO_DEEP, SchemaError, TableSchema
 from duckflow.core.settings.nodes import RelationSettings
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.files.inputs import Inputs
-from duckflow.project.files.project_file import Settings
+from duckflow.project.files.project_file import ProjectFile
 
 
 def parse_schema(text: str, file: str, name: str = "") -> TableSchema:
@@ -24,11 +24,13 @@ def parse_schema(text: str, file: str, name: str = "") -> TableSchema:
         raise ProjectError(str(error), place_of_word(file, text, error.word)) from None
 
 
-def read_schemas(inputs: Inputs, settings: Settings, drafts: list[Draft]) -> dict[str, TableSchema]:
+def read_schemas(
+    inputs: Inputs, project_file: ProjectFile, drafts: list[Draft]
+) -> dict[str, TableSchema]:
     """By the name of the node that each types."""
     files = {
         os.path.basename(file)[: -len(".json")].lower(): file
-        for folder in settings.folders("schema-paths")
+        for folder in project_file.folders("schema-paths")
         for file in inputs.under(folder, ".json")
     }
     unused, schemas = set(files.values()), {}

@@ -7,11 +7,11 @@ from duckflow.core.errors import ProjectError
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.files import keys
 from duckflow.project.files.yaml_files import Section
-from duckflow.project.jinja.scope import World
+from duckflow.project.jinja.scope import ProjectContext
 
 
 def entries_of(
-    entry: Section, drafts: MutableMapping[tuple[str, str], Draft], world: World
+    entry: Section, drafts: MutableMapping[tuple[str, str], Draft], context: ProjectContext
 ) -> Iterator[Section]:
     """The entry of each version. A draft whose file has another name is renamed."""
     name, versions = str(entry["name"]), entry.items_under("versions")
@@ -19,7 +19,7 @@ def entries_of(
         raise ProjectError("each entry of `versions` needs a `v`", entry.place("versions"))
     numbers = sorted((str(version["v"]) for version in versions), key=lambda v: (len(v), v))
     latest = str(entry.get("latest_version", numbers[-1]))
-    world.texts["latest", name] = f"{name}_v{latest}"
+    context.texts["latest", name] = f"{name}_v{latest}"
     for version in versions:
         own = f"{name}_v{version['v']}"
         files = [version.get("defined_in"), own, *([name] if str(version["v"]) == latest else [])]
@@ -34,8 +34,8 @@ def entries_of(
 
 def _columns(entry: Section, version: Section) -> list[Section]:
     given = version.items_under("columns")
-    own = {each["name"]: each for each in given if "name" in each}
-    choice: dict[str, Any] = next((each for each in given if "name" not in each), {})
+    own = {column["name"]: column for column in given if "name" in column}
+    choice: dict[str, Any] = next((entry for entry in given if "name" not in entry), {})
     wanted = choice.get("include", "all")
     inherited = [
         column

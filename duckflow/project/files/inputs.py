@@ -1,4 +1,4 @@
-"""All that loading reads from outside, noted so that a later run can tell what has changed."""
+"""All that loading reads from outside, noted so that a later run can detect changes."""
 
 import os
 from collections.abc import Iterable, Iterator

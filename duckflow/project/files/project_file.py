@@ -24,12 +24,12 @@ _MERGED = ("meta", "docs", "column_types", "contract", "freshness")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ProjectFile:
     document: Section
     folder: str = ""  # Of an installed package, with its slash.
 
     @classmethod
-    def read(cls, inputs: Inputs) -> "Settings":
+    def read(cls, inputs: Inputs) -> "ProjectFile":
         name = inputs.rules.project_file
         document = read_yaml(inputs, name) if inputs.exists(name) else Section.at(Place(name), {})
         inputs.note_unknown(document.unknown_keys(keys.PROJECT, "the project's settings"))
@@ -50,7 +50,7 @@ class Settings:
         given = self.document.get(
             key, self.document.get(_OLD_NAMES.get(key, ""), keys.FOLDERS[key])
         )
-        return [posixpath.normpath(f"{self.folder}{each}") for each in as_list(given) if each]
+        return [posixpath.normpath(f"{self.folder}{folder}") for folder in as_list(given) if folder]
 
     @property
     def packages_folder(self) -> str:

@@ -36,8 +36,8 @@ class Adapter:
         return self.load_relation(RelationValue(database, schema, identifier))
 
     def load_relation(self, relation: RelationValue) -> RelationValue | None:
-        live = self._scope.live()
-        kind = live and live.kind_of(relation.ref)
+        runtime = self._scope.runtime()
+        kind = runtime and runtime.kind_of(relation.ref)
         return relation.incorporate(type=kind) if kind else None
 
     def get_columns_in_relation(self, relation: RelationValue | str) -> list[ColumnValue]:
@@ -47,8 +47,8 @@ class Adapter:
         return self.get_column_schema_from_query(f"select * from {relation}")
 
     def get_column_schema_from_query(self, sql: str) -> list[ColumnValue]:
-        live = self._scope.live()
-        columns = live.columns(sql) if live else []
+        runtime = self._scope.runtime()
+        columns = runtime.columns(sql) if runtime else []
         return [ColumnValue.from_description(column.name, column.sql_type) for column in columns]
 
     def get_missing_columns(
@@ -80,8 +80,8 @@ class Adapter:
         return self.list_relations(schema_relation.database, schema_relation.schema)
 
     def execute(self, sql: str, auto_begin: bool = False, fetch: bool = False) -> tuple[str, Any]:
-        live = self._scope.live()
-        return "OK", live and Table(live.ask(sql), live.run.say)
+        runtime = self._scope.runtime()
+        return "OK", runtime and Table(runtime.ask(sql), runtime.run.say)
 
     def create_schema(self, relation: RelationValue) -> str:
         return self._do(f"create schema if not exists {relation.without_identifier()}")
@@ -102,8 +102,8 @@ class Adapter:
         return self._do(f"alter {kind} {from_relation} rename to {identifier(new.name)}")
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
-        live = self._scope.live()
-        return list(live.ask(sql).rows) if live else []
+        runtime = self._scope.runtime()
+        return list(runtime.ask(sql).rows) if runtime else []
 
     def _do(self, sql: str) -> str:
         self._rows(sql)

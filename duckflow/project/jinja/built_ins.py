@@ -72,16 +72,20 @@ class BuiltIns:
         if name in helpers.NAMES:
             return helpers.NAMES[name]
         if name == "execute":
-            return scope.live() is not None
+            return scope.runtime() is not None
         if name == "model":
-            live = scope.live()
-            return manifest.entry(live.node, live.project) if live and live.node else self._model()
+            runtime = scope.runtime()
+            return (
+                manifest.entry(runtime.node, runtime.project)
+                if runtime and runtime.node
+                else self._model()
+            )
         if name == "graph":
-            live = scope.live("its template reads `graph`")
-            return live.graph if live else self._jinja.undefined(name)
+            runtime = scope.runtime("its template reads `graph`")
+            return runtime.graph if runtime else self._jinja.undefined(name)
         if name in _OF_THE_RUN:
-            live = scope.live(f"its template reads `{name}`")
-            return manifest.of_the_run(live)[name]
+            runtime = scope.runtime(f"its template reads `{name}`")
+            return manifest.of_the_run(runtime)[name]
         if name in ("schema", "database"):
             return getattr(scope.find("this"), name, None) or scope.ask("target").get(name)
         if name == plain and name in self._macros:
@@ -178,18 +182,22 @@ class BuiltIns:
         raise ProjectError(f"adapter.dispatch finds no macro {names}")
 
     def _log(self, msg: Any, info: bool = False) -> str:
-        if info and (live := self._scope.live()):
-            live.run.say(str(msg))
+        if info and (runtime := self._scope.runtime()):
+            runtime.run.say(str(msg))
         return ""
 
     def _print(self, msg: Any) -> str:
-        if live := self._scope.live():
-            (live.run.write or live.run.say)(str(msg))
+        if runtime := self._scope.runtime():
+            (runtime.run.write or runtime.run.say)(str(msg))
         return ""
 
     def _run_query(self, sql: str) -> Any:
-        live = self._scope.live()
-        return Table(live.ask(str(sql)), live.run.say) if live else self._jinja.undefined("result")
+        runtime = self._scope.runtime()
+        return (
+            Table(runtime.ask(str(sql)), runtime.run.say)
+            if runtime
+            else self._jinja.undefined("result")
+        )
 
     def _statement(
         self, name: str = "", fetch_result: bool = False, auto_begin: bool = True, *, caller: Any
@@ -201,11 +209,11 @@ class BuiltIns:
         return ""
 
     def _load_result(self, name: str) -> Any:
-        return self._results.get(name) if self._scope.live() else self._jinja.undefined(name)
+        return self._results.get(name) if self._scope.runtime() else self._jinja.undefined(name)
 
     def _should_full_refresh(self) -> bool:
-        live = self._scope.live("its template asks about --full-refresh")
-        return bool(self._config.get("full_refresh", live and live.run.full_refresh))
+        runtime = self._scope.runtime("its template asks about --full-refresh")
+        return bool(self._config.get("full_refresh", runtime and runtime.run.full_refresh))
 
     def _schema_name(self, custom_schema_name: str | None = None, node: Any = None) -> str:
         schema = self._scope.ask("target")["schema"]
@@ -216,6 +224,6 @@ class BuiltIns:
         return str((target["name"] == "prod" and custom_schema_name) or target["schema"]).strip()
 
     def _register_external_models(self) -> str:
-        if live := self._scope.live():
-            live.register_external_models()
+        if runtime := self._scope.runtime():
+            runtime.register_external_models()
         return ""

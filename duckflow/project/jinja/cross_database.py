@@ -13,7 +13,7 @@ def dateadd(datepart: str, interval: Any, from_date_or_timestamp: Any) -> str:
 
 
 def datediff(first_date: Any, second_date: Any, datepart: str) -> str:
-    ends = [f"({each})::timestamp" for each in (first_date, second_date)]
+    ends = [f"({date})::timestamp" for date in (first_date, second_date)]
     if datepart == "week":  # It counts the starts of weeks, which for dbt are Sundays.
         starts = ", ".join(f"date_trunc('week', {end} + interval 1 day)" for end in ends)
         # Backwards to the same day of the week, dbt-duckdb counts one more.
@@ -52,8 +52,8 @@ def array_construct(inputs: Iterable[Any] = (), data_type: str = "integer") -> s
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{
-        each.__name__: each
-        for each in (dateadd, datediff, date_trunc, last_day, date_spine, listagg, array_construct)
+        macro.__name__: macro
+        for macro in (dateadd, datediff, date_trunc, last_day, date_spine, listagg, array_construct)
     },
     "any_value": lambda expression: f"arbitrary({expression})",
     "array_append": lambda array, new_element: f"list_append({array}, {new_element})",

@@ -33,7 +33,7 @@ _current = threading.local()
 def _is_draft() -> bool:
     """Whether this rendering only has to show inputs and settings, as the build does it again."""
     scope: Scope = _current.scope
-    return scope.is_loading and scope.rendering.is_late
+    return scope.is_loading and scope.rendering.needs_runtime
 
 
 def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
@@ -48,8 +48,8 @@ def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
                 raise AttributeError(arguments[0])
             scope: Scope = _current.scope
             is_in_sql = scope.template.own or scope.template.place.file.endswith(".sql")
-            if scope.world.inputs.rules.defers_errors and is_in_sql and name in _USES:
-                scope.live()  # As in dbt, it is only a fault if it still is one in the build.
+            if scope.context.inputs.rules.defers_errors and is_in_sql and name in _USES:
+                scope.runtime()  # As in dbt, it is only an error if it still is one in the build.
             if _is_draft():
                 return catalog(self)
             return getattr(base, name)(self, *arguments, **keywords)
@@ -70,13 +70,13 @@ class _Environment(SandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         is_clock = isinstance(obj, date) or (isinstance(obj, type) and issubclass(obj, date))
         if is_clock and attribute in ("now", "utcnow", "today"):
-            _current.scope.live("its template reads the clock")
+            _current.scope.runtime("its template reads the clock")
         return super().getattr(obj, attribute)
 
 
 @jinja2.pass_context  # Or Jinja would choose once, when it compiles.
 def _random(context: Context, items: Any) -> Any:
-    _current.scope.live("its template chooses at random")
+    _current.scope.runtime("its template chooses at random")
     return jinja2.filters.do_random(context, items)
 
 
@@ -112,7 +112,7 @@ class Jinja:
             keep_trailing_newline=True,
         )
         environment.filters |= {**helpers.FILTERS, "random": _random}
-        # Macros tell a relation by its being a mapping, which dbt's are.
+        # Macros check `is mapping` to recognise a relation, as dbt's are mappings.
         environment.tests["mapping"] = lambda value: isinstance(value, Mapping | RelationValue)
         find = self.find
 

@@ -11,7 +11,7 @@ from duckflow.core.graph import ModelNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome
 from duckflow.core.project import LoadedProject
 from duckflow.project.jinja.relations import RelationValue
-from duckflow.project.jinja.runtime import Live
+from duckflow.project.jinja.runtime import Runtime
 
 _FROM_CONFIG = (
     "group", "freshness", "loaded_at_field", "constraints", "type", "maturity", "owner", "url",
@@ -88,20 +88,24 @@ def graph_of(project: LoadedProject) -> dict[str, dict[str, Any]]:
     return parts
 
 
-def of_the_run(live: Live | None) -> Mapping[str, Any]:
+def of_the_run(runtime: Runtime | None) -> Mapping[str, Any]:
     """While loading, those of a run that has done nothing."""
-    command, full_refresh = (live.run.command, live.run.full_refresh) if live else ("build", False)
-    nodes = live.project.graph.nodes if live else {}
-    selected = [nodes[key] for key in nodes if live and key in live.run.selected]
+    command, full_refresh = (
+        (runtime.run.command, runtime.run.full_refresh) if runtime else ("build", False)
+    )
+    nodes = runtime.project.graph.nodes if runtime else {}
+    selected = [nodes[key] for key in nodes if runtime and key in runtime.run.selected]
     places = {
-        (node.ref.database or live.project.target.database, node.ref.schema): None
+        (node.ref.database or runtime.project.target.database, node.ref.schema): None
         for node in selected
-        if live and isinstance(node, Relation) and node.kind != "source"
+        if runtime and isinstance(node, Relation) and node.kind != "source"
         if not node.is_ephemeral
     }
     return {
-        "run_started_at": datetime.fromtimestamp(live.run.started if live else time.time(), UTC),
-        "invocation_id": live.invocation_id if live else "",
+        "run_started_at": datetime.fromtimestamp(
+            runtime.run.started if runtime else time.time(), UTC
+        ),
+        "invocation_id": runtime.invocation_id if runtime else "",
         "flags": SimpleNamespace(WHICH=command, FULL_REFRESH=full_refresh, STORE_FAILURES=False),
         "invocation_args_dict": {"which": command, "full_refresh": full_refresh},
         "selected_resources": [unique_id(node) for node in selected],
@@ -109,11 +113,11 @@ def of_the_run(live: Live | None) -> Mapping[str, Any]:
         "schemas": list(dict.fromkeys(schema for _, schema in places)),
         "database_schemas": list(places),
         "results": [
-            _result(nodes[key], outcome, live.project)
-            for key, outcome in live.run.outcomes.items()
+            _result(nodes[key], outcome, runtime.project)
+            for key, outcome in runtime.run.outcomes.items()
             if outcome.kind not in ("source", "export")
         ]
-        if live
+        if runtime
         else [],
     }
 

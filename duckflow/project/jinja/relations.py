@@ -24,7 +24,7 @@ class RelationValue:
     unquoted: frozenset[str] = frozenset()
     external: str | None = None  # The file or the call that stands for it in SQL.
 
-    # Macros tell a relation from a string by this.
+    # Macros distinguish a relation from a string by this.
     metadata: ClassVar[Mapping[str, str]] = {"type": "DuckDBRelation"}
     Table, View, CTE = "table", "view", "cte"
 
@@ -107,7 +107,7 @@ class RelationValue:
 
 
 def _without(left_out: frozenset[str], wanted: Mapping[str, bool | None]) -> frozenset[str]:
-    """The parts that are switched off, once `wanted` has had its say."""
+    """The parts that are switched off, once `wanted` is applied."""
     return frozenset(
         part
         for part in _PARTS

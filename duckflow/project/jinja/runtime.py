@@ -10,7 +10,7 @@ from duckflow.core.protocols import Scripts
 from duckflow.core.templates import Answer, Run
 
 
-class Live(Protocol):
+class Runtime(Protocol):
     session: Scripts
     run: Run
     node: Node | None

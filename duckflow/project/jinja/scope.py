@@ -11,13 +11,13 @@ from duckflow.core.settings.values import as_list
 from duckflow.core.templates import Question, Template
 from duckflow.project.files.inputs import Inputs
 from duckflow.project.jinja.relations import RelationValue
-from duckflow.project.jinja.runtime import Live
+from duckflow.project.jinja.runtime import Runtime
 
 _NO_DEFAULT: Any = object()
 
 
 @dataclass
-class World:
+class ProjectContext:
     """What is the same for all of a project's templates."""
 
     inputs: Inputs
@@ -48,7 +48,9 @@ class Rendering:
     asked_if_incremental: bool = False
     has_secret: bool = False
     uses_macros: bool = False
-    is_late: bool = False  # Only a build can render it; `sql` is a draft that shows its inputs.
+    needs_runtime: bool = (
+        False  # Only a build can render it; `sql` is a draft that shows its inputs.
+    )
     varies: str = ""  # What makes it differ from one build to the next.
     value: Any = None  # What it passed to `return`.
 
@@ -71,7 +73,7 @@ class Config:
 
     def __call__(self, *mappings: Mapping[str, Any], **settings: Any) -> str:
         config = self._scope.rendering.config
-        for key, value in (item for each in (*mappings, settings) for item in each.items()):
+        for key, value in (item for mapping in (*mappings, settings) for item in mapping.items()):
             adds = key in config and key in ("tags", "pre_hook", "post_hook")
             config[key] = [*as_list(config[key]), *as_list(value)] if adds else storable(value)
         return ""
@@ -80,48 +82,48 @@ class Config:
         return self({name: value})
 
     def get(self, name: str, default: Any = None, validator: Any = None) -> Any:
-        live = self._scope.live()
-        value = live.node.config.get(name) if live and live.node else None
+        runtime = self._scope.runtime()
+        value = runtime.node.config.get(name) if runtime and runtime.node else None
         return default if value is None else value
 
     def meta_get(self, name: str, default: Any = None) -> Any:
         return self.get("meta", {}).get(name, default)
 
     def require(self, name: str, validator: Any = None) -> Any:
-        if self.get(name) is None and self._scope.live():
+        if self.get(name) is None and self._scope.runtime():
             raise ProjectError(f'the setting "{name}" is required, and is not set')
         return self.get(name)
 
 
 def storable(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [storable(each) for each in value]
+        return [storable(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: storable(each) for key, each in value.items()}
+        return {key: storable(item) for key, item in value.items()}
     return value if type(value).__module__ in ("builtins", "datetime", "decimal") else str(value)
 
 
 class Scope:
     def __init__(
         self,
-        world: World,
+        context: ProjectContext,
         rendering: Rendering,
         template: Template,
         evaluate: Callable[[Any, "Scope"], Any],
         incremental: bool = False,
-        live: Live | None = None,
+        runtime: Runtime | None = None,
     ) -> None:
-        self.world, self.rendering, self.template = world, rendering, template
-        self._evaluate, self._incremental, self._live = evaluate, incremental, live
-        self.is_loading = live is None
+        self.context, self.rendering, self.template = context, rendering, template
+        self._evaluate, self._incremental, self._runtime = evaluate, incremental, runtime
+        self.is_loading = runtime is None
         self.found: dict[str, Any] = {}  # Each name's value, once it has been looked up.
         self.functions: dict[str, Callable[..., Any]] = {
             "ref": self._ref, "source": self._source, "config": Config(self), "var": self._var,
             "env_var": self._env_var, "is_incremental": self._is_incremental, "doc": self._doc,
         }  # fmt: skip
-        if live:
+        if runtime:
             self.functions |= {
-                name: _constant(value) for name, value in live.overrides("macros").items()
+                name: _constant(value) for name, value in runtime.overrides("macros").items()
             }
 
     def find(self, name: str) -> Any:
@@ -132,22 +134,22 @@ class Scope:
             return self.relation(*self.template.own)
         return self.template.values.get(name, self.functions.get(name))
 
-    def live(self, varies: str = "") -> Live | None:
+    def runtime(self, varies: str = "") -> Runtime | None:
         """The build, or None while loading. Asking has the template rendered again by the build."""
-        self.rendering.is_late = True
+        self.rendering.needs_runtime = True
         self.rendering.varies = self.rendering.varies or varies
-        return self._live
+        return self._runtime
 
     def overrides(self, kind: str) -> Mapping[str, Any]:
         """The `macros`, `vars` or `env_vars` that a unit test puts in place of the real ones."""
-        return self._live.overrides(kind) if self._live else {}
+        return self._runtime.overrides(kind) if self._runtime else {}
 
     def evaluate(self, value: Any) -> Any:
         """A value from YAML, with the Jinja in its strings run."""
         return self._evaluate(value, self)
 
     def ask(self, *question: str) -> Any:
-        answer = self.rendering.answers[question] = self.world.answer(question)
+        answer = self.rendering.answers[question] = self.context.answer(question)
         return answer
 
     def relation(self, *question: str) -> RelationValue:
@@ -155,11 +157,11 @@ class Scope:
         ref: Ref = self.ask(*question) or Ref("main", question[-1])
         is_ephemeral = ref.schema == OWN_SCHEMA
         names_database = ref.database or (
-            self.world.inputs.rules.relations_show_database and not is_ephemeral
+            self.context.inputs.rules.relations_show_database and not is_ephemeral
         )
-        is_file = question[0] == "source" and not (self._live and self._live.unit_test)
+        is_file = question[0] == "source" and not (self._runtime and self._runtime.unit_test)
         return RelationValue(
-            ref.database or self.world.target.get("database"),
+            ref.database or self.context.target.get("database"),
             ref.schema,
             ref.name,
             "cte" if is_ephemeral else None,
@@ -179,14 +181,14 @@ class Scope:
 
     def _doc(self, *names: str) -> str:
         if (text := self.ask("doc", names[-1])) is None:
-            known = (question[1] for question in self.world.texts if question[0] == "doc")
+            known = (question[1] for question in self.context.texts if question[0] == "doc")
             raise ProjectError(f'there is no docs block "{names[-1]}"{suggest(names[-1], known)}')
         return str(text)
 
     def _var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
         if name in self.overrides("vars"):
             return self.overrides("vars")[name]
-        rules = self.world.inputs.rules
+        rules = self.context.inputs.rules
         if found := self.ask("var", name, self.template.package):
             value = (
                 self.evaluate(found[0])
@@ -198,17 +200,17 @@ class Scope:
             return value
         if default is not _NO_DEFAULT:
             return default
-        if rules.defers_errors and self.template.own and not self.live():
-            return None  # It is no fault in a model that is disabled, or not selected.
+        if rules.defers_errors and self.template.own and not self.runtime():
+            return None  # It is no error in a model that is disabled, or not selected.
         raise ProjectError(
-            f'the variable "{name}" is not set{suggest(name, self.world.variables)}',
+            f'the variable "{name}" is not set{suggest(name, self.context.variables)}',
             hint=f"Set it under `vars` in {rules.project_file}, or pass --vars '{{{name}: ...}}'.",
         )
 
     def _env_var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
         value = self.overrides("env_vars").get(name, self.ask("env", name))
         if value is not None:
-            if any("\ud800" <= each <= "\udfff" for each in str(value)):  # Undecodable bytes.
+            if any("\ud800" <= char <= "\udfff" for char in str(value)):  # Undecodable bytes.
                 raise ProjectError(f'the environment variable "{name}" is not UTF-8 text')
             self.rendering.has_secret |= secrets.holds_secret(str(value))
             return value

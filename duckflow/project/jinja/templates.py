@@ -12,8 +12,8 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.templates import Template
 from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.macros import Macros
-from duckflow.project.jinja.runtime import Live
-from duckflow.project.jinja.scope import Rendering, Scope, World, storable
+from duckflow.project.jinja.runtime import Runtime
+from duckflow.project.jinja.scope import ProjectContext, Rendering, Scope, storable
 
 if TYPE_CHECKING:
     from duckflow.project.jinja.environment import Jinja
@@ -29,10 +29,10 @@ _KEPT_AS_WRITTEN = ("pre_hook", "post_hook", "pre-hook", "post-hook", "location"
 
 
 class Templates:
-    def __init__(self, world: World, macros: Macros) -> None:
-        self.world, self.macros = world, macros
+    def __init__(self, context: ProjectContext, macros: Macros) -> None:
+        self.context, self.macros = context, macros
         self.macros_digest = digest(
-            macros.by_package, macros.search_orders, world.inputs.rules.defers_errors
+            macros.by_package, macros.search_orders, context.inputs.rules.defers_errors
         )
         self._is_plain = not any(macros.named(name, *macros.by_package) for name in _SIMPLE)
 
@@ -40,11 +40,11 @@ class Templates:
     def _jinja(self) -> "Jinja":
         from duckflow.project.jinja.environment import Jinja
 
-        return Jinja(self.macros, self.world.inputs.memo, self.world.inputs.rules.defers_errors)
+        return Jinja(self.macros, self.context.inputs.memo, self.context.inputs.rules.defers_errors)
 
     def render(self, template: Template, names_known: bool = True) -> Rendering:
         """Until `names_known`, a result with other names for relations will do for its config."""
-        memo, values = self.world.inputs.memo, template.values and repr(template.values)
+        memo, values = self.context.inputs.memo, template.values and repr(template.values)
         key = (
             "render",
             template.text,
@@ -63,7 +63,7 @@ class Templates:
                 rendering.incremental_sql = self.run(template, rendering, incremental=True)
         except DuckflowError:
             is_off = (
-                self.world.inputs.rules.defers_errors and rendering.config.get("enabled") is False
+                self.context.inputs.rules.defers_errors and rendering.config.get("enabled") is False
             )
             if not is_off:
                 raise
@@ -76,10 +76,10 @@ class Templates:
         template: Template,
         rendering: Rendering,
         incremental: bool = False,
-        live: Live | None = None,
+        runtime: Runtime | None = None,
     ) -> str:
         """Render it now, noting in `rendering` what it asks."""
-        scope = Scope(self.world, rendering, template, self._evaluate, incremental, live)
+        scope = Scope(self.context, rendering, template, self._evaluate, incremental, runtime)
         simple = _render_simple(template, scope) if self._is_plain else None
         value = self._jinja.render(template.text, scope) if simple is None else simple
         if isinstance(value, bool | int | float | list | dict):
@@ -88,7 +88,7 @@ class Templates:
 
     def is_current(self, rendering: Rendering, names_known: bool) -> bool:
         return all(
-            self.world.answer(question) == answer
+            self.context.answer(question) == answer
             for question, answer in rendering.answers.items()
             if names_known or question[0] not in ("ref", "source")
         )
@@ -107,16 +107,16 @@ class Templates:
         whole = None if _CALL.fullmatch(value) else _EXPRESSION.fullmatch(value)
         rendering = self.render(Template(_returning(whole) or value, place, package))
         if rendering.varies:
-            self.world.inputs.seen.repeatable = False
+            self.context.inputs.seen.repeatable = False
         if rendering.value is not None:
             return rendering.value
         return _native(rendering.sql) if _TYPED.search(value) else rendering.sql
 
     def _evaluate(self, value: Any, scope: Scope) -> Any:
         if isinstance(value, Mapping):
-            return {key: self._evaluate(each, scope) for key, each in value.items()}
+            return {key: self._evaluate(item, scope) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._evaluate(each, scope) for each in value]
+            return [self._evaluate(item, scope) for item in value]
         if not isinstance(value, str) or not _JINJA.search(value):
             return value
         found = self._jinja.render(_returning(_EXPRESSION.fullmatch(value)) or value, scope)
@@ -155,7 +155,7 @@ def _render_simple(template: Template, scope: Scope) -> Any:
         try:
             value = scope.functions[name](*arguments, **keywords)
         except (TypeError, ValueError, IndexError):
-            return None  # Jinja will word it.
+            return None  # Jinja will report it.
         except ProjectError as error:
             lines = text.count("\n", 0, text.index(pieces[2 * index + 1]))
             raise ProjectError(

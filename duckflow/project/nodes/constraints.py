@@ -21,7 +21,7 @@ _CONSTRAINTS = ("not_null", "unique", "primary_key", "foreign_key", "check", "cu
 
 def description_of(entry: Section, templates: Templates, package: str) -> str:
     text = str(entry.get("description") or "")
-    if "doc(" not in text and not templates.world.inputs.rules.renders_descriptions:
+    if "doc(" not in text and not templates.context.inputs.rules.renders_descriptions:
         return text
     return str(templates.render_values(text, entry.place("description"), package))
 
@@ -34,15 +34,19 @@ def column_properties(column: Section, templates: Templates, package: str) -> di
     return dict(rendered)
 
 
-def completed(node: Relation, draft: Draft, templates: Templates, linker: Linker) -> Relation:
+def with_hooks_and_constraints(
+    node: Relation, draft: Draft, templates: Templates, linker: Linker
+) -> Relation:
     """The node with its hooks and its foreign keys, which have inputs of their own."""
     definition, inputs, hooks = dict(node.definition), list(node.inputs), []
     is_built = node.kind != "source" and not node.is_ephemeral
     for hook, rendering in hooks_of(draft, templates) if is_built else ():
         require_known_refs(rendering, hook.template, linker.names)
         inputs += rendering.named
-        late = (templates.macros_digest, templates.world.variables) if hook.sql is None else None
-        definition["a hook"] = digest(definition.get("a hook"), rendering.sql, late)
+        context = (
+            (templates.macros_digest, templates.context.variables) if hook.sql is None else None
+        )
+        definition["a hook"] = digest(definition.get("a hook"), rendering.sql, context)
         hooks.append(hook)
     if node.config.get("persist_docs"):
         definition["a description"] = digest(node.description, node.columns)
@@ -55,7 +59,7 @@ def completed(node: Relation, draft: Draft, templates: Templates, linker: Linker
                 "constraints": [_constraint(c, draft, templates, inputs) for c in given],
             }
 
-        columns = {name: resolved(each) for name, each in node.column_properties.items()}
+        columns = {name: resolved(column) for name, column in node.column_properties.items()}
         config = resolved(node.config)
         settings = node.settings.replace(constraints=tuple(config["constraints"]))
         node = replace(node, column_properties=columns, config=config, settings=settings)

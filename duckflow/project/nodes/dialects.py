@@ -24,7 +24,7 @@ def table_reads(rendering: Rendering, origin: Origin) -> list[str]:
         try:
             names += [[part.name for part in table.parts] for table in tables_in(sql)]
         except EngineError as error:
-            if not rendering.is_late:
+            if not rendering.needs_runtime:
                 raise ProjectError(error.located(origin.place_at(sql, error.offset or 0))) from None
     return [f"from {'.'.join(map(identifier, parts))}" for parts in names]
 

@@ -25,7 +25,7 @@ def exposures_in(
             )
             if not is_enabled(config):
                 continue
-            calls = (str(each) for each in entry.items_under("depends_on"))
+            calls = (str(call) for call in entry.items_under("depends_on"))
             text = "".join(f"{{{{ {call} }}}}" for call in calls if not call.startswith("metric("))
             template = Template(text, entry.place("depends_on"), package)
             rendering = templates.render(template)

@@ -23,7 +23,7 @@ RUN_KEYS = {"on-run-start": False, "on-run-end": True}
 def hooks_of(draft: Draft, templates: Templates) -> Iterator[tuple[Hook, Rendering]]:
     """Each with its rendering, which shows the relations that it names."""
     for key, is_after in NODE_KEYS.items():
-        for entry in as_list(draft.config.get(key)):
+        for entry in getattr(draft.settings, key):
             place = draft.place_of(key)
             yield _hook(
                 entry, is_after, Template("", place, draft.package, draft.question), templates
@@ -59,7 +59,7 @@ def _hook(
     settings = _settings(entry, where.place)
     template = Template(settings["sql"], where.place, where.package, where.own)
     rendering = templates.render(template)
-    is_known = not (rendering.is_late or rendering.asked_if_incremental)
+    is_known = not (rendering.needs_runtime or rendering.asked_if_incremental)
     sql = rendering.sql if is_known else None
     return Hook(template, is_after, settings.get("transaction", True), sql), rendering
 

@@ -108,7 +108,7 @@ class Linker:
             if varying := sorted(facts.functions - known.stable):
                 volatile = f"it calls {varying[0]}()"
             may_hide_tables |= bool(facts.functions - known.built_in)
-        files = tuple(each.parts[0] for each in read_by_duckdb if "://" not in each.parts[0])
+        files = tuple(file.parts[0] for file in read_by_duckdb if "://" not in file.parts[0])
         query = Query(
             substitute(sql, replacements), files, volatile, facts.order, not facts.groups,
             facts.reads_order, tuple(foreign), may_hide_tables, facts.viewable,
@@ -186,7 +186,7 @@ class Linker:
 
 def unknown_table(name: str, relations: Iterable[Relation], place: Place) -> Problem:
     known = {node.name for node in relations}
-    same_table = [each for each in known if each.lower().endswith(f".{name.lower()}")]
+    same_table = [other for other in known if other.lower().endswith(f".{name.lower()}")]
     advice = f'; did you mean "{same_table[0]}"?' if same_table else suggest(name, known)
     return Problem(f'there is no model, seed or source "{name}"{advice}', place)
 

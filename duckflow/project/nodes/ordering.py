@@ -20,26 +20,26 @@ def ordered(
     before = {
         key: [parent for parent in node.inputs if parent in nodes] for key, node in nodes.items()
     }
-    # A test holds back the last of its models, and that had best be the one it is declared on.
-    wishes = set()
+    # A failing test blocks the last of its models, which should be the one it is declared on.
+    preferred = set()
     for node in nodes.values():
         if isinstance(node, TestNode) and node.owner in nodes and node.owner:
-            wished = [
+            others = [
                 k for k in before[node.key] if k != node.owner and k not in before[node.owner]
             ]
-            before[node.owner] += wished
-            wishes |= {(key, node.owner) for key in wished}
+            before[node.owner] += others
+            preferred |= {(key, node.owner) for key in others}
     while True:
         try:
             return {key: nodes[key] for key in TopologicalSorter(before).static_order()}
         except CycleError as error:
             cycle = error.args[1]
             edges = list(pairwise(cycle))
-            first, then = min(edges, key=lambda edge: (edge not in wishes, edge not in inferred))
+            first, then = min(edges, key=lambda edge: (edge not in preferred, edge not in inferred))
             before[then].remove(first)
             if (first, then) in inferred:
                 nodes[then] = _without_input(nodes[then], first)
-            elif (first, then) not in wishes:
+            elif (first, then) not in preferred:
                 message = f"these models read each other in a cycle: {' -> '.join(cycle)}"
                 problems.append(
                     Problem(message, nodes[then].place, "Remove one of those references.")

@@ -40,12 +40,12 @@ def python_node(node: ModelNode, draft: Draft, linker: Linker) -> ModelNode:
         query, read = linker.link(f"select * from {table}", Origin(draft.place), node)
         selects[key], volatile = query.sql, volatile or query.volatile
         files += query.files  # A source may stand for files, as in dbt-duckdb.
-        tables += (each for each in read if each != node.key)
+        tables += (parent for parent in read if parent != node.key)
     text = inputs.read(draft.place.file)
     definition = {
         **{name: value for name, value in node.definition.items() if name != "SQL"},
         "what it reads": digest(selects),
-        "meta": digest(node.config.get("meta") if "meta" in text else None),
+        "meta": digest(node.settings.meta if "meta" in text else None),
         **{relpath(path, root): digest(module.text) for path, module in modules.items()},
     }
     may_sort = any(re.search(b"(?i)sort|order\\b", module.text) for module in modules.values())

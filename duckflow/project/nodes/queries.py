@@ -7,7 +7,7 @@ from typing import NamedTuple
 from duckflow.core import secrets
 from duckflow.core.errors import ProjectError
 from duckflow.core.fingerprint import digest
-from duckflow.core.graph import LATE, Query, Relation
+from duckflow.core.graph import RUNTIME_SQL, Query, Relation
 from duckflow.core.quoting import without_semicolon
 from duckflow.core.settings.models import IncrementalSettings
 from duckflow.project.dbt import external_files
@@ -36,13 +36,13 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
         if kind in ("var", "env") and not rendering.has_secret:
             origins[f"{'the environment ' * (kind == 'env')}variable {name[0]}"] = digest(answer)
     sql = None
-    if not rendering.is_late and not dialects.is_spark(draft.settings):
+    if not rendering.needs_runtime and not dialects.is_spark(draft.settings):
         try:
-            sql = _final(draft, rendering, linker, own)
+            sql = _final_sql(draft, rendering, linker, own)
         except ProjectError:
             if not linker.inputs.rules.defers_errors:
                 raise
-    sql = sql or _late(draft, rendering, linker, own, templates)
+    sql = sql or _runtime_sql(draft, rendering, linker, own, templates)
     if own and linker.inputs.rules.may_read_downstream:
         linker.inferred |= {(key, own.key) for key in {*sql.inputs} - {*rendering.named}}
     keys = dict.fromkeys(sql.inputs + rendering.named)
@@ -50,7 +50,7 @@ def read_draft(draft: Draft, linker: Linker, own: Relation | None, templates: Te
     return sql._replace(query=replace(sql.query, origins=origins), inputs=inputs)
 
 
-def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None) -> Sql:
+def _final_sql(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None) -> Sql:
     origin, again = Origin(draft.place, draft.text), None
     text = external_files.as_read_back(without_semicolon(rendering.sql), draft.settings)
     query, read = linker.link(text, origin, own)
@@ -72,7 +72,7 @@ def _final(draft: Draft, rendering: Rendering, linker: Linker, own: Relation | N
     return Sql(replace(query, viewable=viewable), read, incremental_sql, definition)
 
 
-def _late(
+def _runtime_sql(
     draft: Draft, rendering: Rendering, linker: Linker, own: Relation | None, templates: Templates
 ) -> Sql:
     """The draft need not be valid SQL. Where it is, it shows the tables that it names directly."""
@@ -88,15 +88,15 @@ def _late(
             continue
         read += linked.inputs
         reads_order |= linked.query.reads_order
-    needs_types = is_spark and not rendering.is_late
+    needs_types = is_spark and not rendering.needs_runtime
     if not needs_types:
         del linker.unknown[noted:]
-    world = templates.world
-    variables = world.package_variables.get(draft.package, world.variables)
-    seen = (templates.macros_digest, variables, world.target, list(rendering.answers.values()))
+    context = templates.context
+    variables = context.package_variables.get(draft.package, context.variables)
+    seen = (templates.macros_digest, variables, context.target, list(rendering.answers.values()))
     definition = {
         "SQL": digest(draft.text, draft.values),
-        LATE: digest(
+        RUNTIME_SQL: digest(
             seen, draft.config, own and (own.description, own.columns, own.column_properties)
         ),
     }

@@ -1,4 +1,4 @@
-"""Make the graph's nodes from drafts whose names and settings are known."""
+"""Make the nodes of sources, models and tests from drafts whose names and settings are known."""
 
 import posixpath
 from collections.abc import Collection, Iterator

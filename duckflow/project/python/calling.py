@@ -1,4 +1,4 @@
-"""Call the user's functions, and tell their errors in the user's own frames."""
+"""Call the user's functions, and report their errors with the user's own frames."""
 
 import inspect
 import linecache
@@ -41,7 +41,7 @@ class Context:
 def _copied(value: Any) -> Any:
     """In plain dicts and lists, which a step may change without changing the project."""
     if isinstance(value, Mapping):
-        return {key: _copied(each) for key, each in value.items()}
+        return {key: _copied(item) for key, item in value.items()}
     return list(map(_copied, value)) if isinstance(value, list) else value
 
 

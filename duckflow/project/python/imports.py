@@ -17,7 +17,7 @@ class Module(NamedTuple):
 def local_modules(
     file: Path, folders: tuple[Path, ...], watch: Callable[[str], object] = lambda path: None
 ) -> dict[Path, Module]:
-    """`file` and all that it imports. `watch` is told each path that the answer depends on."""
+    """`file` and all that it imports. `watch` gets each path that the answer depends on."""
     found: dict[Path, Module] = {}
     pending = [file]
     while pending:

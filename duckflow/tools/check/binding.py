@@ -121,8 +121,8 @@ class Binder:
             return f"the columns of {unknown[0]} are not known"
         if node.refusal or (isinstance(node, ModelNode) and node.python is not None):
             return "it is not SQL that can be bound"
-        is_late = node.query.template and not node.query.needs_types
-        if is_late or (isinstance(node, TestNode) and node.unit):
+        needs_runtime = node.query.template and not node.query.needs_types
+        if needs_runtime or (isinstance(node, TestNode) and node.unit):
             return "its SQL is only known during a build"
         if _reads_remote_file(node.query.sql):
             return "it reads a remote file with DuckDB's own function"

@@ -104,10 +104,10 @@ def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
                 return None
             return source.read_afresh(catalog, Path(mkdtemp(dir=scratch)))
 
-        late = cache(partial(renderer, project, call))
+        runtime = cache(partial(renderer, project, call))
 
         def translate(node: ModelNode) -> Query:
-            return late().query(node, catalog, Run(call.listener.said, "check"))
+            return runtime().query(node, catalog, Run(call.listener.said, "check"))
 
         return Binder(project, catalog, read_source, translate).bind(keys)
 

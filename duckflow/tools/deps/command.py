@@ -6,10 +6,10 @@ from pathlib import Path
 from duckflow.build.loading import Call
 from duckflow.core.errors import Place, ProjectError
 from duckflow.project.files.inputs import Inputs
-from duckflow.project.files.project_file import Settings
+from duckflow.project.files.project_file import ProjectFile
 from duckflow.project.files.yaml_files import Section, read_yaml
 from duckflow.project.jinja.macros import Macros
-from duckflow.project.jinja.scope import World
+from duckflow.project.jinja.scope import ProjectContext
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.packages import PACKAGE_FILES
 from duckflow.sources.git import check_out
@@ -26,7 +26,7 @@ def install(call: Call, upgrade: bool) -> list[Fetched]:
 
     def read(folder: Path, files: Sequence[str] = PACKAGE_FILES) -> tuple[str, list[Entry]]:
         inputs = Inputs(folder, Memo())
-        templates = Templates(World(inputs, dict(call.variables)), Macros("", (), {}))
+        templates = Templates(ProjectContext(inputs, dict(call.variables)), Macros("", (), {}))
         entries = []
         for file in filter(inputs.exists, files):
             document = read_yaml(inputs, file)
@@ -35,7 +35,7 @@ def install(call: Call, upgrade: bool) -> list[Fetched]:
                 raise ProjectError(
                     "each entry of `packages` holds keys and values", document.place()
                 )
-        return str(Settings.read(inputs).name or ""), entries
+        return str(ProjectFile.read(inputs).name or ""), entries
 
     installer = Installer(
         root,
@@ -45,7 +45,7 @@ def install(call: Call, upgrade: bool) -> list[Fetched]:
         _is_lock_current(root, read(root)[1]),
     )
     try:
-        return installer.install(root / Settings.read(Inputs(root, Memo())).packages_folder)
+        return installer.install(root / ProjectFile.read(Inputs(root, Memo())).packages_folder)
     except ProjectError as error:
         raise ProjectError(error.located(Place(PACKAGE_FILES[0]))) from None
 
