@@ -1,6 +1,6 @@
-"""partition, search, view, load and clean, on files that need no project; `transform` is beside.
+"""The file tools: partition, search, view, load and clean. `transform` is in `transforming`.
 
-Each imports what it needs when it is called, because start-up is much of the time that they take.
+Each imports what it needs when it is called, because start-up is much of their run time.
 """
 
 import os
@@ -31,7 +31,7 @@ _MOST_THREADS = 8  # Each holds blocks in memory, and more of them would wait fo
 
 @dataclass(frozen=True)
 class Input:
-    """Which file, how it is read, and who listens. `settings` has the keys of a source."""
+    """A file, how to read it, and where progress goes. `settings` has the keys of a source."""
 
     path: str
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Input:
 
 @dataclass
 class Rows:
-    """Rows as text, read once, while the file is open. `count` is how many have been."""
+    """Rows as text, readable once while the file is open. `count` is the number read so far."""
 
     names: Sequence[str]
     has_header: bool
@@ -76,7 +76,7 @@ class Rows:
     count: int = 0
 
     def csv(self) -> Iterator[bytes]:
-        """The header comes with the first rows, so that a fault among those comes before it."""
+        """The header is sent with the first rows, so that an error in those precedes any output."""
         from duckflow.tools.big_csv.plain_text import header_line
 
         header = header_line(self.names) if self.has_header else b""
@@ -104,8 +104,8 @@ def partition(
 
     with speaking_of_flags():
         if is_packed(one_file(source.path), source.options()):
-            message = "is packed or not UTF-8, so it cannot be cut where it lies"
-            hint = "Make plain CSV of it first; `transform`, `search` and `view` need no manifest."
+            message = "is compressed or not UTF-8, so it cannot be partitioned in place"
+            hint = "Convert it to plain CSV; `transform`, `search` and `view` need no manifest."
             raise ProjectError(message, Place(source.path), hint)
     with _opened(source) as csv:
         manifest = make_manifest(csv, size, source.workers)
@@ -121,7 +121,7 @@ def search(
     ignore_case: bool = False,
     regex: bool = False,
 ) -> Iterator[Rows]:
-    """The rows in which a value holds the pattern, each once and in order."""
+    """The rows in which a value matches the pattern, each once and in order."""
     from duckflow.tools.big_csv.searching import matches
 
     with _opened(source) as csv:
@@ -149,7 +149,7 @@ def view(
         stored = Manifest.load(path := manifest_path(partition_dir, source.path))
         manifest = stored if stored and stored.fits(csv) else None
         if path.exists() and not manifest:
-            source.listener.said(f"note: {path} no longer fits the file, so it is not used")
+            source.listener.said(f"note: {path} no longer matches the file, so it is not used")
         if partitions is not None:
             size = stored.partition_size if stored else PARTITION_SIZE
             span = span.times(size)

@@ -39,7 +39,7 @@ def isolated(function: Callable[..., T], *arguments: object) -> T:
         [sys.executable, "-P", "-c", _START],
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
         env={**os.environ, "PYTHONIOENCODING": "utf-8"},
-        start_new_session=True,  # It is to hear Ctrl-C once, from here.
+        start_new_session=True,  # So that it gets Ctrl-C only once, forwarded from here.
     ) as child:  # fmt: skip
         assert child.stdin and child.stdout
         printing = threading.Thread(target=_pass_on, args=[child.stderr], daemon=True)
@@ -52,7 +52,7 @@ def isolated(function: Callable[..., T], *arguments: object) -> T:
             child.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
             try:
                 child.stdout.read()
-            except KeyboardInterrupt:  # Asked twice. A killed build publishes nothing either.
+            except KeyboardInterrupt:  # A second Ctrl-C. A killed build publishes nothing either.
                 child.kill()
             raise
         finally:

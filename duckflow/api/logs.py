@@ -1,4 +1,4 @@
-"""What happens in a build, as records of the standard `logging` with fields of their own."""
+"""A build's events, as standard `logging` records with extra fields."""
 
 import logging
 from collections.abc import Iterable
@@ -16,7 +16,9 @@ _LEVELS = {
 
 
 def log(level: int, message: str, **fields: object) -> None:
-    shown = {key: redact(each) if isinstance(each, str) else each for key, each in fields.items()}
+    shown = {
+        key: redact(value) if isinstance(value, str) else value for key, value in fields.items()
+    }
     LOGGER.log(level, "%s", redact(message), extra=shown)
 
 

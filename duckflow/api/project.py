@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from duckflow.tools.query.console import Console
 
 Selectors = str | Sequence[str]
-# By database. A process has one lock on a file, which the first of its readers to leave would drop.
+# By database. A process has one lock on a file, which the first reader to close would release.
 _READING: dict[str, threading.Lock] = {}
 
 LOGGER.addHandler(logging.NullHandler())
@@ -65,9 +65,9 @@ class Project:
         fail_fast: bool = False,
         prune: bool = False,
     ) -> Report:
-        """As `duckflow build`. A failed node is in the report; a wrong project is raised."""
+        """As `duckflow build`. A failed node is in the report; an invalid project raises."""
         if threads is not None and threads < 1:
-            raise ProjectError("`threads` is at least 1")
+            raise ProjectError("`threads` must be at least 1")
         options = command.BuildOptions(
             "build", _listed(select), _listed(exclude), full_refresh=full_refresh,
             threads=threads, fail_fast=fail_fast, prune=prune,

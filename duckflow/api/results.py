@@ -71,7 +71,7 @@ class QueryResult:
 
     def to_dicts(self) -> list[dict[str, Any]]:
         if len(set(self.columns)) < len(self.columns):
-            raise DataError("two columns have one name", hint="Give each its own with AS.")
+            raise DataError("two columns have the same name", hint="Rename one with AS.")
         return records_of(self._table, self._columns)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:

@@ -1,4 +1,4 @@
-"""transform: any file that a source can read, as segments of so many rows."""
+"""transform: any file that a source can read, as segments of a fixed number of rows."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -70,7 +70,7 @@ def transform(
         stack.enter_context(folder.staging())
         found = found or _fetched(source, folder.scratch)
         stack.enter_context(unchanged(found))
-        files = [each for file in found for each in unpack(file, options, folder.scratch)]
+        files = [member for file in found for member in unpack(file, options, folder.scratch)]
         options = rows.once_unpacked(options)
         csv = delimited(files[0], options, schema.names if schema else ())
         stream = None
@@ -89,13 +89,13 @@ def transform(
 
 
 def _local_files(source: Input, output_dir: Path) -> list[InputFile]:
-    """A folder or a pattern may take in the output folder, whose segments are no input."""
+    """A folder or a pattern may include the output folder, whose segments must not be read."""
     if os.path.exists(source.path) and not os.path.isdir(source.path):
         return [one_file(source.path)]
     own = os.path.join(SegmentFolder(output_dir, source.path).path.resolve(), "")
     found = find_files(Path.cwd(), source.path, source.options().format)
     if not (files := [f for f in found if not os.path.realpath(f.path).startswith(own)]):
-        raise ProjectError("has no files but its own segments", Place(source.path))
+        raise ProjectError("has no files except its own segments", Place(source.path))
     return files
 
 
@@ -137,7 +137,7 @@ def _encoded(
     batch_rows = min(_BATCH_BYTES * reading.rows // (stored + 1) + 1, _MOST_BATCH_ROWS)
     fetch = partial(_fetch, read_only, batch_rows)
     if table:
-        table.select(select, columns)  # Its complaints about the keys come first.
+        table.select(select, columns)  # Errors about the keys are reported first.
         table.refuse_repeats(read_only, select, columns)
         return encoding.dynamodb_rows(fetch, select, columns, table, size)
     encode = {"csv": encoding.csv_rows, "json": encoding.json_rows}.get(
@@ -155,7 +155,7 @@ def _fetch(read_only: "ReadOnlySession", batch_rows: int, sql: str) -> tuple[Any
     def batches() -> Iterator[Any]:
         try:
             yield from reader
-        except (OSError, pyarrow.ArrowException) as error:  # DuckDB's, by way of Arrow.
+        except (OSError, pyarrow.ArrowException) as error:  # A DuckDB error, wrapped by Arrow.
             raise read_only.explain(duckdb.Error(str(error)), sql) from None
 
     with read_only.explaining(sql):

@@ -26,13 +26,13 @@ _SITE, _SITE_TITLE = "docs.html", b"<title>duckflow</title>"
 
 
 def clean_project(call: Call) -> tuple[Path, list[Path]]:
-    """Remove duckflow's caches from target/. The folder, and what is left in it.
+    """Remove duckflow's caches from target/. Return the folder and what is left in it.
 
-    It goes by names, so that a project which does not load can still be cleaned.
+    It matches file names, so that a project which does not load can still be cleaned.
     """
     target = call.required_root() / TARGET_DIR
     if target.is_symlink():
-        hint = "What it leads to may be anyone's, so remove that yourself."
+        hint = "The folder that it points to may not be duckflow's, so clean it yourself."
         raise ProjectError("is a link", Place(str(target)), hint)
     return target, _remove_caches(target, target) if target.is_dir() else []
 

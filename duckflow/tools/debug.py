@@ -59,7 +59,7 @@ def _connect(project: LoadedProject, entry: Attachment) -> str:
     if is_on_disk and entry.path != IN_MEMORY and not path.exists():
         if not _is_exported_to(project, entry.alias):
             raise DataError(f"there is no {os.path.relpath(path, project.root)}")
-        return "not there yet; the first export makes it"
+        return "not there yet; the first export creates it"
     if entry.type == "duckdb":
         return _open_file(project, entry.path)
     with closing(open_connector(entry, project)) as connector:
@@ -70,7 +70,7 @@ def _open_file(project: LoadedProject, path: str) -> str:
     from duckflow.engines.duckdb.read_only import ReadOnlySession
 
     if path != IN_MEMORY and not os.path.exists(path):
-        return "not there yet; the first build makes it"
+        return "not there yet; the first build creates it"
     alone = Target(
         path=path,
         database="tried",
@@ -110,8 +110,10 @@ def _buckets(project: LoadedProject) -> list[str]:
         entry = stores.options_for(path, target) or {}
         scheme, _, bucket = path.split("/")[:3]
         urls.add(f"{scheme}//{stores.scope_of(entry).rstrip('/') or bucket}")
-        idle = [each for each in idle if each is not entry]
-    return sorted(urls | {f"{each['fs']}://{stores.scope_of(each).rstrip('/')}" for each in idle})
+        idle = [other for other in idle if other is not entry]
+    return sorted(
+        urls | {f"{entry['fs']}://{stores.scope_of(entry).rstrip('/')}" for entry in idle}
+    )
 
 
 def _reach(target: Target, url: str) -> str:

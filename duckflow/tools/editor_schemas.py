@@ -1,4 +1,4 @@
-"""JSON Schemas of a project's YAML files, made from the classes that the loader checks them by."""
+"""JSON Schemas of a project's YAML files, made from the classes that validate them."""
 
 import json
 import re
@@ -121,7 +121,7 @@ def _settings(*kinds: type[Settings]) -> Schema:
 
 
 def _keys(*kinds: type[Settings]) -> dict[str, Schema]:
-    """Each key takes what it takes in any of the kinds."""
+    """Each key accepts the values that it accepts in any of the kinds."""
     values: dict[str, list[Value]] = defaultdict(list)
     for kind in kinds:
         for key, value in kind.known_keys().items():
@@ -152,7 +152,7 @@ def _list(item: Schema) -> Schema:
 
 
 def _choice(words: Sequence[str]) -> Schema:
-    """The loader takes them in any letter case."""
+    """The loader accepts them in any letter case."""
     spellings = (
         "".join(f"[{c}{c.upper()}]" if c.isalpha() else re.escape(c) for c in word)
         for word in words

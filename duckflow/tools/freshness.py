@@ -16,7 +16,7 @@ from duckflow.project.renderer import RuntimeRenderer
 
 
 def source_freshness(call: Call, select: Sequence[str], exclude: Sequence[str]) -> Report:
-    """Sources with no `freshness`, or nothing that tells when they were loaded, are left out."""
+    """Sources with no `freshness`, or with no load time to check, are left out."""
     start, project, outcomes = perf_counter(), load(call), []
     sources = [
         node

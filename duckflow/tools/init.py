@@ -41,7 +41,7 @@ def infer_schema(path: str, settings: Mapping[str, Any], listener: Listener) -> 
 def init(
     folder: Path, data: str | None, settings: Mapping[str, Any], listener: Listener
 ) -> list[str]:
-    """Start a project, around a file, a folder, a URL or a dataflow job. Its files."""
+    """Start a project from a file, a folder, a URL or a dataflow job. Return its files."""
     copy = None
     if data is None:
         files = scaffold.example()
@@ -122,7 +122,7 @@ def _examine(
 
 
 def _doubts(queries: Queries, select: str, columns: Sequence[Column]) -> Iterator[str]:
-    """Dates and numbers with two readings are left as text, which only the user can change."""
+    """Ambiguous dates and numbers are left as text, which only the user can change."""
     texts = {at: identifier(c.name) for at, c in enumerate(columns) if c.sql_type == "VARCHAR"}
     sample = f"select * from ({select}) limit {_SAMPLE_ROWS}"
     for at, votes in sorted(formats_of_columns(queries, sample, texts).items()):
@@ -132,12 +132,12 @@ def _doubts(queries: Queries, select: str, columns: Sequence[Column]) -> Iterato
         if date := examples.get("two-way date"):
             yield (
                 f'{start} "{date}" could be day first or month first. '
-                f"With a date's type, its `format` is {both_formats(date)}."
+                f"To read it as a date, set its `format` to {both_formats(date)}."
             )
         elif number := examples.get("two-way dot") or examples.get("two-way comma"):
             yield (
                 f'{start} "{number}" could be a fraction or a number of thousands. '
-                "With a number's type, the source's `decimal` says which."
+                "To read it as a number, set the source's `decimal`."
             )
 
 

@@ -35,7 +35,7 @@ def run_operation(
     except ProjectError as error:
         if error.problems[0].place and error.problems[0].place.file == template.place.file:
             raise
-        raise DataError(error.problems) from None  # The macro has run, and has refused.
+        raise DataError(error.problems) from None  # The macro ran, and raised an error itself.
     finally:
         engine.close(verified=False)
 

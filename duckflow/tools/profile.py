@@ -48,16 +48,18 @@ def profile(queries: Queries, select: str) -> Profile:
         ColumnProfile(
             column.name,
             column.sql_type,
-            count - each[0],
-            min(each[1] or 0, each[0]),
-            each[2],
-            each[3],
-            commonest=each[6] or (),
+            count - stats[0],
+            min(stats[1] or 0, stats[0]),
+            stats[2],
+            stats[3],
+            commonest=stats[6] or (),
         )
-        for column, each in zip(columns, facts, strict=True)
+        for column, stats in zip(columns, facts, strict=True)
     ]
     ranged = {
-        i: each[4:6] for i, each in enumerate(facts) if each[4] is not None and each[4] < each[5]
+        i: stats[4:6]
+        for i, stats in enumerate(facts)
+        if stats[4] is not None and stats[4] < stats[5]
     }
     if ranged:
         sizes = {index: min(_BUCKETS, found[index].distinct) for index in ranged}
@@ -71,7 +73,7 @@ def profile(queries: Queries, select: str) -> Profile:
 
 
 def _position(column: Column) -> str | None:
-    """Its place on a line of numbers, where it has one."""
+    """Its position on a number line, if its type has one."""
     name = identifier(column.name)
     if column.is_number or column.has_date:
         number = f"{name}::double" if column.is_number else f"epoch({name})"

@@ -74,7 +74,9 @@ def _read(project: LoadedProject) -> Iterator[Path]:
             patterns = node.paths
         for pattern in (pattern for pattern in patterns if "://" not in pattern):
             path = Path(os.path.normpath(project.root / os.path.expanduser(pattern)))
-            yield next(each for each in (path, *path.parents) if not glob.has_magic(str(each)))
+            yield next(
+                folder for folder in (path, *path.parents) if not glob.has_magic(str(folder))
+            )
 
 
 def _written(project: LoadedProject) -> Iterator[Path]:

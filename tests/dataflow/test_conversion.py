@@ -171,7 +171,10 @@ def test_connections_are_not_opened_and_their_secrets_are_not_copied(project, mo
         ({"steps.yaml": None}, "steps.yaml: cannot be read"),
         ({"steps.yaml": "steps: [{dataFrameName: ../up, sql: select 1}]"}, "use letters"),
         ({"steps.yaml": "steps: [{dataFrameName: a}]"}, "steps[1] needs `sql`"),
-        ({"steps.yaml": "output: [{dataFrameName: a, outputType: CSV}]"}, "no input and no step"),
+        (
+            {"steps.yaml": "output: [{dataFrameName: a, outputType: CSV}]"},
+            "neither an input nor a step",
+        ),
     ],
 )
 def test_a_broken_job_is_refused_and_nothing_is_written(job, files, words):

@@ -72,7 +72,7 @@ def test_the_newest_version_that_fits_every_range_or_the_locked_one(dbt, hub):
         ("{package: acme/base, version: 3.0.0}", 2, "the newest are 1.10.0"),
         ("{package: acme/gone, version: 1.0.0}", 1, "404"),
         ("{package: acme/climbs, version: 1.0.0}", 1, "cannot be unpacked"),
-        ("{package: acme/named, version: 1.0.0}", 2, "no name for a package"),
+        ("{package: acme/named, version: 1.0.0}", 2, "not a valid package name"),
         ("{local: nowhere}", 2, "no dbt_project.yml"),
     ],
 )

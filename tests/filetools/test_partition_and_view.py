@@ -83,7 +83,7 @@ def test_a_manifest_is_not_used_after_an_edit_that_keeps_size_and_time(project):
     os.utime(project / "in.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
     run = project.run("view", "in.csv", "--partitions", "2", "-f", "csv")
     assert run.out == "n,w\n8,b\n"
-    assert "no longer fits" in run.err
+    assert "no longer matches" in run.err
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_wrong_calls(project):
         {"in.csv.gz": gzip.compress(NUMBERS.encode()), "d/x.json": [{"a": 1}], "e.csv": ""}
     )
     assert viewed(project, "in.csv.gz", "--rows", "3") == [3]
-    assert "is packed" in project.run("partition", "in.csv.gz", code=2).err
+    assert "is compressed" in project.run("partition", "in.csv.gz", code=2).err
     assert "is not a CSV file" in project.run("view", "d/x.json", code=2).err
     assert "is a folder" in project.run("partition", "d", code=2).err
     assert "is empty" in project.run("partition", "e.csv", code=1).err

@@ -83,7 +83,7 @@ def test_another_encoding(project):
         (["(", "--regex"], "no regular expression"),
         ([""], "is empty"),
         (["a", "--column", "nme"], 'did you mean "name"'),
-        (["a", "--output", "./in.csv"], "is the file to be searched"),
+        (["a", "--output", "./in.csv"], "is the file being searched"),
     ],
 )
 def test_wrong_calls(project, flags, message):

@@ -117,10 +117,7 @@ def test_two_files_agree_with_sets(project, seed):
         changed,
     ]
     assert diff(project, "old.csv", "new.csv")["rows_added"] == len(new.items() - old.items())
-    assert (
-        "does not tell the rows apart"
-        in project.run("diff", "old.csv", "new.csv", "--key", "a", code=1).err
-    )
+    assert "is not unique" in project.run("diff", "old.csv", "new.csv", "--key", "a", code=1).err
 
 
 def test_profile_of_a_file_and_of_a_model(project):

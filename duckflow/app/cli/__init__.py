@@ -1,4 +1,4 @@
-"""The command line. Data goes to stdout, and talk to stderr."""
+"""The command line. Data goes to stdout, and messages to stderr."""
 
 from duckflow.app.cli.app import main
 

@@ -102,7 +102,7 @@ def cli() -> None:
 
 def main() -> None:
     if sys.getfilesystemencoding() != "utf-8":
-        # DuckDB takes every path for UTF-8, and only at its start can Python be told to.
+        # DuckDB reads every path as UTF-8, and Python's UTF-8 mode can be set only at start-up.
         words = (word.encode(errors="surrogateescape") for word in sys.orig_argv[1:])
         os.execv(sys.executable, [os.fsencode(sys.executable), b"-Xutf8", *words])
     # Start-up makes many objects and hardly any garbage.
@@ -112,4 +112,4 @@ def main() -> None:
     try:
         cli(prog_name="duckflow")
     finally:
-        gc.freeze()  # Or leaving would collect them all, one by one.
+        gc.freeze()  # Otherwise exiting would collect them all, one by one.

@@ -19,14 +19,14 @@ _TYPES = click.Choice(("source", "seed", "model", "snapshot", "test", "unit_test
 _common = together(
     selection,
     click.option("--threads", type=click.IntRange(1), help="How many nodes run at once."),
-    click.option("--fail-fast", "-x", is_flag=True, help="Start nothing more after a failure."),
-    click.option("--warn-error", "warnings_fail", is_flag=True, help="A test that warns fails."),
+    click.option("--fail-fast", "-x", is_flag=True, help="Stop starting nodes after a failure."),
+    click.option("--warn-error", "warnings_fail", is_flag=True, help="Fail on test warnings."),
     click.option("--store-failures", is_flag=True, help="Keep each test's bad rows in a table."),
     click.option("--indirect-selection", "indirect", default="eager", show_default=True,
                  type=click.Choice(("eager", "buildable", "cautious", "empty")),
-                 help="Which tests come with a selected model."),
+                 help="Which tests are selected with a model."),
     click.option("--resource-type", "resource_types", multiple=True, type=_TYPES, metavar="TYPE...",
-                 help="Take only these: model, seed, snapshot, test, unit_test."),
+                 help="Select only these: model, seed, snapshot, test, unit_test."),
     click.option("--exclude-resource-type", "excluded_types", multiple=True, type=_TYPES,
                  metavar="TYPE...", help="Leave these out."),
     click.option("--json", "wants_json", is_flag=True, help="Print the report as one JSON object."),
@@ -36,13 +36,13 @@ _common = together(
 )  # fmt: skip
 _full_refresh = click.option(
     "--full-refresh", "-f", is_flag=True,
-    help="Rebuild everything, incremental models from nothing. Snapshots keep their history.",
+    help="Rebuild everything, including incremental models. Snapshots keep their history.",
 )  # fmt: skip
 
 
 @contextmanager
 def _only_reporter() -> Iterator[None]:
-    """What a Python step prints is talk, not data; so is what a program that it starts prints."""
+    """What a Python step or its subprocess prints is a message, not data."""
     sys.stdout.flush()
     stdout = os.dup(1)
     os.dup2(2, 1)
@@ -120,14 +120,14 @@ def build(call: Call, watch: bool, **options: Any) -> None:
 @_full_refresh
 @_common
 def run(call: Call, **options: Any) -> None:
-    """Build sources and models, without tests and so without exports."""
+    """Build sources and models, without running tests or exports."""
     _once(call, **options)
 
 
 @click.command(cls=Selecting)
 @_common
 def test(call: Call, **options: Any) -> None:
-    """Run the data tests on the tables as they are."""
+    """Run the data tests on the current tables."""
     _once(call, **options)
 
 

@@ -13,7 +13,7 @@ from duckflow.tools import debug as debugging
 @click.command()
 @in_project
 def debug(call: Call) -> None:
-    """Try each connection of the target, and say what is wrong."""
+    """Test each of the target's connections, and report what is wrong."""
     exit_code = 0
     for trial in debugging.debug(call):
         name = f"{trial.name} ({trial.kind})" if trial.kind else trial.name

@@ -27,7 +27,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 def _size(
     flag: str, help: str, default: int | None = None, **more: Any
 ) -> Callable[[Command], Command]:
-    """As in ScaleETL, 0 is what a size has when it is not given."""
+    """As in ScaleETL, a size of 0 means the default."""
     return click.option(
         flag, type=click.IntRange(0), default=default, show_default=bool(default), metavar="N",
         callback=lambda _context, _option, value: value or default, help=help, **more,
@@ -42,16 +42,16 @@ _partition_dir = click.option("--partition-dir", type=_FOLDER, default=filetools
                               show_default=True, help="The folder of manifests.")  # fmt: skip
 _output_dir = click.option("--output-dir", type=_FOLDER, default=filetools.OUTPUT_DIR,
                            show_default=True, help="The folder of segments.")  # fmt: skip
-# ScaleETL needs these where duckflow has no use for them.
+# ScaleETL's scripts pass these, although duckflow does not need them.
 _no_partition_dir = click.option("--partition-dir", hidden=True, expose_value=False)
 _no_segment_size = click.option("--segment-size", type=int, hidden=True, expose_value=False)
 _layout = together(
     click.option("--schema-path", type=click.Path(dir_okay=False, path_type=Path),
                  help="ScaleETL's YAML or duckflow's JSON.  [default: schema.yaml, if it exists]"),
-    click.option("--no-schema", is_flag=True, help="Leave schema.yaml alone."),
-    click.option("--no-header", is_flag=True, help="The first line is a row."),
+    click.option("--no-schema", is_flag=True, help="Ignore schema.yaml."),
+    click.option("--no-header", is_flag=True, help="The file has no header line."),
     file_layout,
-    _size("--batch-size", "Work on at most this many blocks at once.  [default: the cores]"),
+    _size("--batch-size", "Process at most this many blocks at once.  [default: one per core]"),
 )  # fmt: skip
 
 
@@ -62,7 +62,7 @@ def _path(file: str | None, file_path: str | None) -> str:
 
 
 def _reading(command: Command) -> Command:
-    """Gives the command a `source` in the place of these options."""
+    """Passes the command a `source` instead of these options."""
 
     @_file
     @_layout
@@ -85,7 +85,7 @@ def _reading(command: Command) -> Command:
         is_wanted = no_header or command.__name__ == "transform"
         if not (schema_path or no_schema) and is_wanted and _DEFAULT_SCHEMA.is_file():
             schema_path = _DEFAULT_SCHEMA
-            reporter.said(f"note: using {schema_path}; --no-schema leaves it alone")
+            reporter.said(f"note: using {schema_path}; --no-schema ignores it")
         settings["header"] = not no_header
         return command(
             Input(_path(file, file_path), settings, schema_path, batch_size, reporter), **rest
@@ -95,11 +95,11 @@ def _reading(command: Command) -> Command:
 
 
 @click.command()
-@_size("--partition-size", "The rows in a partition.", filetools.PARTITION_SIZE)
+@_size("--partition-size", "The number of rows per partition.", filetools.PARTITION_SIZE)
 @_partition_dir
 @_reading
 def partition(source: Input, partition_size: int, partition_dir: Path) -> None:
-    """Find where a CSV file can be cut, and print the path of that manifest."""
+    """Write a manifest of a CSV file's partitions, and print its path."""
     path, manifest = filetools.partition(source, partition_size, partition_dir)
     rows, partitions = (
         counted(manifest.total_rows, "row"),
@@ -112,24 +112,24 @@ def partition(source: Input, partition_size: int, partition_dir: Path) -> None:
 @click.command()
 @click.option("--transform-type", type=click.Choice(filetools.FORMATS), default="csv",
               show_default=True, help="The format of the segments.")  # fmt: skip
-@_size(
-    "--segment-size", f"The rows in a segment.  [default: {filetools.SEGMENT_SIZE}; DynamoDB: 25]"
-)
+@_size("--segment-size", f"Rows per segment.  [default: {filetools.SEGMENT_SIZE}; DynamoDB: 25]")
 @_output_dir
 @click.option("--derive", multiple=True, metavar="NAME=SQL", help="Add or replace a column.")
 @click.option("--where", multiple=True, metavar="SQL", help="Keep the rows for which this is true.")
 @click.option("--select", multiple=True, metavar="A,B", help="Keep these columns, in this order.")
 @click.option("--drop", multiple=True, metavar="A,B", help="Leave these columns out.")
 @click.option("--table-name", help="DynamoDB's table.  [default: the schema's, or the file's name]")
-@click.option("--key", "keys", multiple=True, help="DynamoDB's partition key; again, its sort key.")
-@click.option("--format", help="The input's format, if its extension does not tell.")
+@click.option(
+    "--key", "keys", multiple=True, help="DynamoDB's partition key. Repeat it for the sort key."
+)
+@click.option("--format", help="The input's format, if its extension does not show it.")
 @file_values
-@click.option("--timezone", help="The zone of times that have no offset.  [default: UTC]")
-@click.option("--null-values", multiple=True, metavar="WORD", help="A word that means no value.")
+@click.option("--timezone", help="The time zone of values without an offset.  [default: UTC]")
+@click.option("--null-values", multiple=True, metavar="WORD", help="A word that means NULL.")
 @click.option("--missing-columns", type=click.Choice(["error", "null"]),
-              help="What a column is that a file lacks.  [default: error]")  # fmt: skip
+              help="How to treat a missing column.  [default: error]")  # fmt: skip
 @click.option("--memory-limit", type=click.IntRange(1), metavar="MB",
-              help="What DuckDB may hold before it spills to the disk.")  # fmt: skip
+              help="The memory that DuckDB may use before it spills to disk.")  # fmt: skip
 @_no_partition_dir
 @_reading
 def transform(
@@ -144,7 +144,7 @@ def transform(
 ) -> None:
     """Write a file's rows as segments, and print their folder.
 
-    FILE is what a source can read: CSV, JSON, Parquet, Excel, a folder, a pattern or a URL.
+    FILE is anything that a source reads: CSV, JSON, Parquet, Excel, a folder, a pattern or a URL.
     """
     from duckflow.api import transforming
 
@@ -158,8 +158,10 @@ def transform(
 
 @click.command()
 @click.option("--pattern", required=True, help="The text to look for in each value.")
-@click.option("--column", "columns", multiple=True, metavar="A,B", help="Look only in these.")
-@click.option("--ignore-case", "-i", is_flag=True, help="Take upper and lower case as the same.")
+@click.option(
+    "--column", "columns", multiple=True, metavar="A,B", help="Search only these columns."
+)
+@click.option("--ignore-case", "-i", is_flag=True, help="Ignore upper and lower case.")
 @click.option("--regex", is_flag=True, help="The pattern is a regular expression, in RE2's syntax.")
 @click.option("--output", "-o", type=click.Path(dir_okay=False, allow_dash=True),
               default="matches.csv", show_default=True, help="A file; - is stdout.")  # fmt: skip
@@ -167,9 +169,9 @@ def transform(
 @_no_segment_size
 @_reading
 def search(source: Input, output: str, **query: Any) -> None:
-    """Write the rows of a CSV file in which a value holds a pattern."""
+    """Write the rows of a CSV file in which a value matches a pattern."""
     if all(map(os.path.exists, (source.path, output))) and os.path.samefile(source.path, output):
-        raise ProjectError("is the file to be searched", Place(output), "Give another --output.")
+        raise ProjectError("is the file being searched", Place(output), "Give another --output.")
     if output == "-":
         with filetools.search(source, **query) as rows:
             _print(rows.csv())
@@ -188,7 +190,9 @@ def search(source: Input, output: str, **query: Any) -> None:
 
 
 @click.command()
-@click.option("--rows", metavar="RANGE", help="Such as 5, 5-9 or 5-, from 1.  [default: 1-20]")
+@click.option(
+    "--rows", metavar="RANGE", help="Such as 5, 5-9 or 5-, counting from 1.  [default: 1-20]"
+)
 @click.option("--partitions", "--partition", metavar="RANGE", help="The same, in partitions.")
 @click.option("--format", "-f", "style", type=click.Choice(["table", "csv"]), default="table",
               show_default=True, help="How the rows are printed.")  # fmt: skip
@@ -218,13 +222,13 @@ def _print(pieces: Iterable[bytes]) -> None:
 @_file
 @click.option("--script-path", default="load.sh", show_default=True, metavar="FILE",
               help="The program to run. Its argument is the path of a segment.")  # fmt: skip
-@_size("--pool-size", "The scripts that run at once.", filetools.POOL_SIZE)
+@_size("--pool-size", "How many scripts run at once.", filetools.POOL_SIZE)
 @_output_dir
-@click.option("--resume", is_flag=True, help="Leave out the segments that have been loaded.")
+@click.option("--resume", is_flag=True, help="Skip the segments that are already loaded.")
 @click.pass_obj
 def load(reporter: Reporter, /, file: str | None, file_path: str | None, **options: Any) -> None:
-    """Run a script on each segment that `transform` made of a file."""
-    # Like an interrupt, this lets the scripts under way finish, and records which did.
+    """Run a script on each segment that `transform` wrote for a file."""
+    # Like an interrupt, this lets the running scripts finish, and records which did.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         done = filetools.load(_path(file, file_path), listener=reporter, **options)

@@ -76,11 +76,11 @@ def plan(
 
 @click.command()
 @click.argument("name", metavar="MODEL[.COLUMN]", shell_complete=node_names)
-@click.option("--downstream", is_flag=True, help="Show what is made from it instead.")
+@click.option("--downstream", is_flag=True, help="Show what is downstream instead.")
 @one_of("--format", "-f", choices=("tree", "mermaid", "json"))
 @in_project
 def lineage(call: Call, name: str, downstream: bool, format: str) -> None:
-    """Show what a model or a column is made from."""
+    """Show what is upstream of a model or a column."""
     from duckflow.tools.check import command
     from duckflow.tools.lineage import views
 
@@ -93,7 +93,7 @@ def lineage(call: Call, name: str, downstream: bool, format: str) -> None:
 @click.argument("name", metavar="MODEL|OLD_FILE", shell_complete=_node_or_file)
 @click.argument("new_file", required=False, type=click.Path(readable=False))
 @click.option("--key", "-k", multiple=True, metavar="COLUMN",
-              help="What identifies a row.  [default: a column with a unique test]")  # fmt: skip
+              help="The key of a row.  [default: a column with a unique test]")  # fmt: skip
 @click.option("--against", metavar="TARGET", help="Compare with the table in another target.")
 @one_of("--format", "-f", choices=("table", "markdown", "json"))
 @in_project
@@ -126,7 +126,7 @@ def diff(
 @click.argument("name", metavar="MODEL|FILE", shell_complete=_node_or_file)
 @in_project
 def profile(call: Call, name: str) -> None:
-    """Show each column's nulls, distinct values, range and shape."""
+    """Show each column's nulls, distinct values, range and distribution."""
     from duckflow.tools.diff import command
     from duckflow.tools.profile import describe
 

@@ -29,7 +29,7 @@ _KINDS = ("source", "seed", "model", "snapshot", "test", "export", "analysis", "
 def ls(
     call: Call, select: Sequence[str], exclude: Sequence[str], kinds: Sequence[str], output: str
 ) -> None:
-    """List the nodes, in the order that they are built in."""
+    """List the nodes in build order."""
     for node in listing.list_nodes(call, select, exclude):
         if kinds and node.kind not in kinds:
             continue

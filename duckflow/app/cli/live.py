@@ -42,7 +42,7 @@ class LiveView:
                 self.close()
 
     def above(self, write: Callable[[], None]) -> None:
-        """Print something that stays, without the view getting into it."""
+        """Print a permanent line above the live view."""
         with self._lock:
             was_shown = self._live is not None
             if was_shown:

@@ -1,4 +1,4 @@
-"""--log-level and --log-format: log records on stderr, in the place of the usual lines."""
+"""--log-level and --log-format: log records on stderr, instead of the usual lines."""
 
 import json
 import logging

@@ -11,7 +11,7 @@ from duckflow.core.errors import counted
 
 
 @click.command()
-@click.option("--upgrade", is_flag=True, help="Pass over the versions in package-lock.yml.")
+@click.option("--upgrade", is_flag=True, help="Ignore the versions in package-lock.yml.")
 @in_project
 def deps(call: Call, upgrade: bool) -> None:
     """Install the packages that packages.yml lists."""
@@ -45,7 +45,9 @@ def run_operation(call: Call, macro: str, arguments: str) -> None:
 
 @click.command(cls=Selecting)
 @selection
-@click.option("--inline", metavar="SQL", help="A query in Jinja, in the place of a node.")
+@click.option(
+    "--inline", metavar="SQL", help="A query to show instead of a node. It may use Jinja."
+)
 @click.option("--limit", type=int, default=5, show_default=True, help="-1 shows all rows.")
 @one_of("--output", choices=("text", "json"))
 @in_project
@@ -66,7 +68,7 @@ def show(
 
 @click.group()
 def source() -> None:
-    """Look at the sources."""
+    """Inspect the sources."""
 
 
 @source.command(cls=Selecting)
@@ -74,7 +76,7 @@ def source() -> None:
 @click.option("--json", "wants_json", is_flag=True, help="Print the report as one JSON object.")
 @in_project
 def freshness(call: Call, select: Sequence[str], exclude: Sequence[str], wants_json: bool) -> None:
-    """Hold the age of each source's newest row against its `freshness`."""
+    """Check the age of each source's newest row against its `freshness`."""
     from duckflow.tools.freshness import source_freshness
 
     report = source_freshness(call, select, exclude)

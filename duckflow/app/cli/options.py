@@ -18,7 +18,7 @@ _LISTS = (
     "--select", "-s", "--models", "-m", "--exclude", "--resource-type", "--exclude-resource-type",
 )  # fmt: skip
 _OF_STATE = re.compile("--(state|defer)(=|$)")
-# Scripts that were written for dbt pass these, and they have nothing to switch here.
+# Scripts that were written for dbt pass these, and they have no effect here.
 _IDLE_FLAGS = (
     "--quiet", "-q", "--use-colors", "--no-use-colors", "--partial-parse", "--no-partial-parse",
     "--no-version-check", "--no-write-json", "--no-send-anonymous-usage-stats",
@@ -58,7 +58,7 @@ class Selecting(click.Command):
 
 
 def node_names(context: click.Context, _: object, typed: str) -> list[str]:
-    """For the Tab key, which has no place to report a broken project."""
+    """For tab completion, which cannot report a broken project."""
     from duckflow.build.loading import Call, load_for_reading
 
     call = Call(context.params.get("project_dir"), context.params.get("target"))
@@ -77,7 +77,7 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 selection = together(
     click.option("--select", "-s", "--models", "-m", multiple=True, metavar="SELECTOR...",
                  shell_complete=node_names,
-                 help="The nodes to take: orders, +orders+, tag:daily, path:models/marts."),
+                 help="The nodes to select: orders, +orders+, tag:daily, path:models/marts."),
     click.option("--exclude", multiple=True, metavar="SELECTOR...", shell_complete=node_names,
                  help="The nodes to leave out."),
 )  # fmt: skip
@@ -85,8 +85,10 @@ selection = together(
 
 # A source's keys, for the commands that read a file with no project.
 file_layout = together(
-    click.option("--delimiter", help="The separator.  [default: the one that the file uses]"),
-    click.option("--skip", type=click.IntRange(0), metavar="N", help="The lines above the header."),
+    click.option("--delimiter", help="The field delimiter.  [default: detected from the file]"),
+    click.option(
+        "--skip", type=click.IntRange(0), metavar="N", help="The number of lines above the header."
+    ),
     click.option("--encoding", help="The file's encoding, if it is not UTF-8."),
     click.option("--member", help="The file within a zip archive."),
 )
@@ -96,7 +98,7 @@ file_values = together(
 )
 project_dir_option = click.option(
     "--project-dir", type=click.Path(file_okay=False, path_type=Path),
-    help="The project's folder.  [default: the one that you are in]",
+    help="The project's folder.  [default: the current project]",
 )  # fmt: skip
 
 
@@ -108,7 +110,7 @@ def _note_log_option(context: click.Context, option: click.Parameter, value: str
 log_options = together(
     click.option("--log-level", type=click.Choice(_LOG_LEVELS, case_sensitive=False),
                  expose_value=False, callback=_note_log_option, metavar="LEVEL",
-                 help="Print log records from debug, info, warning or error up."),
+                 help="Print logs of this level and above: debug, info, warning or error."),
     click.option("--log-format", type=click.Choice(("text", "json")), expose_value=False,
                  callback=_note_log_option, help="Print log records, as text or as JSON lines."),
 )  # fmt: skip
@@ -124,7 +126,7 @@ dbt_flags = click.option(*_IDLE_FLAGS, is_flag=True, hidden=True, expose_value=F
 
 
 def in_project(command: Command) -> Command:
-    """Gives the command a `call` in the place of these options."""
+    """Passes the command a `call` instead of these options."""
 
     @project_dir_option
     @click.option("--target", "-t", help="The target in profiles.yml.")

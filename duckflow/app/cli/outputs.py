@@ -9,7 +9,7 @@ from duckflow.core.errors import ProjectError
 
 
 def format_for(output: Path, by_suffix: Mapping[str, str], hint: str) -> str:
-    """CSV only under a name that promises nothing else."""
+    """CSV is the default only if the extension names no other format."""
     suffix = output.suffix.lower()
     if suffix in by_suffix:
         return by_suffix[suffix]
@@ -20,7 +20,7 @@ def format_for(output: Path, by_suffix: Mapping[str, str], hint: str) -> str:
 
 @contextmanager
 def replacing(output: Path) -> Iterator[Path]:
-    """Where to write: a command that fails must not cost the file that was there."""
+    """Where to write, so that a failed command leaves the existing file intact."""
     if output.exists() and not output.is_file():  # A device cannot be replaced.
         yield output
         return

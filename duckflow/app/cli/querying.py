@@ -29,7 +29,7 @@ _BY_SUFFIX = {
     help="[default: table, or by the output's extension]",
 )
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path),
-              metavar="FILE", help="Write to a file, Parquet too.")  # fmt: skip
+              metavar="FILE", help="Write to a file, which may be Parquet.")  # fmt: skip
 @in_project
 def query(call: Call, sql: str, format: str | None, output: Path | None) -> None:
     """Run SQL over models, sources and files. It changes nothing in the database.

@@ -1,4 +1,4 @@
-"""What duckflow says on stderr: plain lines, which a terminal also gets in colour."""
+"""Messages on stderr: plain lines, coloured on a terminal."""
 
 import json
 import os
@@ -26,13 +26,15 @@ _COLOURS = {
 
 def safe(text: str) -> str:
     text = printable(redact(text))
-    if os.environ.get("GITHUB_ACTIONS") == "true":  # Its runner would obey such a line.
+    if (
+        os.environ.get("GITHUB_ACTIONS") == "true"
+    ):  # Its runner would execute such a line as a command.
         return re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)", r"\1\2 ", text)
     return text
 
 
 def write_data(pieces: Iterable[str]) -> None:
-    """As they are for a file or a pipe; a terminal is shown their control characters."""
+    """Unchanged for a file or a pipe; on a terminal, control characters are escaped."""
     sys.stdout.writelines(map(printable, pieces) if sys.stdout.isatty() else pieces)
     sys.stdout.flush()
 
@@ -91,7 +93,7 @@ def _annotation(problem: Problem, level: str, root: Path | None) -> str:
 
 
 def describe(outcome: Outcome) -> str:
-    """A node's lines, or "" if there is nothing to say of it."""
+    """A node's lines, or "" if there is nothing to report."""
     if outcome.status == "unchanged" and not outcome.notes:
         return ""
     details = [outcome.reason]
@@ -114,12 +116,12 @@ def summary(report: Report) -> str:
 
 
 class Reporter(Listener):
-    """Lines as things happen and, on a terminal, a live view of what is under way."""
+    """Lines as things happen and, on a terminal, a live view of what is running."""
 
     def __init__(self) -> None:
-        self.root: Path | None = None  # Of the project whose files are spoken of.
+        self.root: Path | None = None  # Of the project that messages refer to.
         self.log_options: dict[str, str] = {}
-        self.logs: Logs | None = None  # Where records are asked for, they take its place.
+        self.logs: Logs | None = None  # Log records replace it, if they are requested.
         self._live = None
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             from duckflow.app.cli.live import LiveView

@@ -35,7 +35,7 @@ def is_complete(text: str) -> bool:
 @click.command()
 @in_project
 def shell(call: Call) -> None:
-    """Explore with SQL. An open shell never stops a build."""
+    """Open an interactive SQL shell. It never blocks a build."""
     with closing(Console(call)) as console:
         session = _Session(console, interactive=sys.stdin.isatty())
         if session.interactive:

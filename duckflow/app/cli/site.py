@@ -38,10 +38,10 @@ def docs(call: Call, output: Path | None, rows: int) -> None:
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True,
-              help="0 takes any free one.")  # fmt: skip
+              help="0 picks a free port.")  # fmt: skip
 @in_project
 def serve(call: Call, port: int) -> None:
-    """Serve the documentation, a SQL console and a REST interface on 127.0.0.1."""
+    """Serve the documentation, a SQL console and a REST API on 127.0.0.1."""
     with needing("`duckflow serve`", "serve"):
         import uvicorn
 
@@ -51,11 +51,11 @@ def serve(call: Call, port: int) -> None:
         listening = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         message = f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
-        raise DuckflowError(message, hint="Give another --port; 0 takes any free one.") from None
+        raise DuckflowError(message, hint="Give another --port; 0 picks a free port.") from None
     with listening:
         token, port = secrets.token_urlsafe(24), listening.getsockname()[1]
         app = create_app(call, token, port)
         click.echo(f"http://127.0.0.1:{port}/?token={token}")
-        say("Open that address; Ctrl-C stops. The REST interface is described at /openapi.json.")
+        say("Open that address; Ctrl-C stops. The REST API is described at /openapi.json.")
         # An access log would hold the token.
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listening])

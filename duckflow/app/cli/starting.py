@@ -26,12 +26,12 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
     "data",
     type=click.Path(readable=False),
     metavar="FILE",
-    help="Start around this file, folder, pattern, URL or dataflow job.",
+    help="Start from this file, folder, pattern, URL or dataflow job.",
 )
 @_reading
 @click.pass_obj
 def init(reporter: Reporter, /, folder: Path, data: str | None, **settings: Any) -> None:
-    """Start a project that builds at once."""
+    """Create a project that is ready to build."""
     for name in starting.init(folder, data, _given(settings), reporter):
         say(safe(f"created {folder / name}"))
     say(safe(f"Next: {'' if folder == Path() else f'cd {folder} && '}duckflow build"))
@@ -39,7 +39,7 @@ def init(reporter: Reporter, /, folder: Path, data: str | None, **settings: Any)
 
 @click.group()
 def schema() -> None:
-    """Draft the schema of a data file, or write those that editors check YAML with."""
+    """Infer a data file's schema, or write JSON Schemas for your editor."""
 
 
 @schema.command()
@@ -47,7 +47,7 @@ def schema() -> None:
 @_reading
 @click.pass_obj
 def infer(reporter: Reporter, /, file: str, **settings: Any) -> None:
-    """Print the schema of a file, a folder or a pattern, found from all of its rows."""
+    """Print the schema of a file, a folder or a pattern, inferred from all of its rows."""
     click.echo(
         starting.schema_text(starting.infer_schema(file, _given(settings), reporter)), nl=False
     )
@@ -60,7 +60,7 @@ def infer(reporter: Reporter, /, file: str, **settings: Any) -> None:
 def editor(folder: Path) -> None:
     """Write JSON Schemas of the YAML files into DIR, and print the setting that names them.
 
-    The setting is that of yaml-language-server. DIR is .vscode by default.
+    The setting is for yaml-language-server. DIR is .vscode by default.
     """
     from duckflow.tools.editor_schemas import write_schemas
 

@@ -1,1 +1,1 @@
-"""`duckflow serve`: the documentation site, a SQL console and a REST interface."""
+"""`duckflow serve`: the documentation site, a SQL console and a REST API."""

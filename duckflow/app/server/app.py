@@ -85,7 +85,7 @@ def _project_routes(app: FastAPI, call: Call, jobs: Jobs) -> None:
 
     @app.post("/api/query.csv", response_class=FileResponse)
     def query_csv(request: requests.Query) -> FileResponse:
-        """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+        """Text that a spreadsheet would treat as a formula gets an apostrophe before it."""
         handle, path = tempfile.mkstemp(suffix=".csv")
         os.close(handle)
         try:
@@ -116,7 +116,7 @@ def _file_routes(app: FastAPI, call: Call, jobs: Jobs) -> None:
 
     @app.post("/api/files/search", status_code=202)
     def search(request: requests.Search) -> Job:
-        """The rows in which a value holds the pattern."""
+        """The rows in which a value matches the pattern."""
         criteria = request.pattern, request.columns, request.ignore_case, request.regex
         return submit(file_access.search, request, request.limit, *criteria)
 

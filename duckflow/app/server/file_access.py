@@ -36,15 +36,15 @@ _FORMULA = r"^([=+\-@\t\r])"
 
 
 def _is_private(name: str) -> bool:
-    """What lies at the project's root and may hold passwords, as .env and .git do."""
+    """Entries at the project's root that may hold passwords, such as .env and .git."""
     return name.startswith(".") or name.lower() == "profiles.yml"
 
 
 def require_inside(root: Path, path: str) -> str:
     """The path, if it and each file that it names are in the project, links followed."""
 
-    def is_inside(each: str) -> bool:
-        real = (root / os.path.expanduser(each)).resolve()
+    def is_inside(name: str) -> bool:
+        real = (root / os.path.expanduser(name)).resolve()
         return real.is_relative_to(root) and not any(
             map(_is_private, real.relative_to(root).parts[:1])
         )
@@ -110,7 +110,7 @@ def query(call: Call, sql: str, limit: int) -> dict[str, Any]:
 
 
 def query_to_csv(call: Call, sql: str, path: str) -> None:
-    """For a spreadsheet, which must not take text for a formula."""
+    """For a spreadsheet, which must not treat text as a formula."""
     with _selecting(call, sql) as (console, select):
         items = map(_harmless, console.read_only.columns(select))
         pieces = console.formatted(f"select {', '.join(items)} from {subquery(select)}", "csv")

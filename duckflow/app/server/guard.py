@@ -17,7 +17,7 @@ _HEADERS = {
 class Guard:
     def __init__(self, token: str, port: int) -> None:
         self._token = token.encode()
-        # Any other name that leads here is a page using DNS to pass for this one.
+        # Any other host name that leads here is DNS rebinding.
         self._hosts = {f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
 
     async def __call__(

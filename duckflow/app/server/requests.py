@@ -1,4 +1,4 @@
-"""What a request may say. None has a place for a script, a variable or a path to write to."""
+"""The request bodies. None has a field for a script, a variable or an output path."""
 
 from typing import Any, Literal
 

@@ -1,1 +1,1 @@
-"""check, plan and lineage: what can be told of a project without building it."""
+"""check, plan and lineage: what can be learnt about a project without building it."""

@@ -59,20 +59,20 @@ class EmptyCatalog(Queries, Protocol):
         """What its SQL calls the published database."""
 
     def create_empty(self, ref: Ref, select: str, is_stored: bool) -> None:
-        """`is_stored`: a build would make it a table, so its types must be fit for one."""
+        """`is_stored`: a build would make it a table, so its types must be storable."""
 
 
 @dataclass
 class Binder:
     project: LoadedProject
     catalog: EmptyCatalog
-    # The query for a source's rows, if its files are at hand and may have changed.
+    # The query for a source's rows, if its files are local and may have changed.
     read_source: Callable[[SourceNode, Fingerprint | None], str | None]
     translate: Callable[[ModelNode], Query]  # For a model in another dialect.
     binding: Binding = field(default_factory=Binding)
 
     def bind(self, keys: set[str]) -> Binding:
-        """`keys` has all that its nodes read."""
+        """`keys` must include everything that its nodes read."""
         for hook in self.project.hooks:
             if hook.sql and hook.defines_functions:
                 self.catalog.rows(hook.sql)
@@ -98,7 +98,7 @@ class Binder:
             binding.problems += problems_of(self.project, node, error)
         if reason:
             binding.unchecked[node.name] = reason
-        # What is known of its columns lets its readers be checked all the same.
+        # Its readers can still be checked against its known columns.
         if isinstance(node, Relation) and node.key not in binding.columns:
             fingerprint = self.catalog.published.get(node.key)
             if node.schema:
@@ -151,7 +151,7 @@ class Binder:
             try:
                 self.catalog.columns(select)
             except DataError as error:
-                if "SELECT list is empty" not in str(error):  # No rows give it no columns.
+                if "SELECT list is empty" not in str(error):  # Without rows it has no columns.
                     raise
             return "the columns of its PIVOT depend on the data"
         if node.enforces_contract:

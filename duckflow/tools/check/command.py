@@ -1,4 +1,4 @@
-"""check, plan and lineage: what can be told of a project without building it."""
+"""check, plan and lineage: what can be learnt about a project without building it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, closing
@@ -72,7 +72,7 @@ def check(call: Call, select: Sequence[str] = (), exclude: Sequence[str] = ()) -
     chosen = graph.upstream(selectors.select(graph, select, exclude) & graph.nodes.keys())
     binding = bind(project, call, chosen)
     told = {problem.place.file for problem in problems if problem.place}
-    # DuckDB would name an unknown table a second time.
+    # DuckDB would report an unknown table a second time.
     more = [
         p
         for p in binding.problems
@@ -84,7 +84,7 @@ def check(call: Call, select: Sequence[str] = (), exclude: Sequence[str] = ()) -
 
 
 def bind(project: LoadedProject, call: Call, keys: set[str]) -> Binding:
-    """The columns of these nodes, and what is wrong with them. `keys` has all that they read."""
+    """The columns of these nodes, and what is wrong with them. `keys` includes their inputs."""
     source_context = SourceContext.of(project, call.listener)
     catalog = open_empty_catalog(offline(project), call.listener.said)
     with TemporaryDirectory() as scratch, closing(catalog), catalog.attached():

@@ -80,7 +80,7 @@ def kafka(job: Job, alias: str, part: Part) -> dict[str, Any]:
     entry: dict[str, Any] = {"type": "kafka", "path": servers, "options": options}
     if registry := part.text("schemaRegistryUrl"):
         if properties.text("schema.registry.basic.auth.user.info") or "@" in registry:
-            job.note(part, "the schema registry's URL is to hold its USER:PASSWORD@")
+            job.note(part, "add the USER:PASSWORD@ to the schema registry's URL")
             entry["schema_registry"] = env_var(job.secret(part, f"{alias}_registry_dsn", registry))
         else:
             entry["schema_registry"] = template(registry)

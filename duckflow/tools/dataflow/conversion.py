@@ -38,7 +38,7 @@ class _Model:
 def convert(
     path: Path, folder: Path, examine: Examine, schema_text: Callable[[TableSchema], str]
 ) -> tuple[dict[str, str], list[str]]:
-    """The project's files by name, and what is left for its owner to do or to know."""
+    """The project's files by name, and notes for the user."""
     job = Job(path)
     document = job.document(path)
     if not document.values.keys() & {"inputs", "transformations"}:
@@ -58,7 +58,9 @@ def convert(
     for name in document.items("transformations"):
         _read_steps(job, job.find(str(name)), models, outputs)
     if document.values.pop("streaming", None):
-        job.note(document, "`streaming`: each build takes what has arrived, so run it on a timer")
+        job.note(
+            document, "`streaming`: each build reads what has arrived, so run it on a schedule"
+        )
     _rename_earlier(models)
     files |= dict(_model_file(job, model) for model in models)
     exported = [{"name": model.name, "exports": model.exports} for model in models if model.exports]
@@ -105,7 +107,7 @@ def _read_steps(job: Job, path: Path, models: list[_Model], outputs: Outputs) ->
     for output in (*document.parts("output"), *document.parts("outputs")):
         name = output.text("dataFrameName", None)
         if name.lower() not in _latest(models):
-            raise output.error(f'writes "{name}", which is no input and no step')
+            raise output.error(f'writes "{name}", which is neither an input nor a step')
         if export := outputs.export(output):
             _latest(models)[name.lower()].exports.append(export)
 
@@ -143,7 +145,7 @@ def _with_refs(job: Job, model: _Model, step: Part) -> str:
     for table in sorted(tables, key=lambda table: table.this.meta["start"]):
         start, end = table.this.meta["start"], table.this.meta["end"] + 1
         if table.db or not (read := model.reads.get(table.name.lower())):
-            job.note(step, f"it reads {sql[start:end]}, which is no input and no earlier step")
+            job.note(step, f"it reads {sql[start:end]}, which is not an input or an earlier step")
             continue
         needs_alias = not table.alias and read.name.lower() != table.name.lower()
         alias = f" AS {sql[start:end]}" * needs_alias

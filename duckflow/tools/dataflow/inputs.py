@@ -29,7 +29,7 @@ class Input:
 
     @property
     def select_list(self) -> str:
-        """dataflow makes empty text of a CSV file's NULLs."""
+        """dataflow turns a CSV file's NULLs into empty strings."""
         if self.settings.get("format") != "csv":
             return "*"
         items = [
@@ -135,7 +135,7 @@ def _as_spark_infers(
 def _declared(file: Path) -> tuple[ColumnSchema, ...]:
     def columns(record: Any) -> tuple[ColumnSchema, ...]:
         return tuple(
-            column(each.get("name", key), each) for key, each in record["properties"].items()
+            column(field.get("name", key), field) for key, field in record["properties"].items()
         )
 
     def column(name: str, entry: Any) -> ColumnSchema:
@@ -172,7 +172,7 @@ def _topic(job: Job, name: str, part: Part) -> Input:
     if not topic:
         topic = part.text("topicPattern", None).replace(".*", "*").replace("\\.", ".")
         job.note(
-            part, f'check that the pattern "{topic}", in which only * and ? are signs, is right'
+            part, f'check that the pattern "{topic}", where only * and ? are wildcards, is right'
         )
     is_avro = "schema_registry" in entry
     if not is_avro:

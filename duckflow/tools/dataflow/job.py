@@ -36,7 +36,7 @@ def env_var(name: str, default: str | None = None) -> str:
 
 
 class Part:
-    """Keys and values. Reading a key takes it out."""
+    """Keys and values. Reading a key removes it."""
 
     def __init__(self, values: Any, file: str, where: str = "") -> None:
         self.file, self.where = file, where
@@ -69,7 +69,7 @@ class Part:
         return self._within(self.values.pop(key, None), key)
 
     def parts(self, key: str) -> list["Part"]:
-        return [self._within(each, f"{key}[{n}]") for n, each in enumerate(self.items(key), 1)]
+        return [self._within(item, f"{key}[{n}]") for n, item in enumerate(self.items(key), 1)]
 
     def _within(self, values: Any, key: str) -> "Part":
         self._parts.append(Part(values, self.file, f"{self.where}.{key}".lstrip(".")))

@@ -86,7 +86,7 @@ class Outputs:
             if entry:
                 job.attach[alias] = entry
             else:
-                job.note(part, "no connection could be made of it: add one to profiles.yml")
+                job.note(part, "it could not be converted to a connection: add one to profiles.yml")
                 self._unknown.add(alias)
         if alias not in job.attach:
             return None

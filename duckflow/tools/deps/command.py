@@ -51,7 +51,7 @@ def install(call: Call, upgrade: bool) -> list[Fetched]:
 
 
 def _is_lock_current(root: Path, packages: Sequence[Entry]) -> bool:
-    """One that has no hash was written by hand, and is taken at its word."""
+    """A lock file without a hash was written by hand, and is trusted."""
     inputs = Inputs(root, Memo())
     sha1_hash = inputs.exists(_LOCK) and read_yaml(inputs, _LOCK).get("sha1_hash")
     documents = (read_yaml(inputs, file) for file in filter(inputs.exists, PACKAGE_FILES))

@@ -40,7 +40,7 @@ class Installer:
 
     def install(self, destination: Path) -> list[Fetched]:
         if self.root.resolve().is_relative_to(destination.resolve()):
-            raise ProjectError("`packages-install-path` must not hold the project itself")
+            raise ProjectError("`packages-install-path` must not contain the project itself")
         destination.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".fetching-", dir=destination) as scratch:
             self._scratch, self._releases = Path(scratch), cache(hub.releases)
@@ -63,7 +63,7 @@ class Installer:
         return packages
 
     def _resolve(self) -> list[Fetched]:
-        """A package's own needs can narrow a range, and then all are chosen again."""
+        """A package's dependencies can narrow a range, and then all versions are chosen again."""
         while True:
             known = sum(map(len, self._ranges.values()))
             own, entries = self.read(self.root)
@@ -74,7 +74,7 @@ class Installer:
                 if package.name not in found:
                     found[package.name] = None
                     packages.append(package)
-                    pending += [(each, package.folder) for each in self.read(package.folder)[1]]
+                    pending += [(needed, package.folder) for needed in self.read(package.folder)[1]]
             if sum(map(len, self._ranges.values())) == known:
                 return packages
 
@@ -88,7 +88,7 @@ class Installer:
             folder = (base / os.path.expanduser(where)).resolve()
         elif kind == "git":
             listed, pinned = str(entry.get("revision") or ""), locked.get("revision")
-            # A branch or a tag may have moved since; a commit is meant as it stands.
+            # A branch or a tag may have moved since; a commit cannot.
             is_pinned = not listed or (self.is_lock_current and not _COMMIT.fullmatch(listed))
             revision = str((is_pinned and pinned) or listed or "HEAD")
             origin = f"{where} at {revision}"
@@ -101,9 +101,9 @@ class Installer:
                 where = self._releases(where)[version]["downloads"]["tarball"]
             folder = self._once(where, lambda place: hub.unpack(where, place))
         if not (folder / "dbt_project.yml").is_file():
-            raise ProjectError(f"{origin} is no package: it has no dbt_project.yml")
+            raise ProjectError(f"{origin} is not a package: it has no dbt_project.yml")
         if not re.fullmatch(r"\w+", name := self.read(folder)[0]):
-            raise ProjectError(f'{origin} calls itself "{name}", which is no name for a package')
+            raise ProjectError(f'{origin} calls itself "{name}", which is not a valid package name')
         return Fetched(name, folder, origin, kind == "local")
 
     def _locked(self, kind: str, entry: Entry) -> Entry:

@@ -22,9 +22,9 @@ def _key(parsed: re.Match[str]) -> tuple[Any, ...]:
 def fitting(versions: Iterable[str], ranges: Iterable[str], prereleases: bool) -> list[str]:
     """The versions within all of the ranges, the newest first."""
     bounds = []
-    for text in (part for each in ranges for part in each.split(",")):
+    for text in (part for bounds in ranges for part in bounds.split(",")):
         if not (bound := _VERSION.fullmatch(text)):
-            raise ProjectError(f'"{text}" is no version; write 1.2.0, or [">=1.2.0", "<2.0.0"]')
+            raise ProjectError(f'"{text}" is not a version; write 1.2.0, or [">=1.2.0", "<2.0.0"]')
         bounds.append(bound)
     prereleases = prereleases or any(bound[5] for bound in bounds)
     found = [

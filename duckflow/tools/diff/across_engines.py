@@ -18,7 +18,7 @@ Table = tuple[LoadedProject, Ref]
 def compare_across(
     call: Call, old: Table, new: Table, names: tuple[str, str], key: Sequence[str]
 ) -> "Difference":
-    """Two Spark targets are compared by Spark. Against DuckDB, Spark's rows come here."""
+    """Two Spark targets are compared by Spark. Against DuckDB, Spark's rows are fetched."""
     from duckflow.tools.diff.comparing import compare
 
     here, there = (

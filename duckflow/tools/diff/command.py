@@ -43,7 +43,7 @@ def diff(call: Call, name: str, key: Sequence[str] = (), against: str | None = N
         return _compare(beside(project, other), call, old, node.ref, names, key)
     if project.target.is_spark:
         hint = "Build it in another target, and use --against."
-        raise ProjectError("a Spark target does not build a pending version aside", hint=hint)
+        raise ProjectError("a Spark target cannot preview a pending version", hint=hint)
     if not os.path.exists(project.target.path):
         message = f'nothing has been built in the target "{project.target.name}"'
         raise DataError(message, hint="Run `duckflow build`.")
@@ -94,7 +94,7 @@ def _built_table(project: LoadedProject, call: Call, node: Relation) -> Ref:
 
 
 def _tested_key(graph: Graph, node: Relation) -> list[str]:
-    """A column that a test holds to be unique, or the key of an incremental model."""
+    """A column with a `unique` test, or the key of an incremental model."""
     for test in map(graph.nodes.__getitem__, graph.dependents[node.key]):
         is_own = isinstance(test, TestNode) and test.owner == node.key and not test.check.where
         if is_own and isinstance(test, TestNode) and (test.check.unique or "").startswith('"'):

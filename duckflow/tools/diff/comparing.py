@@ -138,7 +138,7 @@ def _by_key(
     kinds = [" or ".join(f"d{index}" for index in others) or "false", "removed", "added"]
     texts = f"[{', '.join(f'k{index}::varchar' for index in key)}]"
     order = f"k{key[0]}" if len(key) == 1 else f"row({', '.join(f'k{index}' for index in key)})"
-    items = [f"count(*) filter ({each})" for each in [*kinds, *(f"d{index}" for index in others)]]
+    items = [f"count(*) filter ({flag})" for flag in [*kinds, *(f"d{index}" for index in others)]]
     items += [
         f"min_by(case when {k} then {texts} end, {order}, {SAMPLE_ROWS}) filter ({k})"
         for k in kinds
@@ -148,15 +148,13 @@ def _by_key(
     )
     if total - added != outline.old_rows or total - removed != outline.new_rows:
         hint = "Give more columns: --key A --key B."
-        raise DataError(
-            f"the key ({', '.join(outline.key)}) does not tell the rows apart", hint=hint
-        )
+        raise DataError(f"the key ({', '.join(outline.key)}) is not unique", hint=hint)
     wanted = [tuple(key) for keys in rest[len(others) :] for key in keys or ()]
     old, new = (_rows_with(queries, side, names, key, wanted) for side in sides)
     return replace(
         outline, rows_added=added, rows_removed=removed, rows_changed=changed,
         changed_by_column={names[i]: n for i, n in zip(others, rest, strict=False) if n},
-        samples=[Sample(old.get(each), new.get(each)) for each in wanted],
+        samples=[Sample(old.get(values), new.get(values)) for values in wanted],
     )  # fmt: skip
 
 
@@ -168,9 +166,9 @@ def _rows_with(
     tests = (
         " and ".join(
             f"c{i} = {literal(v)}" if v is not None else f"c{i} is null"
-            for i, v in zip(key, each, strict=True)
+            for i, v in zip(key, values, strict=True)
         )
-        for each in wanted
+        for values in wanted
     )
     rows = queries.rows(f"select columns('^c')::varchar from {side} where {' or '.join(tests)}")
     return {tuple(row[index] for index in key): dict(zip(names, row, strict=True)) for row in rows}

@@ -49,13 +49,13 @@ def preview_build_of(project: LoadedProject, call: Call, node: Relation) -> Iter
     )
     pending = frozenset(steps_of(project, call, request))
     nodes = {
-        key: replace(each, hooks=tuple(_own_changes(each)))
-        for key, each in graph.nodes.items()
-        if key in needed and isinstance(each, Relation)
+        key: replace(relation, hooks=tuple(_own_changes(relation)))
+        for key, relation in graph.nodes.items()
+        if key in needed and isinstance(relation, Relation)
     }
     for key in pending:
-        if isinstance(each := graph.nodes[key], Relation) and any(
-            h.sql is None for h in each.hooks
+        if isinstance(relation := graph.nodes[key], Relation) and any(
+            h.sql is None for h in relation.hooks
         ):
             raise DataError(
                 f"{key} has a hook that only a real build can render",
@@ -91,7 +91,7 @@ def preview_build_of(project: LoadedProject, call: Call, node: Relation) -> Iter
 
 
 def _own_changes(node: Relation) -> Iterator[Hook]:
-    """Its hooks, less the statements that could write anywhere but to its own table."""
+    """Its hooks, without the statements that could write outside its own table."""
     table = rf'(\S+\.)?"?{re.escape(node.ref.name)}"?(?!\w)'
     changes = re.compile(
         rf"(?i)\b(update|delete\s+from|(insert|merge)\s+into|alter\s+table)\s+{table}"

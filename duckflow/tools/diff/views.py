@@ -36,8 +36,8 @@ def _tables(difference: Difference) -> Iterator[tuple[Sequence[str], Sequence[Ce
     yield ("column", "change"), columns
     counts = difference.changed_by_column
     shares = [
-        (name, f"{counts[name]:,}", f"{each:.1%}")
-        for name, each in difference.share_changed.items()
+        (name, f"{counts[name]:,}", f"{share:.1%}")
+        for name, share in difference.share_changed.items()
     ]
     yield ("column", "rows changed", "share"), shares
     if difference.samples:

@@ -1,1 +1,1 @@
-"""What a model or a column is made from, and what is made from it."""
+"""What is upstream and downstream of a model or a column."""

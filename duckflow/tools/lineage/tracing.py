@@ -1,4 +1,4 @@
-"""What a model or a column is made from, and what is made from it."""
+"""What is upstream and downstream of a model or a column."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,11 +24,11 @@ class Lineage:
     root: str
     downstream: bool
     next: Mapping[str, Sequence[str]]  # For each name, those one step further from the root.
-    untraced: Mapping[str, str] = field(default_factory=dict)  # Why the trail ends there.
+    untraced: Mapping[str, str] = field(default_factory=dict)  # Why tracing stops there.
 
     @property
     def edges(self) -> list[tuple[str, str]]:
-        """Pairs of what is read and what is made from it."""
+        """Pairs of a parent and its child."""
         pairs = [(name, further) for name, names in self.next.items() for further in names]
         return pairs if self.downstream else [(source, made) for made, source in pairs]
 
@@ -81,7 +81,7 @@ class ColumnTracer:
     def __init__(self, project: LoadedProject, columns: Mapping[str, Sequence[Column]]) -> None:
         self._graph = project.graph
         self._memo = Memo(project.target_dir / "cache" / "lineage")
-        self._names = {key: [column.name for column in each] for key, each in columns.items()}
+        self._names = {key: [column.name for column in known] for key, known in columns.items()}
         self._sources: dict[str, dict[str, list[ColumnKey] | str]] = {}
 
     def sources(self, key: str) -> dict[str, list[ColumnKey] | str]:
@@ -99,9 +99,9 @@ class ColumnTracer:
         self._memo.save(keep_unused)
 
     def _basis(self, node: ModelNode) -> str:
-        """All that a model's lineage follows from."""
+        """Everything that a model's lineage depends on."""
         read = [self._graph.nodes[key] for key in node.inputs]
-        tables = [(each.key, each.ref) for each in read if isinstance(each, Relation)]
+        tables = [(parent.key, parent.ref) for parent in read if isinstance(parent, Relation)]
         names = [self._names.get(key) for key in (node.key, *node.inputs)]
         return digest(node.definition, node.query.sql, tables, names)
 
@@ -111,7 +111,7 @@ class ColumnTracer:
                 f"the columns of {node.name} are not known", hint="See `duckflow check`."
             )
         names = {name.lower(): name for name in self._names[node.key]}
-        if column.lower() not in names and column.startswith('"'):  # As SQL would have it.
+        if column.lower() not in names and column.startswith('"'):  # Matched as SQL matches names.
             column = ".".join(name_parts(column))
         if column.lower() not in names:
             raise ProjectError(
@@ -145,7 +145,7 @@ class ColumnTracer:
         start = (node.key, names[column.lower()])
         further = _explore(start, downward if downstream else upward)
         steps = {
-            ".".join(item): [".".join(each) for each in more] for item, more in further.items()
+            ".".join(item): [".".join(step) for step in more] for item, more in further.items()
         }
         return Lineage(".".join(start), downstream, steps, untraced)
 
@@ -174,7 +174,7 @@ class ColumnTracer:
         if node.schema or node.materialized == "snapshot" or node.enforces_contract:
             traced = dict(found)  # Its columns are chosen by name.
         elif len(found) == len(names):
-            traced = {name.lower(): each for name, (_, each) in zip(names, found, strict=True)}
+            traced = {name.lower(): origin for name, (_, origin) in zip(names, found, strict=True)}
         else:
             return dict.fromkeys(names, "DuckDB gives it other columns than its SQL shows")
         real = {
@@ -187,6 +187,8 @@ class ColumnTracer:
         )
         results = {name: traced.get(name.lower(), absent) for name in names}
         return {
-            name: sorted(real[source] for source in each) if isinstance(each, set) else str(each)
-            for name, each in results.items()
+            name: sorted(real[source] for source in origin)
+            if isinstance(origin, set)
+            else str(origin)
+            for name, origin in results.items()
         }

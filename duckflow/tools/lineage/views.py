@@ -9,7 +9,7 @@ _DEEPEST_INDENT = 40
 
 
 def tree(lineage: Lineage) -> Iterator[str]:
-    """What is reached twice is opened once."""
+    """A node that is reached twice is expanded only once."""
     opened: set[str] = set()
     pending = [(lineage.root, "", "")]
     while pending:
@@ -20,8 +20,10 @@ def tree(lineage: Lineage) -> Iterator[str]:
         if name not in opened:
             opened.add(name)
             indent = indent[-4 * _DEEPEST_INDENT :]
-            pending += [(each, f"{indent}└── ", f"{indent}    ") for each in further[-1:]]
-            pending += [(each, f"{indent}├── ", f"{indent}│   ") for each in reversed(further[:-1])]
+            pending += [(child, f"{indent}└── ", f"{indent}    ") for child in further[-1:]]
+            pending += [
+                (child, f"{indent}├── ", f"{indent}│   ") for child in reversed(further[:-1])
+            ]
 
 
 def mermaid(lineage: Lineage) -> Iterator[str]:

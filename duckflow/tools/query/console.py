@@ -24,7 +24,7 @@ __all__ = ["FORMATS", "Console", "text_rows"]
 
 
 class Console:
-    """Runs ad hoc SQL. Between statements it holds no lock, so it never stops a build."""
+    """Runs ad hoc SQL. Between statements it holds no lock, so it never blocks a build."""
 
     def __init__(self, call: Call, enters_root: bool = True) -> None:
         """`enters_root`: it may change the process's working directory while a statement runs."""
@@ -112,7 +112,7 @@ class Console:
 
     @contextmanager
     def resolving(self) -> Iterator[Resolver]:
-        """One visit to the database. What the resolver reads afresh lasts until it ends."""
+        """One database session. Files that the resolver rereads last until it ends."""
         project, read_only, start = self._current_project(), self.read_only, Path.cwd()
         with ExitStack() as stack:
             if self._enters_root:
@@ -160,7 +160,7 @@ def _scratch(stack: ExitStack) -> Path:
 
 
 def _as_query(rows: list[tuple[object, ...]], names: list[str]) -> str | None:
-    """The few rows of an EXPLAIN or a PRAGMA, which cannot stand in a FROM themselves."""
+    """The few rows of an EXPLAIN or a PRAGMA, which cannot be used in a FROM themselves."""
     if not rows or names in (["Count"], ["Success"]):
         return None
     if names[-1] == "explain_value":

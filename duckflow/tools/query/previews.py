@@ -11,7 +11,7 @@ from duckflow.tools.query.console import Console
 
 
 def previews(call: Call, report: Report, rows: int | None, explain: bool) -> Iterator[str]:
-    """The first rows, and DuckDB's plan, of each relation that the build has left standing."""
+    """The first rows, and DuckDB's plan, of each relation that exists after the build."""
     graph = load_for_reading(call).graph
     with closing(Console(call)) as console:
         for outcome in report.nodes:

@@ -1,4 +1,4 @@
-"""Point a query's names at what they mean now: built tables, or files that are read afresh."""
+"""Point a query's names at what they mean now: built tables, or files that are read again."""
 
 import itertools
 import re
@@ -30,7 +30,7 @@ _INNER_QUERIES = (
 
 @dataclass
 class Resolver:
-    """For one statement. What it reads afresh lasts for as long as the scratch folders do."""
+    """For one statement. The files that it rereads last as long as the scratch folders."""
 
     project: LoadedProject
     queries: Queries
@@ -115,7 +115,7 @@ class Resolver:
         return True
 
     def _current(self, node: Relation) -> Ref:
-        """What a view reads is settled first. A chain of views can be too long for recursion."""
+        """A view's inputs are resolved first. A chain of views can be too long for recursion."""
         pending = [node]
         fingerprints: dict[str, Fingerprint | None] = {}
         while pending:
@@ -128,7 +128,11 @@ class Resolver:
                 fingerprint = fingerprints[last.key] = self.fingerprints([last.key]).get(last.key)
                 pending += [
                     last,
-                    *(each for each in self._viewed(fingerprint) if each.key not in fingerprints),
+                    *(
+                        parent
+                        for parent in self._viewed(fingerprint)
+                        if parent.key not in fingerprints
+                    ),
                 ]
         return self._known[node.key]
 
@@ -150,7 +154,7 @@ class Resolver:
             fresh = self._afresh(node, fingerprint)
         elif fingerprint and fingerprint.view and fingerprint.pin and not fingerprint.view.casts:
             fresh = self._view(self.resolve(fingerprint.sql))
-        elif fingerprint and any(each.key in self._stale for each in self._viewed(fingerprint)):
+        elif fingerprint and any(parent.key in self._stale for parent in self._viewed(fingerprint)):
             fresh = self._view(
                 self.resolve(fingerprint.view.select if fingerprint.view else fingerprint.sql)
             )
@@ -163,7 +167,7 @@ class Resolver:
         return reads_files and bool(self.fingerprints([key := rejection_key(node.key)]).get(key))
 
     def _afresh(self, node: SourceNode, fingerprint: Fingerprint | None) -> Ref | None:
-        """None where the built view is right. Only local files are looked at again."""
+        """None where the built view is right. Only local files are checked again."""
         source = self.open_source(node) if node.is_local or not fingerprint else None
         if source is None:
             return None
@@ -191,7 +195,7 @@ def _inside(sql: str, queries: Queries) -> Facts:
     """The facts of the SELECT in a statement such as CREATE TEMP TABLE ... AS or COPY (...) TO."""
     for pattern in _INNER_QUERIES:
         if found := re.search(pattern, sql):
-            try:  # Spaces in the place of the rest keep every position as it is.
+            try:  # Replacing the rest with spaces keeps every position unchanged.
                 return read_sql(" " * found.start(1) + found[1], queries.rows)
             except DataError:
                 continue

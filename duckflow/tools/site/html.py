@@ -100,7 +100,7 @@ def _layout(graph: Graph) -> dict[str, tuple[int, int]]:
     for positions, *_ in from_edges(edges, dummy_vertices=False) if edges else ():
         heights = sorted({y for _, (_, y) in positions}, reverse=True)
         depths = {y: depth for depth, y in enumerate(heights)}
-        for number, (_, y) in sorted(positions, key=lambda each: each[1]):
+        for number, (_, y) in sorted(positions, key=lambda position: position[1]):
             layers[depths[y]].append(int(number))
     layers[0] += sorted(set(numbers.values()).difference(*edges))
     return {
