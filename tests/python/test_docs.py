@@ -18,7 +18,7 @@ import pytest
 from harness import Folder
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r"^```(\w*)(?: \S+)?\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(\w*)( \S+)?\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 FILE_NAME = re.compile(r"(?:#|--) ([\w./-]+\.(?:py|yml|sql))\n")
 PAGES = [
     page
@@ -36,10 +36,10 @@ def test_examples(page, project, serve, tmp_path, monkeypatch):
     site = serve(Folder(tmp_path / "site").write(SITE).root)
     text = page.read_text("utf-8").replace("https://example.com", site)
     files, scripts = {}, []
-    for language, code in BLOCK.findall(text):
+    for language, path, code in BLOCK.findall(text):
         if name := FILE_NAME.match(code):
             files[name[1]] = code
-        elif language.startswith("py"):
+        elif language.startswith("py") and not path:  # test_manual.py writes those with a path.
             scripts.append((language, code))
     if any(name.endswith(".py") for name in files):
         assert_builds(project.write(files), [files[name] for name in files if name.endswith(".py")])
@@ -78,5 +78,5 @@ def assert_builds(project, modules):
         threading.settrace(usual)
         sys.settrace(usual)
     statements = (statement for code in modules for statement in ast.parse(code).body)
-    assert {each.name for each in statements if isinstance(each, ast.FunctionDef)} <= called
+    assert {node.name for node in statements if isinstance(node, ast.FunctionDef)} <= called
     project.write({"../site/january.csv": SITE["january.csv"] + "3,2026-01-03,5\n"}).build()
