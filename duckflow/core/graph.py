@@ -9,7 +9,7 @@ from duckflow.core.errors import Place
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.schema import TableSchema
 from duckflow.core.settings.exports import ExportSettings, FileExportSettings, TableExportSettings
-from duckflow.core.settings.models import ModelSettings, TestSettings
+from duckflow.core.settings.models import Constraint, ModelSettings, TestSettings
 from duckflow.core.settings.nodes import NodeSettings, RelationSettings
 from duckflow.core.settings.sources import (
     FileSettings,
@@ -97,7 +97,11 @@ class Relation(Node):
     settings: RelationSettings = field(default_factory=RelationSettings)
     schema: TableSchema | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # Descriptions by name.
-    column_properties: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # As they were written, for templates.
+    column_properties: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    # Of an enforced contract: each column's `data_type`, and all the constraints.
+    data_types: Mapping[str, str] = field(default_factory=dict)
+    constraints: tuple[Constraint, ...] = ()
     hooks: tuple[Hook, ...] = ()
     may_replace_unknown_table: bool = False  # One that duckflow did not make, such as dbt's.
 
@@ -202,6 +206,15 @@ class Check:
         return self.bad_rows if limit is None else f"from {subquery(self.bad_rows)} limit {limit}"
 
 
+Fixture = str | list[dict[str, object]]  # A query, or rows.
+
+
+class UnitTest(NamedTuple):
+    given: Mapping[str, Fixture]  # By the key of the node that each stands for.
+    expect: Fixture
+    overrides: Mapping[str, Mapping[str, object] | None]  # Of `macros`, `vars` and `env_vars`.
+
+
 @dataclass(frozen=True, kw_only=True)
 class TestNode(Node):
     settings: TestSettings
@@ -211,7 +224,7 @@ class TestNode(Node):
     generic: str = ""  # Its kind, such as not_null, where YAML declares it.
     column: str | None = None
     failures: Ref | None = None  # Where its bad rows are stored.
-    unit: Mapping[str, Any] | None = None  # A unit test's fixtures. It runs before its owner.
+    unit: UnitTest | None = None  # A unit test runs before its owner.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ from duckflow.core.graph import (
     Relation,
     SourceNode,
     TestNode,
+    UnitTest,
     names_of,
 )
 from duckflow.core.project import LoadedProject
@@ -100,7 +101,7 @@ class BuildRuntime:
     session: Scripts
     run: Run
     node: Node | None
-    unit_test: Mapping[str, Any] | None = None
+    unit_test: UnitTest | None = None
     files: list[str] = field(default_factory=list)
     volatile: str = ""
 
@@ -117,7 +118,7 @@ class BuildRuntime:
         return self.renderer.invocation_id
 
     def overrides(self, kind: str) -> Mapping[str, Any]:
-        return ((self.unit_test or {}).get("overrides") or {}).get(kind) or {}
+        return (self.unit_test.overrides.get(kind) if self.unit_test else None) or {}
 
     def ask(self, sql: str) -> Answer:
         return self.session.script(self._linked(sql))

@@ -1,14 +1,10 @@
-"""What YAML promises of a relation: an enforced `contract`, its constraints, and `persist_docs`."""
-
-from collections.abc import Iterator, Mapping
-from typing import Any
+"""What YAML declares of a relation: an enforced `contract`, its constraints, and `persist_docs`."""
 
 from duckflow.core.columns import cast_to
 from duckflow.core.errors import DataError
 from duckflow.core.graph import ModelNode, Relation
 from duckflow.core.protocols import Queries, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
-from duckflow.core.settings.models import ModelSettings
 from duckflow.core.settings.nodes import PersistDocs
 from duckflow.ingest.casting.comparing import in_exact_types
 
@@ -17,10 +13,9 @@ _CLAUSES = {"unique": "unique", "primary_key": "primary key"}
 
 def conforming(session: Queries, node: ModelNode, select: str) -> str:
     """The query with the contract's order of columns, or a DataError that lists each breach."""
-    declared = node.column_properties
-    if not declared or not all(each.get("data_type") for each in declared.values()):
+    if not node.data_types or not all(node.data_types.values()):
         raise DataError("an enforced contract needs `columns`, each with a `data_type`")
-    nulls = (f"null::{each['data_type']} as {identifier(name)}" for name, each in declared.items())
+    nulls = (f"null::{kind} as {identifier(name)}" for name, kind in node.data_types.items())
     wanted = {c.name.lower(): c for c in session.columns(f"select {', '.join(nulls)}")}
     found = {column.name.lower(): column for column in session.columns(select)}
     breaches = [f"{name} is not in the contract" for name in found if name not in wanted]
@@ -42,20 +37,20 @@ def create_table(session: Session, node: ModelNode, select: str) -> None:
         return
     parts = []
     for column in session.columns(select):
-        own = [each for name, each in _constraints(node) if name == column.name]
-        custom = [each["expression"] for each in own if each["type"] == "custom"]
-        required = any(
-            each["type"] == "not_null" and column.name.lower() in map(str.lower, _names(name, each))
-            for name, each in _constraints(node)
-        )
+        custom, required = [], False
+        for constraint in node.constraints:
+            if constraint.type == "custom" and constraint.column == column.name:
+                custom.append(constraint.expression)
+            elif constraint.type == "not_null":
+                required |= column.name.lower() in map(str.lower, constraint.column_names)
         parts.append(" ".join([column.definition, "not null" * required, *custom]))
-    for name, each in _constraints(node):
-        if each["type"] in _CLAUSES:
-            parts.append(f"{_CLAUSES[each['type']]} ({_columns(name, each)})")
-        elif each["type"] == "check" and each.get("expression"):
-            parts.append(f"check ({each['expression']})")
-        elif each["type"] == "custom" and not name:
-            parts.append(each["expression"])
+    for constraint in node.constraints:
+        if constraint.type in _CLAUSES:
+            parts.append(f"{_CLAUSES[constraint.type]} ({identifiers(constraint.column_names)})")
+        elif constraint.type == "check" and constraint.expression:
+            parts.append(f"check ({constraint.expression})")
+        elif constraint.type == "custom" and not constraint.column:
+            parts.append(constraint.expression)
     session.create_table(node.ref, f"{subquery(select)} limit 0")  # The session learns of it.
     session.execute(f"create or replace table {node.ref.sql} ({', '.join(parts)})")
     session.execute(f"insert into {node.ref.sql} {subquery(select)}")
@@ -63,28 +58,25 @@ def create_table(session: Session, node: ModelNode, select: str) -> None:
 
 def check_foreign_keys(session: Session, node: ModelNode) -> None:
     """By a query: DuckDB would not let a table that a key refers to be replaced."""
-    for name, each in _constraints(node):
-        if each["type"] == "foreign_key" and each.get("to"):
-            own, theirs = _columns(name, each), ", ".join(each["to_columns"])
-            children, parents = in_exact_types(
-                session, f"select {own} from {node.ref.sql}", f"select {theirs} from {each['to']}"
-            )
-            for (value,) in session.rows(
-                f"select row(*columns(*))::varchar from ({children} except {parents}) "
-                "where columns(*) is not null limit 1"
-            ):
-                raise DataError(
-                    f"its foreign key ({own}) holds {value}, which {each['to']} does not"
-                )
+    for key in (constraint for constraint in node.constraints if constraint.type == "foreign_key"):
+        own, theirs = identifiers(key.column_names), ", ".join(key.to_columns)
+        children, parents = in_exact_types(
+            session, f"select {own} from {node.ref.sql}", f"select {theirs} from {key.to}"
+        )
+        for (value,) in session.rows(
+            f"select row(*columns(*))::varchar from ({children} except {parents}) "
+            "where columns(*) is not null limit 1"
+        ):
+            raise DataError(f"its foreign key ({own}) holds {value}, which {key.to} does not")
 
 
 def check_constraints(session: Session, node: ModelNode) -> None:
     """By queries, for a relation that does not hold them itself: a view, or a table that is kept
     from build to build."""
-    for name, constraint in _constraints(node):
-        kind, columns = constraint["type"], _columns(name, constraint)
+    for constraint in node.constraints:
+        kind, columns = constraint.type, identifiers(constraint.column_names)
         rows = f"select {columns or '*'} from {node.ref.sql}"
-        nulls = [f"{identifier(column)} is null" for column in _names(name, constraint)]
+        nulls = [f"{identifier(column)} is null" for column in constraint.column_names]
         breaches = []
         if kind in ("not_null", "primary_key") and nulls:
             breaches.append(f"{rows} where {' or '.join(nulls)}")
@@ -92,7 +84,7 @@ def check_constraints(session: Session, node: ModelNode) -> None:
             breaches.append(
                 f"{rows} where not ({' or '.join(nulls)}) group by {columns} having count(*) > 1"
             )
-        if kind == "check" and (expression := constraint.get("expression")):
+        if kind == "check" and (expression := constraint.expression):
             breaches.append(f"{rows} where not ({expression}\n)")
         if kind == "custom" and node.is_view:
             hint = "Write it as a `check` constraint, or make the model a table."
@@ -100,13 +92,13 @@ def check_constraints(session: Session, node: ModelNode) -> None:
         for breach in breaches:
             for row in session.rows(f"select columns(*)::varchar from ({breach}) limit 1"):
                 values = ", ".join("NULL" if value is None else value for value in row)
-                subject = constraint.get("expression") or columns
+                subject = constraint.expression or columns
                 raise DataError(f"a row with ({values}) breaks its {kind} constraint ({subject})")
 
 
 def check_view(session: Session, node: ModelNode) -> list[str]:
     """Notes on what is not checked."""
-    if not (node.enforces_contract and any(_constraints(node))):
+    if not node.constraints:
         return []
     if not node.checks_constraints:
         return ["as in dbt, the constraints of a view are not checked; tests are"]
@@ -117,25 +109,7 @@ def check_view(session: Session, node: ModelNode) -> list[str]:
 
 def has_constraints(node: Relation) -> bool:
     """Those that the table itself is to hold. A foreign key is checked by a query."""
-    return node.enforces_contract and any(
-        each["type"] != "foreign_key" for _, each in _constraints(node)
-    )
-
-
-def _constraints(node: Relation) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
-    """Each with its column, where it is declared on one."""
-    for name, column in node.column_properties.items():
-        yield from ((name, constraint) for constraint in column.get("constraints") or ())
-    if isinstance(node.settings, ModelSettings):
-        yield from ((None, constraint) for constraint in node.settings.constraints)
-
-
-def _columns(name: str | None, constraint: Mapping[str, Any]) -> str:
-    return identifiers(_names(name, constraint))
-
-
-def _names(name: str | None, constraint: Mapping[str, Any]) -> list[str]:
-    return [name] if name else [column.strip('"') for column in constraint.get("columns", ())]
+    return any(constraint.type != "foreign_key" for constraint in node.constraints)
 
 
 def persist_docs(session: Session, node: Relation) -> None:

@@ -1,12 +1,13 @@
 """The settings of each kind of model, of snapshots and of tests."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
 
-from duckflow.core.settings.base import Settings
+from duckflow.core.settings.base import SettingError, Settings
 from duckflow.core.settings.nodes import NamedSettings, RelationSettings
 from duckflow.core.settings.values import (
     LIST,
+    Columns,
     Flag,
     FreeMapping,
     Name,
@@ -23,6 +24,28 @@ class Contract(Settings, frozen=True):
     enforced: Flag = False
 
 
+class Constraint(Settings, frozen=True):
+    """An entry of `constraints`, on a model or on one of its columns."""
+
+    required = ("type",)
+    excluded = ("column",)
+
+    type: Literal["not_null", "unique", "primary_key", "foreign_key", "check", "custom"] = "check"
+    expression: Sql = ""
+    columns: Columns = ()
+    to: str = ""
+    to_columns: Columns = ()
+    column: str | None = None  # The one that it is declared on.
+
+    @property
+    def column_names(self) -> list[str]:
+        return [self.column] if self.column else [name.strip('"') for name in self.columns]
+
+    def conflicts(self) -> Iterator[SettingError]:
+        if self.type == "custom" and not self.expression:
+            yield SettingError("type", "a custom constraint needs an `expression`")
+
+
 class ModelSettings(RelationSettings, frozen=True):
     what = "a view, a table or an ephemeral model"
 
@@ -30,7 +53,7 @@ class ModelSettings(RelationSettings, frozen=True):
     unique_key: Texts = ()  # Also what `diff` matches rows on.
     full_refresh: Flag | None = None  # None leaves it to the command.
     contract: Contract = Contract()
-    constraints: Annotated[tuple[Mapping[str, Any], ...], LIST] = ()
+    constraints: Annotated[tuple[object, ...], LIST] = ()  # Read with the columns' own.
     dialect: Literal["duckdb", "spark"] = "duckdb"
     ansi: Flag = True
     on_error: Literal["fail", "warn"] = "fail"

@@ -1,14 +1,16 @@
 """The settings that every node has, and those of every table and view."""
 
+from typing import Annotated
+
 from duckflow.core.settings.base import Settings
-from duckflow.core.settings.values import Entries, Flag, FreeMapping, Name, Tags
+from duckflow.core.settings.values import Entries, Flag, FreeMapping, Name, Tags, Value
 
 
 class NodeSettings(Settings, frozen=True):
     what = "an analysis"
 
     enabled: Flag = True
-    description: Name = ""
+    description: Annotated[str, Value("text", str | int | float, str)] = ""
     tags: Tags = ()
     meta: FreeMapping | None = None
     docs: FreeMapping | None = None

@@ -52,7 +52,7 @@ TEXT = Value("text: put it in quotes", str)
 BOOLEAN = Value("true or false", bool)
 FLAG = Value("true or false", bool | _FLAG_WORDS, lambda flag: str(flag).lower() in ("true", "1"))
 LIST = Value("a list", list[Any], tuple)
-MAPPING = Value("keys and values", dict[Any, Any])
+MAPPING = Value("a mapping of keys and values", dict[Any, Any])
 
 
 def count_of(unit: str, may_be_zero: bool = True) -> Value:

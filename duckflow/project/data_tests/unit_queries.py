@@ -41,7 +41,7 @@ def unit_test_query(renderer: RuntimeRenderer, test: TestNode, session: Scripts,
     assert unit
     runtime = BuildRuntime(renderer, session, replace(run, incremental=False), model, unit)
     actual = _over_fixtures(test, runtime)
-    columns, expected = session.columns(actual), unit["expect"]
+    columns, expected = session.columns(actual), unit.expect
     if isinstance(expected, str):
         named = [column.name for column in session.columns(expected)]
     else:
@@ -50,7 +50,7 @@ def unit_test_query(renderer: RuntimeRenderer, test: TestNode, session: Scripts,
         expected = _rows(expected, columns, model.name)
     names = identifiers(named or [column.name for column in columns])
     actual, expected = (f"select {names} from {subquery(side)}" for side in (actual, expected))
-    if isinstance(unit["expect"], str):  # Its types are its own.
+    if isinstance(unit.expect, str):  # Its types are its own.
         actual, expected = in_exact_types(session, actual, expected)
     sides = f"with _actual as materialized ({actual}), _expected as ({expected})"
     return Query(
@@ -119,7 +119,7 @@ def _over_fixtures(test: TestNode, runtime: BuildRuntime) -> str:
         runtime.renderer.render(template, runtime)[0], runtime.node.settings, runtime.columns
     )
     sql = linker.link(sql, Origin(template.place)).query.sql
-    nodes, given = runtime.project.graph.nodes, runtime.unit_test["given"]
+    nodes, given = runtime.project.graph.nodes, runtime.unit_test.given
     fixtures = {}
     for key, fixture in given.items():
         node = nodes.get(key)
@@ -153,10 +153,10 @@ def _columns(node: Relation, test: TestNode, runtime: BuildRuntime) -> list[Colu
     macros = runtime.overrides("macros")
     if node.key == test.owner and macros.get("is_incremental"):  # As its first build makes them.
         overrides = {
-            **runtime.unit_test["overrides"],
+            **runtime.unit_test.overrides,
             "macros": {**macros, "is_incremental": False},
         }
-        first = replace(runtime, unit_test={**runtime.unit_test, "overrides": overrides})
+        first = replace(runtime, unit_test=runtime.unit_test._replace(overrides=overrides))
         return runtime.session.columns(_over_fixtures(test, first))
     hint = "Build it first: its columns give the fixture its types."
     raise DataError(f"{node.name} has not been built", hint=hint)

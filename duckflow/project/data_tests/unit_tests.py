@@ -5,11 +5,10 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from duckflow.core.errors import ProjectError, suggest
 from duckflow.core.fingerprint import digest
-from duckflow.core.graph import Check, ModelNode, Query, TestNode
+from duckflow.core.graph import Check, Fixture, ModelNode, Query, TestNode, UnitTest
 from duckflow.core.quoting import without_semicolon
 from duckflow.core.settings.models import TestSettings
 from duckflow.core.settings.values import MAPPING
@@ -20,8 +19,6 @@ from duckflow.project.files.yaml_files import Section
 from duckflow.project.jinja.templates import Templates
 from duckflow.project.nodes.linking import require_known_refs
 from duckflow.project.packages import Packages
-
-Fixture = str | list[dict[str, Any]]  # A query, or rows.
 
 
 class UnitTests:
@@ -77,11 +74,7 @@ class UnitTests:
         overrides = self._templates.render_values(entry.section("overrides"), test.place)
         for key in ("macros", "vars", "env_vars"):
             overrides.checked(key, MAPPING)
-        unit = {
-            "given": given,
-            "expect": self._fixture(entry.section("expect")),
-            "overrides": overrides,
-        }
+        unit = UnitTest(given, self._fixture(entry.section("expect")), overrides)
         asked = draft.rendering.answers if draft.rendering else {}
         yield TestNode(
             name=name,
@@ -90,7 +83,7 @@ class UnitTests:
             inputs=(model.key,),
             definition={
                 **model.definition,
-                "settings": digest(unit),
+                "settings": digest(unit._asdict()),
                 "a macro": digest(self._templates.macros_digest, list(asked.values())),
             },
             settings=test.settings,

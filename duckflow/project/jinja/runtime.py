@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from duckflow.core.columns import Column
-from duckflow.core.graph import Node, Ref
+from duckflow.core.graph import Node, Ref, UnitTest
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Scripts
 from duckflow.core.templates import Answer, Run
@@ -14,7 +14,7 @@ class Runtime(Protocol):
     session: Scripts
     run: Run
     node: Node | None
-    unit_test: Mapping[str, Any] | None
+    unit_test: UnitTest | None
     volatile: str
 
     @property

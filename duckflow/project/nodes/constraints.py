@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from duckflow.core.errors import Place, ProjectError
+from duckflow.core.errors import ProjectError
 from duckflow.core.fingerprint import digest
 from duckflow.core.graph import Relation
-from duckflow.core.settings.values import LIST
+from duckflow.core.settings.models import Constraint
+from duckflow.core.settings.values import LIST, as_list
 from duckflow.core.templates import Template
 from duckflow.project.drafts.draft import Draft
 from duckflow.project.files.yaml_files import Section
@@ -16,7 +17,6 @@ from duckflow.project.nodes.hooks import hooks_of
 from duckflow.project.nodes.linking import Linker, require_known_refs
 
 _COLUMN_PROPERTIES = ("data_type", "constraints", "meta", "tags")
-_CONSTRAINTS = ("not_null", "unique", "primary_key", "foreign_key", "check", "custom")
 
 
 def description_of(entry: Section, templates: Templates, package: str) -> str:
@@ -51,44 +51,55 @@ def with_hooks_and_constraints(
     if node.config.get("persist_docs"):
         definition["a description"] = digest(node.description, node.columns)
     if node.enforces_contract:
-
-        def resolved(owner: Mapping[str, Any]) -> dict[str, Any]:
-            given = owner.get("constraints") or ()
-            return {
-                **owner,
-                "constraints": [_constraint(c, draft, templates, inputs) for c in given],
-            }
-
-        columns = {name: resolved(column) for name, column in node.column_properties.items()}
-        config = resolved(node.config)
-        settings = node.settings.replace(constraints=tuple(config["constraints"]))
-        node = replace(node, column_properties=columns, config=config, settings=settings)
-        definition["its contract"] = digest(columns, config["constraints"])
+        node, definition["its contract"] = _with_contract(node, draft, templates, inputs)
     if not hooks and definition == node.definition:
         return node
     keys = tuple(key for key in dict.fromkeys(inputs) if key != node.key)
     return replace(node, definition=definition, inputs=keys, hooks=tuple(hooks))
 
 
-def _constraint(
-    given: Any, draft: Draft, templates: Templates, inputs: list[str]
-) -> dict[str, Any]:
-    """With the table of a foreign key as SQL; its node is added to `inputs`."""
-    place: Place = given.place() if isinstance(given, Section) else draft.properties.place()
-    if not isinstance(given, Mapping) or given.get("type") not in _CONSTRAINTS:
-        raise ProjectError(f"a constraint's `type` is one of {', '.join(_CONSTRAINTS)}", place)
-    if given["type"] == "custom" and not given.get("expression"):
-        raise ProjectError("a custom constraint needs an `expression`", place)
-    if given["type"] != "foreign_key":
-        return dict(given)
-    table, _, listed = str(given.get("expression") or "").rpartition("(")
-    table, columns = given.get("to") or table, given.get("to_columns") or [listed.rstrip(") ")]
+def _with_contract(
+    node: Relation, draft: Draft, templates: Templates, inputs: list[str]
+) -> tuple[Relation, str]:
+    """And the contract's digest. The nodes that foreign keys refer to are added to `inputs`."""
+    constraints: list[Constraint] = []
+
+    def resolved(owner: Mapping[str, object], column: str | None) -> dict[str, object]:
+        entries = []
+        for given in as_list(owner.get("constraints")):
+            if not isinstance(given, dict):
+                message = "each entry of `constraints` needs a `type`"
+                raise ProjectError(message, draft.properties.place())
+            entry = given if isinstance(given, Section) else draft.properties.like(given)
+            if entry.read(Constraint).type == "foreign_key":
+                entry = _with_parent(entry, draft, templates, inputs)
+            constraints.append(entry.read(Constraint).replace(column=column))
+            entries.append(dict(entry))
+        return {**owner, "constraints": entries}
+
+    columns = {name: resolved(column, name) for name, column in node.column_properties.items()}
+    config = resolved(node.config, None)
+    node = replace(
+        node,
+        config=config,
+        column_properties=columns,
+        data_types={name: str(c.get("data_type") or "") for name, c in columns.items()},
+        constraints=tuple(constraints),
+    )
+    return node, digest(columns, config["constraints"])
+
+
+def _with_parent(entry: Section, draft: Draft, templates: Templates, inputs: list[str]) -> Section:
+    """A foreign key with `to` as SQL and with `to_columns`, also if it has only an `expression`."""
+    given = entry.read(Constraint)
+    table, _, listed = given.expression.rpartition("(")
+    table, columns = given.to or table, list(given.to_columns) or [listed.rstrip(") ")]
     if not table or not all(columns):
-        raise ProjectError("a foreign key needs `to` and `to_columns`", place)
+        raise ProjectError("a foreign key needs `to` and `to_columns`", entry.place())
     if table.lstrip().startswith(("ref(", "source(")):
-        template = Template(f"{{{{ {table} }}}}", place, draft.package)
+        template = Template(f"{{{{ {table} }}}}", entry.place(), draft.package)
         rendering = templates.render(template)
         require_known_refs(rendering, template, {})
         inputs += rendering.named
         table = rendering.sql
-    return {**given, "to": table, "to_columns": columns}
+    return entry.like({**entry, "to": table, "to_columns": columns})

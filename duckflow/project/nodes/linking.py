@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from duckflow.core.errors import EngineError, Place, Problem, ProjectError, suggest
 from duckflow.core.fingerprint import digest
@@ -204,7 +204,7 @@ def _catalog_listing(parts: tuple[str, ...]) -> str | None:
 
 
 def require_known_refs(
-    rendering: Rendering, template: Template, names: Mapping[Any, Relation]
+    rendering: Rendering, template: Template, names: Mapping[tuple[str, ...], Relation]
 ) -> None:
     """Raise a problem for each `ref` and `source` of a template that names no node."""
     problems, file = [], template.place.file

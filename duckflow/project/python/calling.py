@@ -32,7 +32,9 @@ class Context:
     scratch: Path  # An empty folder, removed after the step.
 
     @classmethod
-    def fields(cls, project: LoadedProject, params: Any, scratch: Path) -> dict[str, Any]:
+    def fields(
+        cls, project: LoadedProject, params: Mapping[str, object] | None, scratch: Path
+    ) -> dict[str, Any]:
         scratch.mkdir(exist_ok=True)
         variables, own = _copied(project.variables), _copied(params or {})
         return vars(Context(project.root, project.target.name, variables, own, scratch))
