@@ -50,7 +50,7 @@ class Shape:
     parsed: Any
     types: Mapping[str, Any]  # None where only JSON can hold it.
 
-    def batch(self, records: Sequence[Mapping[str, Any]]) -> dict[str, pa.Array]:
+    def batch(self, records: Sequence[Mapping[str, object]]) -> dict[str, pa.Array]:
         return {
             name: _array([record.get(name) for record in records], kind)
             for name, kind in self.types.items()

@@ -206,7 +206,7 @@ def _items(delivery: Delivery) -> Iterator[Item]:
             }
 
 
-def _attribute(value: Any) -> Item:
+def _attribute(value: object) -> Item:
     if value is None or isinstance(value, bool):
         return {"NULL": True} if value is None else {"BOOL": value}
     if isinstance(value, list):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import quote
 
 from duckflow.connectors.faults import CONNECT_SECONDS, Fault, FinalFault
@@ -45,7 +44,7 @@ _NO_CONNECTION_STRING = Fault(
 )
 
 
-def connection_string(path: str, options: Mapping[str, Any]) -> str:
+def connection_string(path: str, options: Mapping[str, object]) -> str:
     """A URL or libpq's `key=value` pairs, with the entry's `options` added."""
     if _STRAY_AT.match(path):
         raise FinalFault(_NO_CONNECTION_STRING)

@@ -42,17 +42,17 @@ class RangedObjects(fsspec.AbstractFileSystem):  # type: ignore[misc]
         size, version, scheme, key = self._strip_protocol(path).split("/", 3)
         return int(size), version, f"{scheme}://{key}"
 
-    def info(self, path: str, **_: Any) -> dict[str, Any]:
+    def info(self, path: str, **_: object) -> dict[str, Any]:
         return {"name": path, "size": self._parts(path)[0], "type": "file"}
 
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(0, UTC)  # What a path names never changes.
 
-    def glob(self, path: str, **_: Any) -> list[str]:
+    def glob(self, path: str, **_: object) -> list[str]:
         """Its paths are never patterns; only their escapes are undone."""
         return [re.sub(r"\[([][*?])\]", r"\1", self._strip_protocol(path))]
 
-    def _open(self, path: str, mode: str = "rb", **_: Any) -> "_Object":
+    def _open(self, path: str, mode: str = "rb", **_: object) -> "_Object":
         size, version, url = self._parts(path)
         return _Object(self._store(url), url, size, version)
 

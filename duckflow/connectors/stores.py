@@ -75,13 +75,13 @@ def _account_in(url: str) -> str | None:
     return found[1].lower() if found else None
 
 
-def _account_of(entry: Mapping[str, Any]) -> str | None:
+def _account_of(entry: Mapping[str, object]) -> str | None:
     """A connection string overrides `account_name`."""
     found = re.search(r"(?i)AccountName=([^;]+)", str(entry.get("connection_string", "")))
     return str(found[1] if found else entry.get("account_name") or "").lower() or None
 
 
-def scope_of(entry: Mapping[str, Any]) -> str:
+def scope_of(entry: Mapping[str, object]) -> str:
     path = str(entry.get("scope", "")).rpartition("://")[2].strip("/")
     return path and f"{path}/"
 
@@ -114,7 +114,7 @@ class Store:
             )
         return system
 
-    def _client(self, **more: Any) -> Any:
+    def _client(self, **more: object) -> Any:
         module, name = _CLASSES[self._kind]
         with needing(f"a path in {self._url.partition(':')[0]}://", self._kind):
             system = getattr(import_module(module), name)

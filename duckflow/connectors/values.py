@@ -43,7 +43,7 @@ def batches_of(
         yield pa.record_batch(arrays, names)
 
 
-def _array(values: Sequence[Any]) -> pa.Array:
+def _array(values: Sequence[object]) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError):  # They are of several types, or too large.

@@ -115,7 +115,7 @@ def redact(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def redacted(value: Any) -> Any:
+def redacted(value: object) -> Any:
     """Nested data, before it becomes JSON, whose escapes would disguise a secret."""
     if isinstance(value, dict):
         return {key: redacted(item) for key, item in value.items()}

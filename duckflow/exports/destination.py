@@ -97,7 +97,7 @@ class FileDestination:
                 found[f"{prefix}/{name}" if prefix else name] = times
         return found
 
-    def live(self, summary: Mapping[str, Any]) -> Generation | None:
+    def live(self, summary: Mapping[str, object]) -> Generation | None:
         """The generation that is published. Raises if the place is someone else's.
 
         `summary` is of the one that this export published last, if any.

@@ -112,7 +112,7 @@ class ObjectDestination(FileDestination):
             self.store.download(self.ledger_url(generation), path)
         return path
 
-    def live(self, summary: Mapping[str, Any]) -> Generation | None:
+    def live(self, summary: Mapping[str, object]) -> Generation | None:
         present = self.listing()
         if self._text is None:
             return self._recognised(summary) if present else None

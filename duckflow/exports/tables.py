@@ -78,7 +78,7 @@ class TableExport:
         with _ONE_AT_A_TIME:
             return self._drift(catalog, previous.state)
 
-    def _drift(self, session: Catalog, state: Mapping[str, Any]) -> Reason | None:
+    def _drift(self, session: Catalog, state: Mapping[str, object]) -> Reason | None:
         if not self.exists(session):
             return Reason(Cause.TABLE_REMOVED)
         if "checksum" in state:

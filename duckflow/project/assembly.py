@@ -57,7 +57,7 @@ from duckflow.project.profiles import read_target
 class Assembly:
     """Raises a ProjectError only where nothing more can be read; other problems are collected."""
 
-    def __init__(self, inputs: Inputs, target: str | None, variables: Mapping[str, Any]) -> None:
+    def __init__(self, inputs: Inputs, target: str | None, variables: Mapping[str, object]) -> None:
         self._inputs = inputs
         self._packages = packages = Packages.read(inputs)
         self._project_file = project_file = packages.root

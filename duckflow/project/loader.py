@@ -49,13 +49,13 @@ def _defined_as(project: LoadedProject, alone: LoadedProject) -> LoadedProject:
     return replace(project, graph=replace(project.graph, nodes=nodes))
 
 
-def renderer(project: LoadedProject, variables: Mapping[str, Any]) -> "RuntimeRenderer":
+def renderer(project: LoadedProject, variables: Mapping[str, object]) -> "RuntimeRenderer":
     from duckflow.project.data_tests.unit_queries import ProjectRenderer
 
     return ProjectRenderer(project, _templates(project, variables))
 
 
-def _templates(project: LoadedProject, variables: Mapping[str, Any]) -> "Templates":
+def _templates(project: LoadedProject, variables: Mapping[str, object]) -> "Templates":
     from duckflow.core.graph import Relation
 
     inputs = Inputs(
@@ -70,7 +70,7 @@ def _templates(project: LoadedProject, variables: Mapping[str, Any]) -> "Templat
     return templates
 
 
-def _assembly(inputs: Inputs, target: str | None, variables: Mapping[str, Any]) -> "Assembly":
+def _assembly(inputs: Inputs, target: str | None, variables: Mapping[str, object]) -> "Assembly":
     from duckflow.project.assembly import Assembly
 
     try:

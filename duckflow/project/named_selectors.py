@@ -28,7 +28,7 @@ def read_selectors(templates: Templates) -> dict[str, Definition]:
     return found
 
 
-def _definition(given: Any) -> Definition:
+def _definition(given: object) -> Definition:
     if isinstance(given, str):
         return given
     if not isinstance(given, Mapping) or not given:
@@ -53,5 +53,5 @@ def _definition(given: Any) -> Definition:
     )
 
 
-def _listed(given: Mapping[str, Any], key: str) -> list[Any]:
+def _listed(given: Mapping[str, object], key: str) -> list[Any]:
     return [] if given.get(key) is None else list(checked(key, given[key], LIST))

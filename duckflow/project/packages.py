@@ -74,7 +74,7 @@ class Packages:
             for name, text in _DOCS.findall(self.inputs.read(file))
         }
 
-    def variables(self, given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    def variables(self, given: Mapping[str, object]) -> dict[str, dict[str, Any]]:
         """What each installed package sees: the project's variables win over its own."""
         return {
             name: {**package.variables(name), **self.root.variables(name), **given}

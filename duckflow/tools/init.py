@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import Place, ProjectError
@@ -34,12 +33,12 @@ _KEY_CANDIDATES = 5  # A key is among a table's first columns.
 _SAMPLE_ROWS = 1000
 
 
-def infer_schema(path: str, settings: Mapping[str, Any], listener: Listener) -> TableSchema:
+def infer_schema(path: str, settings: Mapping[str, object], listener: Listener) -> TableSchema:
     return _examine(path, settings, listener)[0]
 
 
 def init(
-    folder: Path, data: str | None, settings: Mapping[str, Any], listener: Listener
+    folder: Path, data: str | None, settings: Mapping[str, object], listener: Listener
 ) -> list[str]:
     """Start a project from a file, a folder, a URL or a dataflow job. Return its files."""
     copy = None
@@ -84,7 +83,7 @@ def _converted(path: str, folder: Path, listener: Listener) -> dict[str, str]:
 
 
 def files_at(
-    path: str, settings: Mapping[str, Any], listener: Listener, scratch: Path
+    path: str, settings: Mapping[str, object], listener: Listener, scratch: Path
 ) -> list[InputFile]:
     """What a source with this `path` would read. Remote files are fetched into `scratch`."""
     project = LoadedProject(Path.cwd(), None, Target(), Graph({}), scratch)
@@ -94,7 +93,7 @@ def files_at(
 
 
 def _examine(
-    path: str, settings: Mapping[str, Any], listener: Listener
+    path: str, settings: Mapping[str, object], listener: Listener
 ) -> tuple[TableSchema, str | None]:
     """The schema of the files at `path`, and a column that is a key of their rows."""
     root = Path.cwd()

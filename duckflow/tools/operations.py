@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, closing
-from typing import Any
 
 from duckflow.build.listing import list_nodes
 from duckflow.build.loading import Call, inspecting, load, renderer
@@ -16,7 +15,7 @@ from duckflow.tools.query.console import Console
 
 
 def run_operation(
-    call: Call, macro: str, arguments: Mapping[str, Any], write: Callable[[str], None]
+    call: Call, macro: str, arguments: Mapping[str, object], write: Callable[[str], None]
 ) -> None:
     if not re.fullmatch(r"\w+(\.\w+)?", macro):
         raise ProjectError(f'"{macro}" is not the name of a macro')

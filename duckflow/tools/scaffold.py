@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from duckflow.core.schema import ColumnSchema, TableSchema
 
@@ -50,7 +49,7 @@ def example() -> dict[str, str]:
     }
 
 
-def around(source: Mapping[str, Any], schema: TableSchema, key: str | None) -> dict[str, str]:
+def around(source: Mapping[str, object], schema: TableSchema, key: str | None) -> dict[str, str]:
     """A source, its schema, a model, tests of its `key`, and an export."""
     name = schema.name
 

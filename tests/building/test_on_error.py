@@ -30,4 +30,4 @@ def test_a_failed_test_is_still_a_failure(project):
 
 def test_another_value_is_refused(project):
     project.write({"models/a.sql": "{{ config(on_error='ignore') }} select 1 as n"})
-    assert "use fail, warn" in project.run("build", code=2).err
+    assert "use fail or warn" in project.run("build", code=2).err

@@ -119,14 +119,14 @@ def build(call: Call, watch: bool, **options: Any) -> None:
 @click.command(cls=Selecting)
 @_full_refresh
 @_common
-def run(call: Call, **options: Any) -> None:
+def run(call: Call, **options: object) -> None:
     """Build sources and models, without running tests or exports."""
     _once(call, **options)
 
 
 @click.command(cls=Selecting)
 @_common
-def test(call: Call, **options: Any) -> None:
+def test(call: Call, **options: object) -> None:
     """Run the data tests on the current tables."""
     _once(call, **options)
 
@@ -134,13 +134,13 @@ def test(call: Call, **options: Any) -> None:
 @click.command(cls=Selecting)
 @_full_refresh
 @_common
-def seed(call: Call, **options: Any) -> None:
+def seed(call: Call, **options: object) -> None:
     """Load the files under seeds/."""
     _once(call, **options)
 
 
 @click.command(cls=Selecting)
 @_common
-def snapshot(call: Call, **options: Any) -> None:
+def snapshot(call: Call, **options: object) -> None:
     """Record what has changed in the rows of each snapshot."""
     _once(call, **options)

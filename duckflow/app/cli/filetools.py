@@ -74,7 +74,7 @@ def _reading(command: Command) -> Command:
         no_schema: bool,
         no_header: bool,
         batch_size: int | None,
-        **rest: Any,
+        **rest: object,
     ) -> Any:
         # On import, numpy starts threads for linear algebra, which spin on every core for a while.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

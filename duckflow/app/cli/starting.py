@@ -30,7 +30,7 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 )
 @_reading
 @click.pass_obj
-def init(reporter: Reporter, /, folder: Path, data: str | None, **settings: Any) -> None:
+def init(reporter: Reporter, /, folder: Path, data: str | None, **settings: object) -> None:
     """Create a project that is ready to build."""
     for name in starting.init(folder, data, _given(settings), reporter):
         say(safe(f"created {folder / name}"))
@@ -46,7 +46,7 @@ def schema() -> None:
 @click.argument("file", type=click.Path(readable=False))
 @_reading
 @click.pass_obj
-def infer(reporter: Reporter, /, file: str, **settings: Any) -> None:
+def infer(reporter: Reporter, /, file: str, **settings: object) -> None:
     """Print the schema of a file, a folder or a pattern, inferred from all of its rows."""
     click.echo(
         starting.schema_text(starting.infer_schema(file, _given(settings), reporter)), nl=False

@@ -60,7 +60,7 @@ class Settings(msgspec.Struct, frozen=True):
         return settings
 
     @classmethod
-    def validate(cls, given: Mapping[str, Any]) -> tuple[Self, list[SettingError]]:
+    def validate(cls, given: Mapping[str, object]) -> tuple[Self, list[SettingError]]:
         """The settings, with the default in the place of each wrong value, and all the errors."""
         keys, values, errors = cls.known_keys(), {}, []
         for key in dict.fromkeys((*filter(keys.__contains__, given), *cls.required)):

@@ -18,7 +18,7 @@ class Value(NamedTuple):
     choices: tuple[str, ...] = ()
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     """Where a setting takes a list, one value by itself will do."""
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 

@@ -84,7 +84,7 @@ class SparkSession(SparkTables):
         return rows[0][0] if rows and type(rows[0][0]) is int else 0
 
     def arrow_batches(
-        self, select: str, rows: int, params: Any = None
+        self, select: str, rows: int, params: object = None
     ) -> tuple[list[Column], Iterator[Any]]:
         if params:
             raise refusal("a query with parameters")

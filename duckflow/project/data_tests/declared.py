@@ -72,7 +72,7 @@ class DeclaredTests:
                             yield test
 
     def _test(
-        self, relation: Relation, column: Section, item: Any, place: Place
+        self, relation: Relation, column: Section, item: object, place: Place
     ) -> TestNode | None:
         kind, given = _kind_and_settings(item, place)
         macro = self._macro(kind, relation.fqn[0])
@@ -117,7 +117,7 @@ class DeclaredTests:
         relation: Relation,
         column: Section,
         given: Section,
-        arguments: Mapping[str, Any],
+        arguments: Mapping[str, object],
     ) -> Draft:
         name, alias = _names(kind, relation, arguments)
         name, alias = (str(given["name"]),) * 2 if given.get("name") else (name, alias)
@@ -141,7 +141,7 @@ class DeclaredTests:
         return draft
 
     def _render(
-        self, draft: Draft, macro: str, relation: Relation, arguments: Mapping[str, Any]
+        self, draft: Draft, macro: str, relation: Relation, arguments: Mapping[str, object]
     ) -> None:
         """Make the draft a template that calls the test's macro."""
         names = relation.fqn[-2:] if relation.kind == "source" else (relation.name,)
@@ -221,7 +221,7 @@ class DeclaredTests:
         return node
 
 
-def _with_calls_marked(value: Any, key: str = "") -> Any:
+def _with_calls_marked(value: object, key: str = "") -> Any:
     """An argument may be a bare call, such as `ref('orders')`."""
     if isinstance(value, Mapping):
         return {name: _with_calls_marked(item, name) for name, item in value.items()}
@@ -246,7 +246,7 @@ def _names(kind: str, relation: Relation, arguments: Mapping[str, Any]) -> tuple
     return full, full if len(full) <= _LONGEST_ALIAS else short
 
 
-def _kind_and_settings(item: Any, place: Place) -> tuple[str, Section]:
+def _kind_and_settings(item: object, place: Place) -> tuple[str, Section]:
     if isinstance(item, str):
         return item, Section.at(place, {})
     if isinstance(item, Section) and "test_name" in item:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, suggest
@@ -61,7 +60,7 @@ def unit_test_query(renderer: RuntimeRenderer, test: TestNode, session: Scripts,
 
 
 def _refuse_rounding(
-    session: Scripts, rows: Sequence[Mapping[str, Any]], columns: Sequence[Column], lead: str
+    session: Scripts, rows: Sequence[Mapping[str, object]], columns: Sequence[Column], lead: str
 ) -> None:
     """A fixture's 1.5 must not become the 2 of an INTEGER column, nor its time a DATE."""
     by_name = {column.name.lower(): column for column in columns}
@@ -76,7 +75,7 @@ def _refuse_rounding(
             raise DataError(message, hint="Write a value that the column holds as it is.")
 
 
-def _changes(value: Any, column: Column) -> Iterator[str]:
+def _changes(value: object, column: Column) -> Iterator[str]:
     """Conditions under which a cast to the column's type changes the value."""
     inner, text = children(column), literal(str(value))
     if isinstance(value, Mapping) and column.type == "STRUCT":
@@ -162,7 +161,7 @@ def _columns(node: Relation, test: TestNode, runtime: BuildRuntime) -> list[Colu
     raise DataError(f"{node.name} has not been built", hint=hint)
 
 
-def _rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[Column], owner: str) -> str:
+def _rows(rows: Sequence[Mapping[str, object]], columns: Sequence[Column], owner: str) -> str:
     """A column that a row leaves out is NULL."""
     known = {column.name.lower() for column in columns}
     selects = []

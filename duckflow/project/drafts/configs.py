@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
 
 from duckflow.core.errors import suggest
 from duckflow.core.project import Target
@@ -33,7 +32,7 @@ def keys_of(kind: str) -> dict[str, Value]:
     return {key: value for cls in KINDS[kind] for key, value in cls.known_keys().items()}
 
 
-def is_enabled(config: Mapping[str, Any]) -> bool:
+def is_enabled(config: Mapping[str, object]) -> bool:
     """Without the other settings: those of a disabled node may be anything."""
     return NodeSettings.validate({"enabled": config.get("enabled")})[0].enabled
 

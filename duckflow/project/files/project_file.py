@@ -84,7 +84,7 @@ class ProjectFile:
         return layers
 
 
-def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+def merged(layers: Iterable[Mapping[str, object]]) -> dict[str, Any]:
     """Later layers win, but lists such as tags add up and mappings such as meta merge."""
     config: dict[str, Any] = {}
     for layer in layers:

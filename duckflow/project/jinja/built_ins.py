@@ -181,12 +181,12 @@ class BuiltIns:
         names = f"duckdb__{macro_name} or default__{macro_name}"
         raise ProjectError(f"adapter.dispatch finds no macro {names}")
 
-    def _log(self, msg: Any, info: bool = False) -> str:
+    def _log(self, msg: object, info: bool = False) -> str:
         if info and (runtime := self._scope.runtime()):
             runtime.run.say(str(msg))
         return ""
 
-    def _print(self, msg: Any) -> str:
+    def _print(self, msg: object) -> str:
         if runtime := self._scope.runtime():
             (runtime.run.write or runtime.run.say)(str(msg))
         return ""
@@ -215,11 +215,11 @@ class BuiltIns:
         runtime = self._scope.runtime("its template asks about --full-refresh")
         return bool(self._config.get("full_refresh", runtime and runtime.run.full_refresh))
 
-    def _schema_name(self, custom_schema_name: str | None = None, node: Any = None) -> str:
+    def _schema_name(self, custom_schema_name: str | None = None, node: object = None) -> str:
         schema = self._scope.ask("target")["schema"]
         return f"{schema}_{custom_schema_name.strip()}" if custom_schema_name else str(schema)
 
-    def _schema_name_for_env(self, custom_schema_name: str | None, node: Any = None) -> str:
+    def _schema_name_for_env(self, custom_schema_name: str | None, node: object = None) -> str:
         target = self._scope.ask("target")
         return str((target["name"] == "prod" and custom_schema_name) or target["schema"]).strip()
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
-def dateadd(datepart: str, interval: Any, from_date_or_timestamp: Any) -> str:
+def dateadd(datepart: str, interval: object, from_date_or_timestamp: object) -> str:
     step = "3 month" if datepart.lower() == "quarter" else f"1 {datepart}"
     is_text = re.fullmatch(r"\s*'[^']*'\s*", str(from_date_or_timestamp))
     start = f"{from_date_or_timestamp}{'::timestamp' * bool(is_text)}"
     return f"({start} + interval {step} * ({interval})::bigint)"
 
 
-def datediff(first_date: Any, second_date: Any, datepart: str) -> str:
+def datediff(first_date: object, second_date: object, datepart: str) -> str:
     ends = [f"({date})::timestamp" for date in (first_date, second_date)]
     if datepart == "week":  # It counts the starts of weeks, which for dbt are Sundays.
         starts = ", ".join(f"date_trunc('week', {end} + interval 1 day)" for end in ends)
@@ -22,21 +22,24 @@ def datediff(first_date: Any, second_date: Any, datepart: str) -> str:
     return f"date_diff('{datepart}', {', '.join(ends)})"
 
 
-def date_trunc(datepart: str, date: Any) -> str:
+def date_trunc(datepart: str, date: object) -> str:
     return f"date_trunc('{datepart}', {date})"
 
 
-def last_day(date: Any, datepart: str) -> str:
+def last_day(date: object, datepart: str) -> str:
     return f"({dateadd(datepart, 1, date_trunc(datepart, date))} - interval 1 day)::date"
 
 
-def date_spine(datepart: str, start_date: Any, end_date: Any) -> str:
+def date_spine(datepart: str, start_date: object, end_date: object) -> str:
     steps = f"select unnest(range({datediff(start_date, end_date, datepart)})) as step"
     return f"select {dateadd(datepart, 'step', start_date)} as date_{datepart} from ({steps})"
 
 
 def listagg(
-    measure: Any, delimiter_text: str = "','", order_by_clause: Any = None, limit_num: Any = None
+    measure: object,
+    delimiter_text: str = "','",
+    order_by_clause: object = None,
+    limit_num: object = None,
 ) -> str:
     order = order_by_clause or ""
     if limit_num:
@@ -45,7 +48,7 @@ def listagg(
     return f"string_agg({measure}, {delimiter_text} {order})"
 
 
-def array_construct(inputs: Iterable[Any] = (), data_type: str = "integer") -> str:
+def array_construct(inputs: Iterable[object] = (), data_type: str = "integer") -> str:
     items = ", ".join(map(str, inputs))
     return f"[{items}]" if items else f"[]::{data_type}[]"
 

@@ -67,7 +67,7 @@ def _forgiving(base: type[jinja2.Undefined]) -> type[jinja2.Undefined]:
 
 
 class _Environment(SandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
+    def getattr(self, obj: object, attribute: str) -> Any:
         is_clock = isinstance(obj, date) or (isinstance(obj, type) and issubclass(obj, date))
         if is_clock and attribute in ("now", "utcnow", "today"):
             _current.scope.runtime("its template reads the clock")
@@ -201,7 +201,7 @@ class Jinja:
         _current.scope.rendering.uses_macros = True
         return partial(self._call, macro)
 
-    def _call(self, macro: Macro, /, *arguments: Any, **keywords: Any) -> Any:
+    def _call(self, macro: Macro, /, *arguments: object, **keywords: object) -> Any:
         key = macro.package, macro.name
         if key not in self._compiled:
             template = self._template(

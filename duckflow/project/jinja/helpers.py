@@ -12,16 +12,16 @@ class Return(Exception):
     """Ends a macro with a value."""
 
 
-def _return(value: Any) -> NoReturn:
+def _return(value: object) -> NoReturn:
     raise Return(value)
 
 
-def refuse(msg: Any, *_: Any) -> NoReturn:
+def refuse(msg: object, *_: object) -> NoReturn:
     raise ProjectError(str(msg).strip())
 
 
 def _or_default(convert: Callable[..., Any], *errors: type[Exception]) -> Callable[..., Any]:
-    def attempt(value: Any, default: Any = None, **options: Any) -> Any:
+    def attempt(value: object, default: object = None, **options: object) -> Any:
         try:
             return convert(value, **options)
         except errors:
@@ -30,13 +30,13 @@ def _or_default(convert: Callable[..., Any], *errors: type[Exception]) -> Callab
     return attempt
 
 
-def _from_yaml(value: str, default: Any = None) -> Any:
+def _from_yaml(value: str, default: object = None) -> Any:
     import yaml
 
     return _or_default(yaml.safe_load, yaml.YAMLError, AttributeError)(value, default)
 
 
-def _to_yaml(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
+def _to_yaml(value: object, default: object = None, sort_keys: bool = False) -> Any:
     import yaml
 
     plain = json.loads(json.dumps(value, default=str))
@@ -49,7 +49,7 @@ def _md5(value: str) -> str:
     return md5(value.encode(), usedforsecurity=False).hexdigest()
 
 
-def _zip(*lists: Iterable[Any], default: Any = None) -> Any:
+def _zip(*lists: Iterable[object], default: object = None) -> Any:
     return _or_default(lambda given: list(zip(*given, strict=False)), TypeError)(lists, default)
 
 

@@ -13,7 +13,7 @@ from duckflow.core.text_tables import text_table
 class Named:
     """Values that are found by position or by name: a row, a column, or a table's columns."""
 
-    def __init__(self, values: Iterable[Any], names: Sequence[str] = (), name: str = "") -> None:
+    def __init__(self, values: Iterable[object], names: Sequence[str] = (), name: str = "") -> None:
         self._values, self._names = tuple(values), tuple(names)
         if name:
             self.name = name
@@ -65,7 +65,7 @@ class Table:
             names,
         )
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self.rows[key]
 
     def __iter__(self) -> Iterator[Any]:
@@ -84,13 +84,13 @@ class Table:
     def limit(self, count: int) -> "Table":
         return Table(Answer(self.column_names, self.rows[:count]), self._say)
 
-    def print_table(self, max_rows: int | None = 20, **_: Any) -> str:
+    def print_table(self, max_rows: int | None = 20, **_: object) -> str:
         cells = [[None if v is None else str(v) for v in row] for row in self.rows[:max_rows]]
         self._say("\n".join(text_table(self.column_names, cells)))
         return ""
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """The few types that such a table holds."""
     if isinstance(value, float):
         return Decimal(repr(value))

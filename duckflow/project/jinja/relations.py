@@ -36,7 +36,7 @@ class RelationValue:
         identifier: str | None = None,
         type: str | None = None,
         quote_policy: Mapping[str, bool] | None = None,
-        **_: Any,
+        **_: object,
     ) -> "RelationValue":
         return cls(database or None, schema, identifier, type).quote(**(quote_policy or {}))
 
@@ -141,7 +141,7 @@ class ColumnValue:
         return f"character varying({size})"
 
     @staticmethod
-    def numeric_type(dtype: str, precision: Any, scale: Any) -> str:
+    def numeric_type(dtype: str, precision: object, scale: object) -> str:
         return dtype if precision is None or scale is None else f"{dtype}({precision},{scale})"
 
     @property
@@ -182,5 +182,5 @@ class ColumnValue:
     def string_size(self) -> int:
         return self.char_size or 256
 
-    def literal(self, value: Any) -> str:
+    def literal(self, value: object) -> str:
         return f"{value}::{self.data_type}"

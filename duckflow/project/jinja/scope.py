@@ -71,7 +71,7 @@ class Config:
     def __init__(self, scope: "Scope") -> None:
         self._scope = scope
 
-    def __call__(self, *mappings: Mapping[str, Any], **settings: Any) -> str:
+    def __call__(self, *mappings: Mapping[str, object], **settings: object) -> str:
         config = self._scope.rendering.config
         for key, value in (item for mapping in (*mappings, settings) for item in mapping.items()):
             adds = key in config and key in ("tags", "pre_hook", "post_hook")
@@ -86,16 +86,16 @@ class Config:
         value = runtime.node.config.get(name) if runtime and runtime.node else None
         return default if value is None else value
 
-    def meta_get(self, name: str, default: Any = None) -> Any:
+    def meta_get(self, name: str, default: object = None) -> Any:
         return self.get("meta", {}).get(name, default)
 
-    def require(self, name: str, validator: Any = None) -> Any:
+    def require(self, name: str, validator: object = None) -> Any:
         if self.get(name) is None and self._scope.runtime():
             raise ProjectError(f'the setting "{name}" is required, and is not set')
         return self.get(name)
 
 
-def storable(value: Any) -> Any:
+def storable(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [storable(item) for item in value]
     if isinstance(value, Mapping):
@@ -144,7 +144,7 @@ class Scope:
         """The `macros`, `vars` or `env_vars` that a unit test puts in place of the real ones."""
         return self._runtime.overrides(kind) if self._runtime else {}
 
-    def evaluate(self, value: Any) -> Any:
+    def evaluate(self, value: object) -> Any:
         """A value from YAML, with the Jinja in its strings run."""
         return self._evaluate(value, self)
 
@@ -169,7 +169,7 @@ class Scope:
             external=self.ask("external", *question[1:]) if is_file else None,
         )
 
-    def _ref(self, *names: str, v: Any = None, version: Any = None) -> RelationValue:
+    def _ref(self, *names: str, v: object = None, version: object = None) -> RelationValue:
         if len(names) not in (1, 2):
             raise TypeError("ref() takes a name, or a package and a name")
         name, version = str(names[-1]), version if v is None else v
@@ -185,7 +185,7 @@ class Scope:
             raise ProjectError(f'there is no docs block "{names[-1]}"{suggest(names[-1], known)}')
         return str(text)
 
-    def _var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
+    def _var(self, name: str, default: object = _NO_DEFAULT) -> Any:
         if name in self.overrides("vars"):
             return self.overrides("vars")[name]
         rules = self.context.inputs.rules
@@ -207,7 +207,7 @@ class Scope:
             hint=f"Set it under `vars` in {rules.project_file}, or pass --vars '{{{name}: ...}}'.",
         )
 
-    def _env_var(self, name: str, default: Any = _NO_DEFAULT) -> Any:
+    def _env_var(self, name: str, default: object = _NO_DEFAULT) -> Any:
         value = self.overrides("env_vars").get(name, self.ask("env", name))
         if value is not None:
             if any("\ud800" <= char <= "\udfff" for char in str(value)):  # Undecodable bytes.
@@ -224,5 +224,5 @@ class Scope:
         return self._incremental
 
 
-def _constant(value: Any) -> Callable[..., Any]:
+def _constant(value: object) -> Callable[..., Any]:
     return lambda *_, **__: value

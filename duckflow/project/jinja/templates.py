@@ -93,7 +93,7 @@ class Templates:
             if names_known or question[0] not in ("ref", "source")
         )
 
-    def render_values(self, value: Any, place: Place, package: str = "") -> Any:
+    def render_values(self, value: object, place: Place, package: str = "") -> Any:
         """Settings from YAML, with the Jinja in their strings rendered."""
         if isinstance(value, Section):
             return value.like({
@@ -112,7 +112,7 @@ class Templates:
             return rendering.value
         return _native(rendering.sql) if _TYPED.search(value) else rendering.sql
 
-    def _evaluate(self, value: Any, scope: Scope) -> Any:
+    def _evaluate(self, value: object, scope: Scope) -> Any:
         if isinstance(value, Mapping):
             return {key: self._evaluate(item, scope) for key, item in value.items()}
         if isinstance(value, list):
@@ -122,7 +122,7 @@ class Templates:
         found = self._jinja.render(_returning(_EXPRESSION.fullmatch(value)) or value, scope)
         return _native(found) if _TYPED.search(value) and isinstance(found, str) else found
 
-    def call(self, macro: str, place: Place, **values: Any) -> str:
+    def call(self, macro: str, place: Place, **values: object) -> str:
         """What one of the project's macros makes of these values, given in their order."""
         template = Template(f"{{{{ {macro}({', '.join(values)}) }}}}", place)
         names = {name: value for name, value in values.items() if value is not None}

@@ -54,7 +54,7 @@ def settings_in(hooks: Iterable[Hook]) -> list[str]:
 
 
 def _hook(
-    entry: Any, is_after: bool, where: Template, templates: Templates
+    entry: object, is_after: bool, where: Template, templates: Templates
 ) -> tuple[Hook, Rendering]:
     settings = _settings(entry, where.place)
     template = Template(settings["sql"], where.place, where.package, where.own)
@@ -64,7 +64,7 @@ def _hook(
     return Hook(template, is_after, settings.get("transaction", True), sql), rendering
 
 
-def _settings(entry: Any, place: Place) -> Mapping[str, Any]:
+def _settings(entry: object, place: Place) -> Mapping[str, Any]:
     if isinstance(entry, str) and entry.lstrip().startswith('{"'):
         with suppress(ValueError):
             entry = json.loads(entry)

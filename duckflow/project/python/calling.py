@@ -40,7 +40,7 @@ class Context:
         return vars(Context(project.root, project.target.name, variables, own, scratch))
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: object) -> Any:
     """In plain dicts and lists, which a step may change without changing the project."""
     if isinstance(value, Mapping):
         return {key: _copied(item) for key, item in value.items()}
@@ -71,7 +71,7 @@ def _takes_context(function: Callable[..., Any]) -> bool:
 
 
 def _call(
-    function: Callable[..., Any], takes_context: bool, *values: Any, context: Any = None
+    function: Callable[..., Any], takes_context: bool, *values: object, context: object = None
 ) -> Any:
     result = function(*values, context=context) if takes_context else function(*values)
     if inspect.iscoroutine(result):

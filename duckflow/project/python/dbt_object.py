@@ -9,7 +9,7 @@ from duckflow.core.fingerprint import digest
 from duckflow.core.graph import ModelNode
 
 
-def call_key(name: str, values: Sequence[Any], named: Mapping[str, Any]) -> str:
+def call_key(name: str, values: Sequence[object], named: Mapping[str, object]) -> str:
     """The same for a call that is read and for one that is made."""
     return digest(name, values, sorted(named.items(), key=str))
 
@@ -18,13 +18,13 @@ def call_key(name: str, values: Sequence[Any], named: Mapping[str, Any]) -> str:
 class Config:
     _settings: Mapping[str, Any]
 
-    def __call__(self, *_: Any, **__: Any) -> None:
+    def __call__(self, *_: object, **__: object) -> None:
         """Its arguments were read when the project was loaded."""
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._settings.get(key, default)
 
-    def meta_get(self, key: str, default: Any = None) -> Any:
+    def meta_get(self, key: str, default: object = None) -> Any:
         return (self._settings.get("meta") or {}).get(key, default)
 
 
@@ -49,7 +49,7 @@ class Dbt:
         self.this = This(node.ref.database or database, *node.ref[:2], node.ref.sql)
         self.is_incremental = is_incremental
 
-    def ref(self, *names: str, **version: Any) -> Any:
+    def ref(self, *names: str, **version: object) -> Any:
         return self._relation("ref", names, version)
 
     def source(self, *names: str) -> Any:

@@ -37,7 +37,7 @@ class DataCaster:
         self._names = [column.name for column in self._columns]
         self._keys: tuple[tuple[Any, ...], list[Any]] = (tuple(self._names), self._names)
 
-    def cast_value(self, value: Any, column: ColumnSchema | str) -> Any:
+    def cast_value(self, value: object, column: ColumnSchema | str) -> Any:
         if isinstance(column, str):
             if column not in self._names:
                 raise ValueError(
@@ -47,7 +47,7 @@ class DataCaster:
         with as_value_errors():
             return _caster_of(column).cast([value])[0]
 
-    def cast_row(self, row: Mapping[str, Any]) -> dict[str, Any]:
+    def cast_row(self, row: Mapping[str, object]) -> dict[str, Any]:
         """The schema's columns, in its order. A key that the row lacks counts as None."""
         given, keys = self._keys
         if tuple(row) != given:  # The rows of a loop mostly have the same keys.
@@ -56,7 +56,7 @@ class DataCaster:
             typed = self._rows.cast([None if key is None else row[key] for key in keys])
         return dict(zip(self._names, typed, strict=True))
 
-    def cast_records(self, records: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    def cast_records(self, records: Iterable[Mapping[str, object]]) -> list[dict[str, Any]]:
         with as_value_errors():
             table = cast_table(table_of_records(records, self._columns), self._columns)
             return records_of(table, self._columns)
@@ -81,7 +81,9 @@ def _caster_of(column: ColumnSchema) -> RowCaster:
     return RowCaster(checked_columns(TableSchema("", (column,))))
 
 
-def table_of_records(records: Iterable[Mapping[str, Any]], columns: tuple[Column, ...]) -> pa.Table:
+def table_of_records(
+    records: Iterable[Mapping[str, object]], columns: tuple[Column, ...]
+) -> pa.Table:
     """Only the schema's keys are looked at, so the others may hold anything."""
     rows = records if isinstance(records, list) else list(records)
     try:

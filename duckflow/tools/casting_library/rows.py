@@ -30,7 +30,7 @@ class RowCaster:
             for column in columns
         ]
 
-    def cast(self, values: Sequence[Any]) -> list[Any]:
+    def cast(self, values: Sequence[object]) -> list[Any]:
         typed, places, texts, items = list(values), [], [], []
         for place, (value, column) in enumerate(zip(values, self._columns, strict=True)):
             if value is None or (type(value) is str and column.type == "VARCHAR"):
@@ -54,7 +54,7 @@ class RowCaster:
         return typed
 
 
-def _text(value: Any) -> str | None:
+def _text(value: object) -> str | None:
     """None for a value that has no spelling of its own."""
     try:
         return None if isinstance(value, bytes | bytearray | memoryview) else text_of(value)
@@ -62,7 +62,7 @@ def _text(value: Any) -> str | None:
         return None
 
 
-def _carefully(value: Any, column: Column) -> Any:
+def _carefully(value: object, column: Column) -> Any:
     if (type(value), column.type) == (bytes, "BLOB"):
         return value
     if column.type == "VARCHAR" and type(value) in (int, bool):

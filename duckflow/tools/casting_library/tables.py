@@ -33,7 +33,7 @@ def plain_spellings(column: Column) -> list[Spelling]:
     return spellings(column, CONVENTIONS.assumed_decimal, CONVENTIONS.timezone)
 
 
-def matched(names: Iterable[Any], columns: Sequence[Column]) -> list[Any]:
+def matched(names: Iterable[object], columns: Sequence[Column]) -> list[Any]:
     """The name that each column has among `names`, whatever its case, or None."""
     wanted = {fold(column.name) for column in columns}
     found: dict[str, object] = {}

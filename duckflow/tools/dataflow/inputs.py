@@ -117,7 +117,7 @@ def _reading(part: Part, path: str) -> tuple[dict[str, Any], bool]:
 
 
 def _as_spark_infers(
-    columns: tuple[ColumnSchema, ...], settings: Mapping[str, Any], infers: bool
+    columns: tuple[ColumnSchema, ...], settings: Mapping[str, object], infers: bool
 ) -> tuple[ColumnSchema, ...]:
     is_json = settings["format"] == "json"
     kept = {"INTEGER", "FLOAT", "BOOLEAN", "RECORD"} if is_json or infers else set()

@@ -38,7 +38,7 @@ def env_var(name: str, default: str | None = None) -> str:
 class Part:
     """Keys and values. Reading a key removes it."""
 
-    def __init__(self, values: Any, file: str, where: str = "") -> None:
+    def __init__(self, values: object, file: str, where: str = "") -> None:
         self.file, self.where = file, where
         if not isinstance(values, dict | None):
             raise self.error("must hold keys and values")
@@ -71,7 +71,7 @@ class Part:
     def parts(self, key: str) -> list["Part"]:
         return [self._within(item, f"{key}[{n}]") for n, item in enumerate(self.items(key), 1)]
 
-    def _within(self, values: Any, key: str) -> "Part":
+    def _within(self, values: object, key: str) -> "Part":
         self._parts.append(Part(values, self.file, f"{self.where}.{key}".lstrip(".")))
         return self._parts[-1]
 

@@ -110,7 +110,7 @@ def _layout(graph: Graph) -> dict[str, tuple[int, int]]:
     }
 
 
-def page(data: Mapping[str, Any], live: bool = False) -> str:
+def page(data: Mapping[str, object], live: bool = False) -> str:
     folder = files("duckflow.tools.site") / "page"
     script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
     parts = {

@@ -24,7 +24,7 @@ class Call:
             return f"{types[0]} {self.name} {types[1]}"
         return f"{self.name}({', '.join(types)})"
 
-    def literal(self, index: int, default: Any = None) -> Any:
+    def literal(self, index: int, default: object = None) -> Any:
         if index >= len(self.arguments):
             return default
         if self[index].constant is None:
