@@ -11,11 +11,6 @@ SHOWN = 5
 QUARANTINE_COLUMNS = {"file": "VARCHAR", "line": "BIGINT", "reason": "VARCHAR", "record": "VARCHAR"}
 
 
-def malformed(cause: str, record: str) -> str:
-    """The reason for a record that is bad as a whole."""
-    return f"{cause}: {record[:80]}"
-
-
 class BadRows:
     """Counts them, remembers the first few, and writes all of them to `keep_in` if that is set."""
 
@@ -43,6 +38,10 @@ class BadRows:
             entry = dict(zip(QUARANTINE_COLUMNS, (file, line, reason, record), strict=True))
             self._longest = max(self._longest, self._out.write(json.dumps(entry) + "\n"))
 
+    def add_malformed(self, file: str, line: int, cause: str, record: str) -> None:
+        """For a record that is bad as a whole."""
+        self.add(file, line, f"{cause}: {record[:80]}", record)
+
     def close(self) -> None:
         if self._out:
             self._out.close()
@@ -56,6 +55,6 @@ class BadRows:
             "order by file, line"
         )
 
-    def error(self, verdict: str, hint: str) -> DataError:
+    def error(self, summary: str, hint: str) -> DataError:
         shown = [Problem(reason, Place(file, line)) for file, line, reason in self._first]
-        return DataError([*shown, Problem(verdict or counted(self.count, "bad row"), hint=hint)])
+        return DataError([*shown, Problem(summary or counted(self.count, "bad row"), hint=hint)])

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from duckflow.core.errors import DataError, suggest
-from duckflow.core.settings.reading import FORMATS
+from duckflow.core.settings.reading import FORMATS, ReadOptions
 from duckflow.ingest.table_formats import refuse_local_tables
 
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
@@ -38,6 +38,14 @@ class InputFile:
             unquote(key): None if value == NULL_PARTITION else unquote(value)
             for key, value in pairs
         }
+
+    @property
+    def key_texts(self) -> list[str]:
+        """The values of its partition keys, as fields of a CSV file would have them."""
+        return [value or "" for value in self.partitions.values()]
+
+    def format(self, options: ReadOptions) -> str:
+        return options.format or format_of(self.name) or "csv"
 
 
 def extension(name: str) -> str:

@@ -1,12 +1,14 @@
-"""Read files exactly: every record becomes a row with its value intact, or is reported."""
+"""The one pipeline: every record becomes a row with its value intact, or is reported.
+
+A reader gives raw values and where they came from. `Pipeline.run` does the rest, for every source.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Protocol
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place, counted
@@ -16,28 +18,26 @@ from duckflow.core.quoting import union_all
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest import drift, field_drift
 from duckflow.ingest.bad_rows import BadRows
-from duckflow.ingest.checked_cast import Part, read_carefully
-from duckflow.ingest.column_types.inference import Survey
-from duckflow.ingest.fast_paths import csv_validation
-from duckflow.ingest.fast_paths.csv_plans import Target
-from duckflow.ingest.fast_paths.csv_scans import plain_parts
-from duckflow.ingest.fast_paths.csv_validation import Verdict
-from duckflow.ingest.fast_paths.json_validation import PlainJson
-from duckflow.ingest.fast_paths.validator import Prover
-from duckflow.ingest.formats.csv_files import CsvFile, tidied, tidy
-from duckflow.ingest.formats.csv_layout import read_layout
-from duckflow.ingest.formats.excel_files import open_sheet
-from duckflow.ingest.formats.json_files import open_json
-from duckflow.ingest.formats.parquet_files import open_parquet
-from duckflow.ingest.formats.unpacking import unpack
-from duckflow.ingest.inputs import InputFile, format_of
+from duckflow.ingest.casting.ambiguity import Conventions
+from duckflow.ingest.checked_cast import CheckedCast
+from duckflow.ingest.column_types.inference import TypeInference
+from duckflow.ingest.column_types.rules import ColumnTypes, InferredTypes, SchemaTypes, TypeRules
+from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import distinct_names, fold, positions
+from duckflow.ingest.parts import Part
 from duckflow.ingest.raw import RawTable, grouped, partition_columns
 
-# How often a guess at the types is corrected from the rows that did not fit it, and from how many
-# files each time, before the remaining files are surveyed whole.
-_GUESSES = 12
-_SAMPLED_FILES = 4
+
+class Reader(Protocol):
+    # Tables as they were opened, with the keys and nested fields that a fast path leaves out.
+    opened: list[RawTable]
+
+    def open(self) -> None:
+        """Give each file's header to `Pipeline.add_header`."""
+
+    def raw_tables(self) -> Sequence[Sequence[RawTable]]:
+        """Show the pipeline values until its `types` are settled. Then return the tables, in
+        groups with one scan, marked with what prevalidation has shown for those types."""
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Findings:
     """What reading has found so far, from which a later call can go on with more files."""
 
     headers: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    survey: Survey = field(default_factory=Survey)
+    inference: TypeInference = field(default_factory=TypeInference)
     rows: int = 0
     bad_rows: int = 0
 
@@ -53,12 +53,12 @@ class Findings:
         labels = defaultdict(list)
         for label, header in self.headers.items():
             labels[header].append(label)
-        return [list(labels.items()), self.survey.to_json(), self.rows, self.bad_rows]
+        return [list(labels.items()), self.inference.to_json(), self.rows, self.bad_rows]
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Findings":
         headers = {label: tuple(header) for header, labels in stored[0] for label in labels}
-        return cls(headers, Survey.from_json(stored[1]), *stored[2:])
+        return cls(headers, TypeInference.from_json(stored[1]), *stored[2:])
 
 
 @dataclass(frozen=True)
@@ -75,256 +75,118 @@ class Reading:
     def select(self) -> str:
         return union_all(part.select for part in self.parts)
 
+    def select_with_file(self, column: str) -> str:
+        """The same rows, with one more column for the label of each one's file."""
+        return union_all(part.typed.select(part.files, column) for part in self.parts)
+
     @property
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
 
-def read(
-    queries: Queries,
-    files: Sequence[InputFile],
-    options: ReadOptions,
-    schema: Sequence[Column] | None,
-    scratch: Path,
-    earlier: Findings | None = None,
-    collector: BadRows | None = None,
-) -> Reading:
-    """Check and type `files`, or raise a DataError. `scratch` is an empty folder."""
-    keep_in = scratch / "bad_rows.jsonl" if options.on_bad_rows == "quarantine" else None
-    with interruptible(), closing(collector or BadRows(keep_in)) as bad_rows:
-        reader = Reader(queries, options, schema, scratch, bad_rows, earlier or Findings())
-        return reader.read([each for file in files for each in unpack(file, options, scratch)])
+class Pipeline:
+    """One reading of one source. `scratch` is an empty folder."""
 
+    def __init__(
+        self,
+        queries: Queries,
+        options: ReadOptions,
+        schema: Sequence[Column] | None,
+        scratch: Path,
+        earlier: Findings | None = None,
+        rules: TypeRules | None = None,
+        bad_rows: BadRows | None = None,
+    ) -> None:
+        self.queries, self.options, self.schema, self.scratch = queries, options, schema, scratch
+        self.findings = earlier or Findings()
+        own = SchemaTypes(schema) if schema else InferredTypes(self.findings.inference)
+        self.rules = rules or own
+        keeps_bad_rows = options.on_bad_rows == "quarantine"
+        self.bad_rows = bad_rows or BadRows(scratch / "bad_rows.jsonl" if keeps_bad_rows else None)
+        self._schema_names = [column.name for column in schema or ()]
+        self._names: list[str] = []
 
-@dataclass
-class Reader:
-    queries: Queries
-    options: ReadOptions
-    schema: Sequence[Column] | None
-    scratch: Path
-    bad_rows: BadRows
-    findings: Findings
-    csvs: list[CsvFile] = field(default_factory=list)  # Those that may yet prove plain.
-    documents: list[RawTable] = field(default_factory=list)  # JSON, which may too.
-    tables: list[RawTable] = field(default_factory=list)  # Those that take the careful path.
-    _prover: Prover = field(default_factory=Prover)
+    def run(self, reader: Reader, cast: CheckedCast | None = None) -> Reading:
+        """Type the reader's rows, or raise a DataError. Only another engine gives a `cast`."""
+        cast = cast or CheckedCast(self.queries, self.rules, self.bad_rows, self.scratch)
+        findings, allow_missing = self.findings, self.options.missing_columns == "null"
+        with interruptible(), closing(self.bad_rows):
+            reader.open()
+            headers = dict(sorted(findings.headers.items()))
+            self._names, notes = drift.reconcile(headers, self._schema_names, allow_missing)
+            if not self._names:
+                self._refuse_empty(reader.opened, cast)
 
-    def read(self, files: list[InputFile]) -> Reading:
-        self._open(files)
-        names, notes = self.reconciled()
-        if not names:
-            self.judge({file.label: 0 for file in files if self._has_defects(file)})
-            hint = "Give the source a schema, so that it has columns even when it is empty."
-            raise DataError("has no records to take the columns from", Place(files[0].label), hint)
-        target, verdicts = self._settle(names)
-        # JSON's own scans still have the keys that a plain one leaves out.
-        as_read = {table.file.label: table for table in self.tables + self.documents}
-        notes += self.reconciled_fields(list(as_read.values()))
-        headers = (self.findings.headers[csv.file.label] for csv in self.csvs)
-        proved = list(zip(self.csvs, verdicts, headers, strict=True))
-        parts = list(plain_parts(self.queries, proved, target, self.options, self.scratch))
-        good: dict[str, int] = {}
-        for group in grouped(self.tables):
-            where = self._positions(group[0].file)
-            for part, rows in read_carefully(
-                self.queries, group, where, target.columns, self.bad_rows, self.scratch
-            ):
-                parts.append(part)
-                good.update(rows)
-        self.findings.rows += sum(part.rows for part in parts)
-        self.findings.bad_rows += self.bad_rows.count
-        self.judge(good)
-        if skipped := sum(each.skipped for each in [*verdicts, *self.tables]):  # type: ignore[attr-defined]
+            groups = reader.raw_tables()
+            tables = [table for group in groups for table in group]
+            opened = {table.file.label: table for table in tables + reader.opened}
+            notes += field_drift.reconcile(
+                self.queries, list(opened.values()), headers, self.schema or (), allow_missing
+            )
+
+            columns = self.types().columns
+            parts = [
+                part
+                for group in groups
+                for part in cast.parts(group, self.positions(group[0].file), columns)
+            ]
+            findings.rows += sum(part.rows for part in parts)
+            findings.bad_rows += self.bad_rows.count
+            self._limit_bad_rows(parts)
+        if skipped := sum(table.skipped for table in tables):
             notes.append(f"skipped {counted(skipped, 'line')} (titles and blank rows)")
         parts.sort(key=lambda part: part.files[0].label)
-        quarantined = self.bad_rows.select() if self.bad_rows.keeps_all else None
-        return Reading(target.columns, tuple(parts), quarantined, tuple(notes), self.findings)
-
-    def _open(self, files: list[InputFile]) -> None:
-        options, documents, parquet = self.options, [], []
-        for file in files:
-            format = options.format or format_of(file.name) or "csv"
-            own_names = self.expected_names(file)
-            if format == "parquet":
-                parquet.append(file)
-            elif format in ("json", "jsonl"):
-                documents.append((file, format))
-            elif format == "excel":
-                self.tables.append(
-                    open_sheet(file, options, own_names, self.scratch, self.bad_rows)
-                )
-            else:
-                last = self.csvs[-1].layout if self.csvs else None
-                layout = read_layout(file, options, format == "tsv", own_names, last)
-                self.csvs.append(CsvFile(file, layout))
-        self._refuse_unfit_options()
-        self.tables += open_parquet(self.queries, parquet, options, self.schema, self.scratch)
-        self.documents = open_json(self.queries, documents, options, self.scratch)
-        headers = [(csv.file, csv.layout.names) for csv in self.csvs]
-        for table in self.tables + self.documents:
-            headers.append((table.file, tuple(column.name for column in table.scan.columns)))
-        for file, header in headers:
-            self.note_header(file, header)
-
-    def _refuse_unfit_options(self) -> None:
-        """Called while `tables` holds the sheets alone."""
-        formats = [column.format for column in self.schema or () if column.format]
-        if self.tables and any(format.startswith("%Y-%d-") for format in formats):
-            hint = "Make the column a STRING, and call strptime in a model."
-            message = "its date cells could not be told from text in the format %Y-%d-%m"
-            raise DataError(message, Place(self.tables[0].file.label), hint)
-        if self.findings.headers or self.tables:
-            return
-        if self.options.sheet is not None:
-            raise DataError("`sheet` is for workbooks, and none of the files is one")
-        if self.options.skip and not self.csvs:
-            raise DataError("`skip` is for CSV and workbooks, and none of the files is one")
-
-    @property
-    def _schema_names(self) -> list[str]:
-        return [column.name for column in self.schema or ()]
+        quarantined = cast.quarantined() if self.bad_rows.keeps_all else None
+        return Reading(columns, tuple(parts), quarantined, (*notes, *self.rules.notes), findings)
 
     def expected_names(self, file: InputFile) -> list[str]:
         """Those of the schema that are not in the file's path."""
         keys = {fold(column.name) for column in partition_columns(file)}
         return [name for name in self._schema_names if fold(name) not in keys]
 
-    def note_header(self, file: InputFile, header: tuple[str, ...]) -> tuple[str, ...]:
-        """The names of its columns, and then of its partition keys."""
-        drift.refuse_repeats(file.label, header, self._schema_names)
+    def add_header(self, file: InputFile, header: Iterable[str]) -> tuple[str, ...]:
+        """Returns the names of its columns, and then of its partition keys."""
+        drift.refuse_repeats(file.label, header := tuple(header), self._schema_names)
         partition_keys = tuple(column.name for column in partition_columns(file))
         self.findings.headers[file.label] = distinct_names(header, partition_keys)
         return self.findings.headers[file.label]
 
-    def reconciled(self) -> tuple[list[str], list[str]]:
-        """The source's columns, and notes on the files that have others."""
-        headers = dict(sorted(self.findings.headers.items()))
-        return drift.reconcile(headers, self._schema_names, self.options.missing_columns == "null")
-
-    def reconciled_fields(self, tables: Sequence[RawTable]) -> list[str]:
-        allow_missing = self.options.missing_columns == "null"
-        headers, schema = self.findings.headers, self.schema or ()
-        return field_drift.reconcile(self.queries, tables, headers, schema, allow_missing)
-
-    def _has_defects(self, file: InputFile) -> bool:
-        """Report the records of a file in which none gave a column."""
-        group = [table for table in self.tables + self.documents if table.file.label == file.label]
-        list(
-            read_carefully(
-                self.queries, group, {}, [Column("none", "VARCHAR")], self.bad_rows, self.scratch
-            )
-        )
-        return file.label in self.bad_rows.by_file
-
-    def _positions(self, file: InputFile) -> dict[str, int]:
+    def positions(self, file: InputFile) -> dict[str, int]:
         return positions(self.findings.headers[file.label])
 
-    def _settle(self, names: list[str]) -> tuple[Target, list[Verdict]]:
-        """Find the types, and move the files that are not plain in them to the careful path.
+    def types(self) -> ColumnTypes:
+        """By the values that it has been shown so far."""
+        return self.rules.types(self._names)
 
-        Without a schema, the types are a guess from a sample until every file has borne them out.
-        """
-        if self.csvs:
-            self._sample(self.csvs[0], self.csvs[0].layout.sample)
-        self._survey(self.tables)
-        guesses = 0
-        texts: list[tuple[CsvFile, RawTable]] = []
-        documents = [
-            PlainJson(
-                self.queries, group, self._positions(group[0].file), self.options, self.scratch
-            )
-            for group in grouped(self.documents)
-        ]
-        while True:
-            target = self._sift(documents, names)
-            verdicts = self._prove(self.csvs, target)
-            unfit = [(c, v) for c, v in zip(self.csvs, verdicts, strict=True) if not v.plan]
-            for csv, verdict in unfit[:_SAMPLED_FILES]:
-                self._sample(csv, verdict.sample)
-            guesses += 1
-            if self.target(names) != target and guesses < _GUESSES:
-                continue
-            texts += self._as_text([csv for csv, _ in unfit], target)
-            self.csvs = [c for c, v in zip(self.csvs, verdicts, strict=True) if v.plan]
-            tables = self._partly_typed(texts, target)
-            tables += [table for group in documents for table in group.typed(target)]
-            self._survey(tables)
-            if self.target(names) == target:
-                self.tables += tables
-                for group in documents:
-                    group.report(self.bad_rows)
-                return target, [verdict for verdict in verdicts if verdict.plan]
+    def add_sample(self, file: InputFile, rows: list[list[str]], conventions: Conventions) -> None:
+        """Some rows of text, each with a cell for every column and partition key of the file."""
+        cells = (["" if self.options.is_null(cell) else cell for cell in row] for row in rows)
+        self.rules.add_sample(self.queries, self.findings.headers[file.label], cells, conventions)
 
-    def _sift(self, documents: list[PlainJson], names: list[str]) -> Target:
-        """A target in which all the JSON that is not moved to the careful path is plain."""
-        while True:
-            target = self.target(names)
-            for group in documents:
-                others = group.sift(partial(self.target, names), self._survey)
-                self._survey(others)
-                self.tables += others
-            if not documents or self.target(names) == target:
-                return target
-
-    def _prove(self, csvs: list[CsvFile], target: Target, in_part: bool = False) -> list[Verdict]:
-        where = [self._positions(csv.file) for csv in csvs]
-        return csv_validation.prove(csvs, where, target, self.options, self._prover, in_part)
-
-    def _as_text(self, csvs: list[CsvFile], target: Target) -> Iterator[tuple[CsvFile, RawTable]]:
-        """Each file, or a tidied copy where it needs one, with its table."""
-        for csv, verdict in zip(csvs, self._prove(csvs, target, in_part=True), strict=True):
-            if table := csv_validation.raw_table(csv, verdict, self.options):
-                yield csv, table
-            else:
-                table = tidy(csv, self.options, self.scratch, self.bad_rows)
-                yield CsvFile(table.file, tidied(csv.layout)), table
-
-    def _partly_typed(
-        self, texts: list[tuple[CsvFile, RawTable]], target: Target
-    ) -> list[RawTable]:
-        verdicts = self._prove([csv for csv, _ in texts], target, in_part=True)
-        return [
-            csv_validation.partly_typed(
-                table, verdict, self._positions(csv.file), target, self.options
-            )
-            for (csv, table), verdict in zip(texts, verdicts, strict=True)
-        ]
-
-    def target(self, names: list[str]) -> Target:
-        if self.schema:
-            return Target(tuple(self.schema), inferred=False)
-        survey = self.findings.survey
-        empty = frozenset(path for path in map(fold, names) if survey.is_empty(path))
-        return Target(survey.columns(names), True, empty)
-
-    def _sample(self, csv: CsvFile, rows: list[list[str]]) -> None:
-        if self.schema:
-            return
-        layout, is_null = csv.layout, self.options.is_null
-        keys = [value or "" for value in csv.file.partitions.values()]
-        cells = [["" if is_null(c) else c for c in row[: len(layout.names)]] + keys for row in rows]
-        names = self.findings.headers[csv.file.label]
-        self.findings.survey.add_sample(
-            self.queries, names, cells, layout.conventions(self.options)
-        )
-
-    def _survey(self, tables: list[RawTable]) -> None:
-        for group in [] if self.schema else grouped(tables):
+    def add_tables(self, tables: Sequence[RawTable], queries: Queries | None = None) -> None:
+        """All of their values that have not been prevalidated."""
+        for group in grouped(tables):
             names = self.findings.headers[group[0].file.label]
-            self.findings.survey.add_files(self.queries, names, group)
+            self.rules.add_tables(queries or self.queries, names, group)
 
-    def judge(self, good_rows: dict[str, int]) -> None:
+    def _refuse_empty(self, tables: Sequence[RawTable], cast: CheckedCast) -> NoReturn:
+        """No record gave a column. Malformed ones would be the real cause."""
+        for table in tables:
+            list(cast.parts([table], {}, [Column("none", "VARCHAR")]))
+        self._limit_bad_rows([])
+        hint = "Give the source a schema, so that it has columns even when it is empty."
+        place = Place(min(filter(None, self.findings.headers)))
+        raise DataError("has no records to take the columns from", place, hint)
+
+    def _limit_bad_rows(self, parts: Sequence[Part]) -> None:
         bad_rows, findings = self.bad_rows, self.findings
-        if bad_rows.count and not bad_rows.keeps_all and not bad_rows.from_files:
-            raise bad_rows.error(
-                "", "To go past them, set `on_bad_rows: quarantine` on the source."
-            )
-        if bad_rows.count > findings.rows and not bad_rows.keeps_all and not self.schema:
-            raise bad_rows.error("", "If the file begins with a title, set `skip` on the source.")
         if bad_rows.count and not bad_rows.keeps_all:
-            raise bad_rows.error(
-                "", "Fix the file, or set `on_bad_rows: quarantine` on the source."
-            )
+            if not bad_rows.from_files:
+                hint = "To go past them, set `on_bad_rows: quarantine` on the source."
+            else:
+                hint = self.rules.remedy(mostly_bad=bad_rows.count > findings.rows)
+            raise bad_rows.error("", hint)
+        good_rows = {label: n for part in parts for label, n in part.rows_by_file.items()}
         for label in bad_rows.by_file:
             if bad_rows.from_files and not good_rows.get(label):
                 raise bad_rows.error(f"every row of {label} is bad", "Fix the file or the schema.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from duckflow.connectors.base import Wanted
 from duckflow.connectors.reading import fetch_rows
@@ -17,12 +18,18 @@ from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import identifier, literal, subquery, union_all
 from duckflow.core.settings.sources import DatabaseSettings, QuerySettings
 from duckflow.core.settings.targets import Attachment
-from duckflow.sources import typed_rows
 from duckflow.sources.context import SourceContext
 from duckflow.sources.history import History
+from duckflow.sources.query_rows import read_query, selection
+
+if TYPE_CHECKING:
+    from duckflow.ingest.checked_cast import CheckedCast
+    from duckflow.ingest.pipeline import Reading
 
 
 class DatabaseSource:
+    _engine: "type[CheckedCast] | None" = None
+
     def __init__(
         self,
         node: SourceNode,
@@ -35,6 +42,8 @@ class DatabaseSource:
         self._label = node.table or node.name
         self._settings = settings = node.settings.of_kind(DatabaseSettings)
         self._query = settings.query if isinstance(settings, QuerySettings) else None
+        # Fixed, because a cursor's few new rows could not show it.
+        self._decimal = settings.read.decimal or "."
         self._starts_again = source_context.full_refresh
         self._fingerprint: Fingerprint | None = None
 
@@ -53,11 +62,11 @@ class DatabaseSource:
     ) -> Selection:
         if self._settings.cursor:
             return self._select_newer(session, scratch, self._settings.cursor)
-        select, bad = self._typed(session, self._fetch(session, scratch, Wanted()), scratch)
-        return typed_rows.selection(session, self._node, select, bad)
+        fetched = self._fetch(session, scratch, Wanted())
+        return selection(self._node, self._read(session, fetched, scratch))
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        return self._typed(queries, self._fetch(queries, scratch, Wanted()), scratch)[0]
+        return self._read(queries, self._fetch(queries, scratch, Wanted()), scratch).select
 
     def confirm(self) -> None:
         """One statement has read it, and so one state of it."""
@@ -68,12 +77,12 @@ class DatabaseSource:
             if self._parts:
                 table = connector.attempt(lambda: connector.locate(self._parts))
                 wanted = replace(wanted, table=table)
-            decimal = self._settings.read.decimal or "."
-            wanted = replace(wanted, query=self._query or "", decimal=decimal)
+            wanted = replace(wanted, query=self._query or "", decimal=self._decimal)
             return fetch_rows(connector, wanted, queries, scratch / "fetched")
 
-    def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
-        return typed_rows.as_a_file(queries, select, self._node, scratch)
+    def _read(self, queries: Queries, fetched: str, scratch: Path) -> "Reading":
+        options = self._settings.read.replace(decimal=self._decimal)
+        return read_query(queries, fetched, self._node, scratch, options, engine=self._engine)
 
     def _select_newer(self, session: Session, scratch: Path, cursor_name: str) -> Selection:
         """The rows at the last value are fetched again, as more may have come with that value."""
@@ -102,11 +111,11 @@ class DatabaseSource:
         session.create_table(edge, f"from ({fetched}) where {_at(cursor, last)}")
         if history.rows and not session.rows(f"from ({fresh}) limit 1") and history.is_intact:
             return history.continued(history.rows, None, None, state)
-        typed, bad = self._typed(session, fresh, scratch)
-        old, new = history.aligned(typed)
+        reading = self._read(session, fresh, scratch)
+        old, new = history.aligned(reading.select)
         if key := named_columns(self._settings.key, "key", session.columns(new)):
             old = _superseded(session, old, new, key)
-        return history.continued(old, new, bad, state)
+        return history.continued(old, new, reading.quarantined, state)
 
     def _cursor(self, name: str, columns: Sequence[Column]) -> Column:
         [cursor] = named_columns([name], "cursor", columns)

@@ -1,8 +1,11 @@
 """Files, local or fetched. New files are read by themselves; any other change rereads all."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from duckflow.core.errors import DataError, Place, counted
 from duckflow.core.fingerprint import Fingerprint, digest
@@ -11,12 +14,14 @@ from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
 from duckflow.core.settings.sources import PathSettings
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile, find_files
-from duckflow.sources import in_place
 from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import Stamp, content_digest, stamp
 
 if TYPE_CHECKING:
-    from duckflow.ingest.pipeline import Reading
+    from duckflow.ingest.column_types.rules import TypeRules
+    from duckflow.ingest.parts import Part
+    from duckflow.ingest.pipeline import Findings, Reading
+    from duckflow.sources.in_place import Group
 
 # Smaller sources are copied: that costs nothing, and the copy outlives changes to the files.
 IN_PLACE_BYTES = 32 << 20
@@ -26,21 +31,11 @@ _FIXED_TIMES_END = 631_152_000 * 10**9
 _MOST_SCANS_OF_TEXT = 5
 
 
-def state_after(reading: "Reading", in_place: list[Any]) -> dict[str, Any]:
-    """What a fingerprint keeps, so that a later build can read new files by themselves."""
-    return {
-        "columns": [column.definition for column in reading.columns],
-        "findings": reading.findings.to_json(),
-        "in_place": in_place,
-        "bad_rows": reading.findings.bad_rows,
-        "rows": reading.findings.rows,
-    }
-
-
 class FileSource:
     def __init__(self, node: SourceNode, source_context: SourceContext) -> None:
         self._node, self._source_context = node, source_context
         self._options = node.settings.read
+        self._schema = node.schema.to_columns() if node.schema else None
         self._files: dict[str, InputFile] = {}
         self._stamps: dict[str, Stamp] = {}
         self._inputs: dict[str, str] = {}
@@ -67,10 +62,9 @@ class FileSource:
     def version(self, previous: Fingerprint | None) -> Version:
         self._files = {file.label: file for file in self.find()}
         seen = self._source_context.digests.of([file.path for file in self._files.values()])
-        self._stamps = {label: each[0] for label, each in zip(self._files, seen, strict=True)}
-        self._inputs = {
-            f"file:{label}": each[1] for label, each in zip(self._files, seen, strict=True)
-        }
+        self._stamps, self._inputs = {}, {}
+        for label, (file_stamp, content) in zip(self._files, seen, strict=True):
+            self._stamps[label], self._inputs[f"file:{label}"] = file_stamp, content
         state = previous.state if previous else {}
         return Version(
             self._inputs, restate=bool(state.get("in_place")) and state["at"] != self._at()
@@ -83,15 +77,18 @@ class FileSource:
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        if previous and previous.inputs.items() <= self._inputs.items():
+        from duckflow.sources import in_place
+
+        groups = in_place.loaded(previous.state.get("in_place")) if previous else None
+        if previous and groups is not None and previous.inputs.items() <= self._inputs.items():
             new = [f for label, f in self._files.items() if f"file:{label}" not in previous.inputs]
             if not new:
-                return self._selection(None, previous.state, scans)
+                return self._selection(None, previous.state, groups, scans)
             reading = self._read(session, new, scratch / "new", previous.state)
             if [column.definition for column in reading.columns] == previous.state["columns"]:
-                return self._selection(reading, previous.state, scans)
+                return self._selection(reading, previous.state, groups, scans)
         everything = self._read(session, list(self._files.values()), scratch / "all", {})
-        return self._selection(everything, {}, scans)
+        return self._selection(everything, {}, [], scans)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
         return self._read(queries, list(self._files.values()), scratch / "all", {}).select
@@ -115,49 +112,91 @@ class FileSource:
         from duckflow.ingest.pipeline import Findings
 
         scratch.mkdir()
-        schema = self._node.schema.to_columns() if self._node.schema else None
         earlier = Findings.from_json(state["findings"]) if state else None
         try:
-            return self._reader(scratch)(queries, files, self._options, schema, scratch, earlier)
+            return self._run_pipeline(queries, files, scratch, earlier)
         except DataError:
             self.confirm()  # That would be the real cause.
             raise
 
-    def _reader(self, scratch: Path) -> Callable[..., "Reading"]:
-        from duckflow.ingest.pipeline import read
+    def _run_pipeline(
+        self,
+        queries: Queries,
+        files: Sequence[InputFile],
+        scratch: Path,
+        earlier: "Findings | None",
+    ) -> "Reading":
+        from duckflow.ingest.file_reader import FileReader
+        from duckflow.ingest.pipeline import Pipeline
 
-        return read
+        rules = self._type_rules(queries, files)
+        pipeline = Pipeline(queries, self._options, self._schema, scratch, earlier, rules)
+        return pipeline.run(FileReader(pipeline, files))
+
+    def _type_rules(self, queries: Queries, files: Sequence[InputFile]) -> "TypeRules | None":
+        """None stands for the schema's types or, with no schema, inferred ones."""
+        return None
 
     def _selection(
-        self, reading: "Reading | None", before: Mapping[str, Any], scans: int
+        self,
+        reading: "Reading | None",
+        before: Mapping[str, Any],
+        groups: list["Group"],
+        scans: int,
     ) -> Selection:
-        state, copied, added = dict(before), [], []
+        """`groups` has the files that earlier builds have left in place."""
+        from duckflow.sources import in_place
+
+        state: dict[str, Any] = {**before, "at": self._at()}
+        copied, added = [], []
         if reading:
-            is_large = sum(size for size, *_ in self._stamps.values()) > IN_PLACE_BYTES
-            is_dated = all(time > _FIXED_TIMES_END for _, time, *_ in self._stamps.values())
-            room = MOST_IN_PLACE - sum(len(group["files"]) for group in before.get("in_place", ()))
+            room = MOST_IN_PLACE - sum(len(group.rows) for group in groups)
             for part in reading.parts:
-                stays = is_large and is_dated and part.lasting and self._node.kind != "seed"
-                stays = stays and not (part.same_header and len(part.files) > room)
-                if stays and not (part.is_text and scans > _MOST_SCANS_OF_TEXT):
-                    added.append(in_place.group_of(part))
+                if group := self._in_place(part, room, scans):
+                    added.append(group)
                     room -= len(part.files)
                 else:
                     copied.append(part.select)
-            state = state_after(reading, in_place.merged([*before.get("in_place", ()), *added]))
-        state["at"] = self._at()
+            groups = in_place.merged([*groups, *added], self._files)
+            # From this a later build can read new files by themselves.
+            state |= {
+                "columns": [column.definition for column in reading.columns],
+                "findings": reading.findings.to_json(),
+                "in_place": msgspec.to_builtins(groups),
+                "bad_rows": reading.findings.bad_rows,
+                "rows": reading.findings.rows,
+            }
+        bad, table = state["bad_rows"], self._node.ref.suffixed(QUARANTINE).label
         return Selection(
             copied=union_all(copied) if copied else None,
-            direct=in_place.select(state["in_place"], self._files, self._stamps),
-            direct_rows=sum(group["rows"] for group in state["in_place"]),
+            direct=self._view(groups) if groups else None,
+            direct_rows=sum(sum(group.rows.values()) for group in groups),
             adds=bool(before),
-            direct_added=in_place.select(added, self._files, self._stamps),
+            direct_added=self._view(added) if added else None,
             quarantined=reading.quarantined if reading else None,
             notes=reading.notes if reading else (),
-            warning=self._warning(state),
+            warning=f"{counted(bad, 'bad row')} of {state['rows'] + bad:,} in {table}" * bool(bad),
             state=state,
         )
 
-    def _warning(self, state: Mapping[str, Any]) -> str:
-        bad, table = state["bad_rows"], self._node.ref.suffixed(QUARANTINE).label
-        return f"{counted(bad, 'bad row')} of {state['rows'] + bad:,} in {table}" if bad else ""
+    @cached_property
+    def _may_stay_in_place(self) -> bool:
+        is_large = sum(size for size, *_ in self._stamps.values()) > IN_PLACE_BYTES
+        is_dated = all(time > _FIXED_TIMES_END for _, time, *_ in self._stamps.values())
+        return is_large and is_dated and self._node.kind != "seed"
+
+    def _in_place(self, part: "Part", room: int, scans: int) -> "Group | None":
+        """None if its rows are to be copied. There is `room` for so many more checks of headers."""
+        from duckflow.sources.in_place import Group
+
+        scan = part.typed.scan
+        is_costly = scan.is_text and scans > _MOST_SCANS_OF_TEXT
+        has_room = not scan.header_check or len(part.files) <= room
+        stays = self._may_stay_in_place and part.lasting and has_room and not is_costly
+        return Group.of(part) if stays else None
+
+    def _view(self, groups: Sequence["Group"]) -> str:
+        from duckflow.sources.in_place import guard
+
+        rows = union_all(group.select(self._files) for group in groups)
+        return f"select * from ({rows}) where {guard(groups, self._files, self._stamps)}"

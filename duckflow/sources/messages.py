@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -19,9 +18,10 @@ from duckflow.core.protocols import Queries
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.settings.sources import TopicSourceSettings
 from duckflow.ingest.bad_rows import BadRows
+from duckflow.ingest.file_reader import FileReader
 from duckflow.ingest.frames.parquet_writer import write_parquet
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.pipeline import Findings, read
+from duckflow.ingest.pipeline import Findings, Pipeline
 
 # Each message's facts pass through the reader as one text, in which it will find no other type.
 _FACTS = "_duckflow_message"
@@ -47,7 +47,7 @@ class Taken(NamedTuple):
 
 
 class _BadMessages(BadRows):
-    """Tells each by its topic, partition and offset."""
+    """Names each by its topic, partition and offset."""
 
     from_files = False
 
@@ -55,8 +55,11 @@ class _BadMessages(BadRows):
         if facts := _FACTS_IN_RECORD.search(record):
             topic, partition, offset, *_ = json.loads(facts[1]).split(" ")
             file, line = f"{topic}/{partition}", int(offset)
-            reason, record = reason.partition(': {"' + _FACTS)[0], record.replace(facts[0], "", 1)
+            record = record.replace(facts[0], "", 1)
         super().add(file, line, reason, record)
+
+    def add_malformed(self, file: str, line: int, cause: str, record: str) -> None:
+        self.add(file, line, cause, record)
 
 
 class Messages:
@@ -138,11 +141,15 @@ class Messages:
         findings = Findings.from_json(earlier) if earlier else Findings()
         names = chain([_FACTS], *findings.headers.values(), (c.name for c in schema))
         findings = replace(findings, headers={"": tuple({n.lower(): n for n in names}.values())})
-        with closing(self._bad):
-            reading = read(
-                queries, [self._file], self._options, schema if listed else None, self._folder,
-                findings, self._bad,
-            )  # fmt: skip
+        pipeline = Pipeline(
+            queries,
+            self._options,
+            schema if listed else None,
+            self._folder,
+            findings,
+            bad_rows=self._bad,
+        )
+        reading = pipeline.run(FileReader(pipeline, [self._file]))
         items = [identifier(c.name) for c in reading.columns if c.name not in {*own, _FACTS}]
         items += [f"({sql})::{c.type} as {c.name}" for c, sql in _OWN_COLUMNS.items()]
         select = f"select {', '.join(items)} from {subquery(reading.select)}"

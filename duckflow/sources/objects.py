@@ -24,13 +24,12 @@ from duckflow.ingest.inputs import (
     InputFile,
     data_files,
     extension,
-    format_of,
     is_hidden,
     partition_folders,
 )
 from duckflow.ingest.table_formats import LOGS, is_table_data, refuse_table
 from duckflow.sources.context import SourceContext
-from duckflow.sources.history import bad_rows_warning
+from duckflow.sources.query_rows import selection
 
 if TYPE_CHECKING:
     from duckflow.ingest.pipeline import Reading
@@ -164,21 +163,14 @@ class UncachedSource:
                 raise ProjectError("`cache: false` is for the paths of an object store", hint=hint)
             self._found |= find_objects(Store(pattern, self._target), pattern, "parquet")
         for file in self._found:
-            if (self._options.format or format_of(file.name)) != "parquet":
+            if file.format(self._options) != "parquet":
                 raise ProjectError("`cache: false` is for Parquet files", Place(file.label))
         return Version({f"file:{f.label}": digest(each) for f, each in self._found.items()})
 
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        reading = self._read(session, scratch)
-        return Selection(
-            direct=reading.select,
-            direct_rows=reading.rows,
-            quarantined=reading.quarantined,
-            notes=reading.notes,
-            warning=bad_rows_warning(self._node, reading.findings.bad_rows),
-        )
+        return selection(self._node, self._read(session, scratch), in_place=True)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
         return self._read(queries, scratch).select
@@ -188,7 +180,7 @@ class UncachedSource:
 
     def _read(self, queries: Queries, scratch: Path) -> "Reading":
         from duckflow.connectors.ranges import ranged_file
-        from duckflow.ingest.pipeline import read
+        from duckflow.ingest.file_reader import read
 
         files = [ranged_file(file, stored, self._target) for file, stored in self._found.items()]
         schema = self._node.schema.to_columns() if self._node.schema else None

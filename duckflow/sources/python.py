@@ -84,8 +84,8 @@ class _Run(FileSource):
         from duckflow.ingest.frames.parquet_writer import write_parquet
         from duckflow.ingest.frames.tables import tables_in
 
-        project, node = self._source_context.project, self._node
-        schema = node.schema.to_columns() if node.schema else ()
+        project = self._source_context.project
+        schema = self._schema or ()
         fields = Context.fields(project, self._settings.params, self._own)
         with running(project, self._step) as call:
             result = call(context=FunctionContext(**fields, _download=self._download))

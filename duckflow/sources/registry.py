@@ -23,8 +23,7 @@ def open_source(node: SourceNode, source_context: SourceContext) -> Source | Non
     """None for a source that only declares a table which is in the database already."""
     reader = READERS.get(type(node.settings))
     if node.has_dbt_types:
-        is_seed = node.kind == "seed"
-        reader = f"duckflow.sources.{'dbt_seeds:DbtSeed' if is_seed else 'dbt_paths:DbtPath'}"
+        reader = "duckflow.sources.dbt_files:DbtFiles"
     elif isinstance(node.settings, sources.PathSettings) and not node.settings.cache:
         reader = "duckflow.sources.objects:UncachedSource"
     return resolve_name(reader)(node, source_context) if reader else None

@@ -1,6 +1,7 @@
 """A table of an attached database, or a query on one. It is copied, so any client can read it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from duckflow.connectors.registry import attachment
 from duckflow.core.errors import ProjectError
@@ -9,8 +10,11 @@ from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Source, Version
 from duckflow.core.quoting import name_parts, qualified
 from duckflow.core.settings.sources import DatabaseSettings, QuerySettings, TableSourceSettings
-from duckflow.sources import typed_rows
 from duckflow.sources.context import SourceContext
+from duckflow.sources.query_rows import read_query, selection
+
+if TYPE_CHECKING:
+    from duckflow.ingest.pipeline import Reading
 
 
 def open_table(node: SourceNode, source_context: SourceContext) -> Source:
@@ -45,17 +49,15 @@ class DuckDBTableSource:
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        return typed_rows.selection(session, self._node, *self._typed(session, scratch))
+        return selection(self._node, self._read(session, scratch))
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        return self._typed(queries, scratch)[0]
+        return self._read(queries, scratch).select
 
-    def _typed(self, queries: Queries, scratch: Path) -> tuple[str, str | None]:
-        node, settings = self._node, self._node.settings.of_kind(TableSourceSettings)
-        select = f"select * from {qualified(settings.table)}"
-        if node.quarantines or settings.read.missing_columns == "null":
-            return typed_rows.as_a_file(queries, select, node, scratch)
-        return typed_rows.under_guards(queries, select, node), None
+    def _read(self, queries: Queries, scratch: Path) -> "Reading":
+        table = qualified(self._node.settings.of_kind(TableSourceSettings).table)
+        # It may be a view of files.
+        return read_query(queries, f"select * from {table}", self._node, scratch, may_change=True)
 
     def confirm(self) -> None:
         """A transaction reads one state of the table."""

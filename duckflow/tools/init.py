@@ -20,8 +20,8 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.core.settings.sources import PathSettings
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest.casting.ambiguity import both_formats, formats_of_columns
+from duckflow.ingest.file_reader import read
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.pipeline import read
 from duckflow.sources.context import SourceContext
 from duckflow.sources.files import FileSource
 from duckflow.state.file_digests import Digests

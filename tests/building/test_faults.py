@@ -167,9 +167,9 @@ def test_a_link_to_data_that_is_gone(shop):
 @pytest.mark.parametrize("command", [["build"], ["query", "from 'data'"]])
 def test_a_file_that_changes_while_it_is_read(shop, monkeypatch, in_place, command):
     """It keeps its size and time, and changes after its values have been checked."""
-    from duckflow.ingest import pipeline
+    from duckflow.ingest.pipeline import Pipeline
 
-    path, read = shop.change() / "data/002.csv", pipeline.read
+    path, read = shop.change() / "data/002.csv", Pipeline.run
     content, before = path.read_text(), path.stat()
 
     def read_then_change(*arguments):
@@ -181,7 +181,7 @@ def test_a_file_that_changes_while_it_is_read(shop, monkeypatch, in_place, comma
 
     with monkeypatch.context() as patch:
         patch.setattr(files, "IN_PLACE_BYTES", in_place)
-        patch.setattr(pipeline, "read", read_then_change)
+        patch.setattr(Pipeline, "run", read_then_change)
         assert "data/002.csv: changed while it was being read" in shop.run(*command, code=1).err
     path.write_text(content)
     shop.assert_recovers()

@@ -20,9 +20,9 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.project import Target
 from duckflow.engines.duckdb.read_only import ReadOnlySession
+from duckflow.ingest.file_reader import read
 from duckflow.ingest.formats import csv_grammar
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.pipeline import read
 from duckflow.tools.big_csv import scanner
 
 WORDS = ["a", "b", "ab", "Ab", "é", "É", "7", " ", "\\.", "\ufeff", "x" * 70]

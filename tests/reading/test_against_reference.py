@@ -23,8 +23,8 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest.casting.guarded import guarded
 from duckflow.ingest.fast_paths import csv_plans, json_validation
+from duckflow.ingest.file_reader import read
 from duckflow.ingest.inputs import find_files
-from duckflow.ingest.pipeline import read
 
 SEEDS = range(int(os.environ.get("DUCKFLOW_TEST_SEEDS", "1")))
 # For each type: a usual value, and values at the edge of what it holds.

@@ -23,9 +23,9 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest import checked_cast
 from duckflow.ingest.fast_paths import csv_plans, json_validation, validator
+from duckflow.ingest.file_reader import read
 from duckflow.ingest.formats import csv_layout
 from duckflow.ingest.inputs import find_files
-from duckflow.ingest.pipeline import read
 from duckflow.sources import files
 
 

@@ -11,7 +11,7 @@ import duckdb
 import pytest
 from one_source import lay_out
 
-from duckflow.ingest import pipeline
+from duckflow.ingest.column_types import rules
 from duckflow.sources import files
 
 ROWS = 100_000
@@ -76,7 +76,7 @@ def test_ctrl_c_stops_the_checking_of_a_file(project, monkeypatch):
         while len(waits) < 3_000:
             waits.append(time.sleep(0.01))
 
-    monkeypatch.setattr(pipeline, "read_layout", slow_layout)
+    monkeypatch.setattr(rules, "read_layout", slow_layout)
     lay_out(project, "id\n1\n")
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -16,9 +16,9 @@ from duckflow.core.project import Target
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.duckdb.read_only import ReadOnlySession
 from duckflow.ingest.fast_paths import validator
+from duckflow.ingest.file_reader import read
 from duckflow.ingest.formats import csv_files, csv_grammar, csv_multiline
 from duckflow.ingest.inputs import find_files
-from duckflow.ingest.pipeline import read
 
 TEXT = st.text("ab ,;|\t\"'\n\r#é\\", min_size=1, max_size=6).filter(str.strip)
 VALUES = {

@@ -121,18 +121,6 @@ def less_nulls(values: str, conventions: Conventions) -> str:
     return f"select * replace ({text} as text) from ({values})"
 
 
-def ambiguity_sample(values: str) -> str:
-    """A `stacked` query, `value_counts` for its votes alone: those of a time end with its hour."""
-    may_vote = (
-        "contains(text, '.') or contains(text, ',') or contains(text, '/') "
-        "or (contains(text, '-') and not regexp_matches(text, '^[0-9]{4}-'))"
-    )
-    hour = "split_part(text, ':', 1) || ':'"
-    return value_counts(
-        values, may_vote, f"case when contains(text, ':') then {hour} else {typical('text')} end"
-    )
-
-
 def count_formats(queries: "Queries", values: str) -> defaultdict[tuple[int, int], FormatCounts]:
     """The votes of each (file, col) among `values`, which is a `value_counts` query."""
     first, second = (
@@ -160,10 +148,23 @@ def count_formats(queries: "Queries", values: str) -> defaultdict[tuple[int, int
     return votes
 
 
+def count_formats_in(
+    queries: "Queries", select: str, file: str, texts: Mapping[int, str], conventions: Conventions
+) -> dict[tuple[int, int], FormatCounts]:
+    """The counts of a query's text columns, by the value of `file` and the key in `texts`."""
+    may_count = (
+        "contains(text, '.') or contains(text, ',') or contains(text, '/') "
+        "or (contains(text, '-') and not regexp_matches(text, '^[0-9]{4}-'))"
+    )
+    hour = "split_part(text, ':', 1) || ':'"  # What follows it says nothing of a date's order.
+    alike = f"case when contains(text, ':') then {hour} else {typical('text')} end"
+    values = less_nulls(stacked(select, file, texts), conventions)
+    return count_formats(queries, value_counts(values, may_count, alike))
+
+
 def formats_of_columns(
     queries: "Queries", select: str, texts: Mapping[int, str], conventions: Conventions = AS_IN_SQL
 ) -> dict[int, FormatCounts]:
-    """The votes of a query's text columns, each taken over all of its rows."""
-    values = less_nulls(stacked(select, "0", texts), conventions)
-    votes = count_formats(queries, ambiguity_sample(values)) if texts else {}
-    return {index: each for (_, index), each in votes.items()}
+    """The counts of a query's text columns, each taken over all of its rows."""
+    found = count_formats_in(queries, select, "0", texts, conventions) if texts else {}
+    return {index: counts for (_, index), counts in found.items()}

@@ -20,14 +20,26 @@ _TEXT = Column("", "VARCHAR")
 
 @dataclass(frozen=True)
 class Cast:
-    """SQL for the converted value, and for whether it was refused (never NULL)."""
+    """SQL for the converted value, and two conditions (never NULL) on which it is refused."""
 
     value: str
-    refused: str = "false"
+    may_not_be_null: str = "false"  # Where this holds, a NULL result is a refusal.
+    is_unfit: str = "false"
+
+    def refusal(self, result: str) -> str:
+        """The condition for that. `result` names the value, so that it is computed once."""
+        tests = [self.is_unfit] if self.is_unfit != "false" else []
+        if self.may_not_be_null != "false":
+            tests.append(f"({result} is null and {self.may_not_be_null})")
+        return any_of(tests)
+
+    @property
+    def refused(self) -> str:
+        return self.refusal(f"({self.value})")
 
     @property
     def can_refuse(self) -> bool:
-        return self.refused != "false"
+        return (self.may_not_be_null, self.is_unfit) != ("false", "false")
 
 
 def cast(
@@ -52,8 +64,7 @@ def cast(
         result = _unless_null(result, value, source, target, style)
     if not target.required:
         return result
-    missing = f"({result.value}) is null"
-    return replace(result, refused=any_of([result.refused, missing]) if target.fields else missing)
+    return Cast(result.value, "true", result.is_unfit if target.fields else "false")
 
 
 def text_of(value: str, source: Column) -> str:
@@ -79,10 +90,12 @@ def _unless_null(result: Cast, value: str, source: Column, target: Column, style
     if not result.can_refuse:
         return Cast(kept)
     if target.fields:
-        return Cast(kept, f"case when {is_null} then false else {result.refused} end")
-    # Naming the conversion only once keeps the query quick to plan.
-    is_filled = f"coalesce({trimmed(text_of(value, source))} <> '', false)"
-    return Cast(kept, f"(({kept}) is null and {is_filled} and not coalesce({is_null}, false))")
+        return Cast(kept, is_unfit=f"case when {is_null} then false else {result.refused} end")
+    return Cast(kept, f"{_is_filled(text_of(value, source))} and not coalesce({is_null}, false)")
+
+
+def _is_filled(text: str) -> str:
+    return f"coalesce({trimmed(text)} <> '', false)"
 
 
 def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
@@ -99,15 +112,13 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
     if _always_fits(source, target):
         return Cast(f"{value}::{target.type}")
     if source.type == "BLOB" and target.type == "VARCHAR":
-        return Cast(
-            f"try(decode({value}))", f"({value} is not null and try(decode({value})) is null)"
-        )
+        return Cast(f"try(decode({value}))", f"{value} is not null")
     if target.type == "VARCHAR":
         return Cast(text_of(value, source))
     if source.type in INTEGER_DIGITS and target.type in ("FLOAT", "DOUBLE"):
         converted = f"{value}::{target.type}"
         is_same = f"try_cast({converted} as {source.type}) is not distinct from {value}"
-        return Cast(f"case when {is_same} then {converted} end", f"(not {is_same})")
+        return Cast(f"case when {is_same} then {converted} end", f"{value} is not null")
     if source.type not in ("VARCHAR", READ_JSON):  # DuckDB wrote this text, not a person.
         format = target.format if source.is_number else None  # Such as 20260131.
         style, target = replace(style, decimal="."), replace(target, format=format)
@@ -116,9 +127,8 @@ def _scalar(value: str, source: Column, target: Column, style: Style) -> Cast:
         text = f"replace({text}, ' 00:00:00+00', '')"
     if source.type in ("FLOAT", "DOUBLE"):  # Printing one is slow, and the rules name it often.
         converted = let("_printed", text, read_text("_printed", target, style))
-        return Cast(converted, f"(({converted}) is null and {value} is not null)")
-    converted = read_text(text, target, style)
-    return Cast(converted, f"coalesce(({converted}) is null and {trimmed(text)} <> '', false)")
+        return Cast(converted, f"{value} is not null")
+    return Cast(read_text(text, target, style), _is_filled(text))
 
 
 def _always_fits(source: Column, target: Column) -> bool:
@@ -180,10 +190,10 @@ def _nested(
         name = f"_json{depth}"
         inner = _nested(name, replace(source, type=READ_JSON), target, style, depth + 1)
         refused = any_of([text.refused, let(name, parsed, inner.refused)])
-        return Cast(let(name, parsed, inner.value), refused)
+        return Cast(let(name, parsed, inner.value), is_unfit=refused)
     is_list = target.type == "LIST"
     if source.type == READ_JSON and not is_list and slots is None:
-        one = _each(f"[{value}]", source, replace(target, required=False), style, depth)
+        one = _items(f"[{value}]", source, replace(target, required=False), style, depth)
         return replace(one, value=f"{one.value}[1]")
     if source.type == READ_JSON:
         kind = json_values.kind(value)
@@ -192,21 +202,21 @@ def _nested(
     elif source.type == target.type:
         fits, wrong_kind = f"{value} is not null", "false"
     else:
-        return Cast(f"NULL::{target.sql_type}", f"({value} is not null)")
+        return Cast(f"NULL::{target.sql_type}", is_unfit=f"({value} is not null)")
     if not is_list:
         inner = _members(value, source, target, style, depth, slots)
     elif source.type == READ_JSON:
-        inner = _each(f"json_extract({value}, '$[*]')", source, target.fields[0], style, depth)
+        inner = _items(f"json_extract({value}, '$[*]')", source, target.fields[0], style, depth)
     else:
-        inner = _each(value, source.fields[0], target.fields[0], style, depth)
+        inner = _items(value, source.fields[0], target.fields[0], style, depth)
     refused = f"case when {fits} then {inner.refused} else {wrong_kind} end"
     return Cast(
         f"case when {fits} then {inner.value} end",
-        refused if inner.can_refuse or wrong_kind != "false" else "false",
+        is_unfit=refused if inner.can_refuse or wrong_kind != "false" else "false",
     )
 
 
-def _each(items: str, source: Column, target: Column, style: Style, depth: int) -> Cast:
+def _items(items: str, source: Column, target: Column, style: Style, depth: int) -> Cast:
     name = value = f"_item{depth}"
     slots = None
     if source.type == READ_JSON and target.type == "STRUCT":
@@ -216,7 +226,7 @@ def _each(items: str, source: Column, target: Column, style: Style, depth: int) 
     refused = f"list_contains(list_transform({items}, lambda {name}: {item.refused}), true)"
     return Cast(
         f"list_transform({items}, lambda {name}: {item.value})",
-        refused if item.can_refuse else "false",
+        is_unfit=refused if item.can_refuse else "false",
     )
 
 
@@ -230,10 +240,10 @@ def _members(
             casts[field.name] = cast(slots[value, field.name], source, field, style, depth, slots)
         else:
             found = own.get(field.name.casefold(), Column("", '"NULL"'))
-            member = f"struct_extract({value}, {literal(found.name)})"
-            casts[field.name] = cast(member, found, field, style, depth + 1)
-    members = ", ".join(f"{identifier(name)} := {each.value}" for name, each in casts.items())
-    refusals = [each.refused for each in casts.values() if each.can_refuse]
+            extracted = f"struct_extract({value}, {literal(found.name)})"
+            casts[field.name] = cast(extracted, found, field, style, depth + 1)
+    members = ", ".join(f"{identifier(name)} := {member.value}" for name, member in casts.items())
+    refusals = [member.refused for member in casts.values() if member.can_refuse]
     if source.type == READ_JSON:  # Only one of the two values would be kept.
         refusals.append(json_values.repeats(f"json_keys({value})"))
-    return Cast(f"struct_pack({members})", any_of(refusals))
+    return Cast(f"struct_pack({members})", is_unfit=any_of(refusals))

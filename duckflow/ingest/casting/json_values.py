@@ -38,6 +38,11 @@ def restore(value: str) -> str:
     return f"(case when contains({value}, {literal(_MARKER)}) then {bare}::json else {value} end)"
 
 
+def typed(value: str, column: Column) -> str:
+    """A protected value by DuckDB's own conversion, which checks nothing."""
+    return f"json_transform({restore(value)}, {literal(json.dumps(column.sql_type))})"
+
+
 def unless_among(value: str, words: Sequence[str]) -> str:
     """NULL for a value that is one of the words, with quotes or without."""
     listed = literal(spelt(words))

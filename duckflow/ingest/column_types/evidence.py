@@ -44,22 +44,21 @@ class Evidence:
         """No further value can give the column another type."""
         return "text" in self.kinds
 
-    @property
-    def type(self) -> str:
+    def type(self, prefers_doubles: bool) -> str:
         kinds = self.kinds
         if kinds and kinds <= {"number", "exponent"}:
-            return self._number_type()
+            return self._number_type(prefers_doubles)
         if kinds == {"DATE", "TIMESTAMP"}:
             return "TIMESTAMP"
         return next(iter(kinds)) if len(kinds) == 1 and not self.is_text else "VARCHAR"
 
-    def _number_type(self) -> str:
+    def _number_type(self, prefers_doubles: bool) -> str:
         fits_double = self.significant <= _DOUBLE_DIGITS and self.whole <= 15
         if "exponent" in self.kinds:
             return "DOUBLE" if fits_double else "VARCHAR"
         if self.scale == 0:
             return "BIGINT" if self.whole <= _LONGEST_INTEGER else "VARCHAR"
-        if self.scale > _LONGEST_FRACTION and fits_double:
+        if (prefers_doubles or self.scale > _LONGEST_FRACTION) and fits_double:
             return "DOUBLE"
         width = next((width for width in (18, 38) if self.whole + self.scale <= width), None)
         return f"DECIMAL({width},{self.scale})" if width else "VARCHAR"

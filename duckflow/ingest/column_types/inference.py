@@ -30,13 +30,14 @@ _MEMBER, _ITEM = "\x1f", "\x1e"
 
 
 @dataclass
-class Survey:
+class TypeInference:
     """What has been seen so far. It only grows, so a later build can add new files to it."""
 
     evidence: dict[str, Evidence] = field(default_factory=dict)
     # For each member of an object: the keys that have stood right before its own.
     after: dict[str, list[str]] = field(default_factory=dict)
     stated: dict[str, tuple[str, str]] = field(default_factory=dict)  # Type, and first file.
+    prefers_doubles: bool = False  # Over decimals, wherever a double has enough digits.
 
     def add_sample(
         self,
@@ -54,15 +55,15 @@ class Survey:
             )
             self._add_text(queries, names, values, conventions, whole_files=False)
 
-    def add_files(self, queries: Queries, names: Sequence[str], group: Sequence[RawTable]) -> None:
+    def add_tables(self, queries: Queries, names: Sequence[str], group: Sequence[RawTable]) -> None:
         first, select = group[0], select_all(group)
         texts, keys, documents = {}, {}, {}
         for index, column in enumerate(first.columns):
-            if not names[index] or index in first.scan.proved:
+            if not names[index] or index in first.scan.validated_values:
                 continue
             if column.type == READ_JSON:
-                usual = first.scan.is_usual(index) or "false"
-                documents[fold(names[index])] = f"case when not {usual} then c{index} end"
+                canonical = first.scan.is_canonical(index) or "false"
+                documents[fold(names[index])] = f"case when not {canonical} then c{index} end"
             elif index >= len(first.scan.columns):
                 keys[index] = f"c{index}"
             elif first.scan.is_text:
@@ -103,7 +104,7 @@ class Survey:
         return [evidence, self.after, self.stated]
 
     @classmethod
-    def from_json(cls, stored: list[Any]) -> "Survey":
+    def from_json(cls, stored: list[Any]) -> "TypeInference":
         evidence = {path: Evidence.from_json(each) for path, each in stored[0].items()}
         return cls(evidence, dict(stored[1]), dict(stored[2]))
 
@@ -192,7 +193,8 @@ class Survey:
         if evidence.kinds == {"OBJECT"} and 0 < len(keys) == len({*map(fold, keys)} - {""}):
             fields = (self._column(key, path + _MEMBER + key, members) for key in keys)
             return Column(name, "STRUCT", fields=tuple(fields))
-        return Column(name, "JSON" if evidence.kinds & {"OBJECT", "ARRAY"} else evidence.type)
+        is_nested = evidence.kinds & {"OBJECT", "ARRAY"}
+        return Column(name, "JSON" if is_nested else evidence.type(self.prefers_doubles))
 
 
 def _in_order(after: Mapping[str, list[str]]) -> list[str]:

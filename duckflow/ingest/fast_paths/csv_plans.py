@@ -20,6 +20,7 @@ from duckflow.ingest.casting.canonical import (
 )
 from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.numbers import DecimalMark
+from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.formats.csv_grammar import grammar_of
 from duckflow.ingest.formats.csv_layout import Layout
@@ -27,15 +28,6 @@ from duckflow.ingest.names import fold
 
 ANY_TEXT = Spelling("", "VARCHAR")
 _NOTHING = Spelling("", "VARCHAR", "NULL::VARCHAR")
-
-
-@dataclass(frozen=True)
-class Target:
-    """The columns to read into. The paths in `empty` have shown no value yet."""
-
-    columns: tuple[Column, ...]
-    inferred: bool
-    empty: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -50,7 +42,7 @@ class Plan:
 class Planner:
     """With `in_part`, a field that has no plain spelling is let be, and the others are planned."""
 
-    def __init__(self, target: Target, options: ReadOptions, in_part: bool) -> None:
+    def __init__(self, target: ColumnTypes, options: ReadOptions, in_part: bool) -> None:
         self._target, self._options, self._in_part = target, options, in_part
         self._choices = lru_cache(self._choices_with)
 
@@ -60,7 +52,7 @@ class Planner:
         delimiter, count = layout.delimiter, len(layout.names)
         if not layout.plain_top or delimiter not in ",;\t|" or options.decimal == delimiter:
             return None
-        keys = [value or "" for value in csv.file.partitions.values()]
+        keys = csv.file.key_texts
         chosen, required = [ANY_TEXT] * (count + len(keys)), [False] * (count + len(keys))
         for column, name, choices in self._choices(layout.conventions(options).assumed_decimal):
             index, is_text = where.get(name), choices[:1] == [ANY_TEXT]
@@ -105,6 +97,8 @@ class Planner:
         target, zone = self._target, self._options.timezone
 
         def of(column: Column) -> list[Spelling]:
+            if fold(column.name) in target.inspected:
+                return []
             if column.type == "VARCHAR":
                 return [_NOTHING if fold(column.name) in target.empty else ANY_TEXT]
             if column.format:

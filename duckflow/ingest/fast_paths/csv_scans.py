@@ -1,64 +1,106 @@
-"""The queries over delimited files that have proved plain."""
+"""Raw tables for delimited files, in which DuckDB's own reader types the prevalidated fields."""
 
 import codecs
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from duckflow.core.protocols import Queries
-from duckflow.core.quoting import identifier
 from duckflow.core.settings.reading import ReadOptions
-from duckflow.ingest.casting.nulls import Nulls
-from duckflow.ingest.checked_cast import Part
-from duckflow.ingest.fast_paths.csv_plans import Plan, Target
-from duckflow.ingest.fast_paths.csv_validation import Verdict, arguments_for, closed
+from duckflow.ingest.fast_paths.csv_plans import Plan
+from duckflow.ingest.fast_paths.csv_validation import CsvValidation, closed
 from duckflow.ingest.formats import csv_multiline
-from duckflow.ingest.formats.csv_files import CsvFile, plain_value, same_header, tidied
+from duckflow.ingest.formats.csv_files import (
+    CsvFile,
+    csv_arguments,
+    layout_of_copy,
+    text_scan,
+    untouched,
+)
 from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile
-from duckflow.ingest.names import fold, positions
-from duckflow.ingest.raw import Scan
+from duckflow.ingest.pipeline import Pipeline
+from duckflow.ingest.raw import RawTable, Scan
 
 _SMALL_BYTES = 1 << 18
 
 
-def plain_parts(
-    queries: Queries,
-    proved: Sequence[tuple[CsvFile, Verdict, tuple[str, ...]]],
-    target: Target,
-    options: ReadOptions,
-    scratch: Path,
-) -> Iterator[Part]:
-    """Each file comes with its verdict and its header. Those that are alike share a query."""
+def validated_groups(
+    pipeline: Pipeline, results: Sequence[CsvValidation]
+) -> Iterator[list[RawTable]]:
+    """For the files that have passed in full. Those that are alike share a scan."""
     groups = defaultdict(list)
-    for csv, verdict, header in proved:
-        multiline = verdict.rows is None
-        large = csv.file if multiline and csv_multiline.is_large(csv.file) else None
-        groups[verdict.plan, header, csv.file.lasting, multiline, large].append((csv, verdict))
-    for (plan, header, _, multiline, large), group in groups.items():
+    for result in results:
+        file, multiline = result.csv.file, result.rows is None
+        large = file if multiline and csv_multiline.is_large(file) else None
+        header = pipeline.findings.headers[file.label]
+        groups[result.plan, header, file.lasting, multiline, large].append(result)
+    for (plan, *_, large), group in groups.items():
         assert plan is not None
-        (first, verdict), files = group[0], tuple(csv.file for csv, _ in group)
-        verdict = replace(verdict, longest=max(each.longest for _, each in group))
-        scan = _scan(plan.layout, plan, verdict, options)
-        if large:
-            cut = _scan(tidied(plan.layout), plan, verdict, options)
-            cut = replace(cut, pieces=csv_multiline.pieces(first.file, verdict.cuts, scratch))
-            whole, rows = csv_multiline.in_place(queries, first.file, scan, cut)
-            scan, files = (whole, files) if whole else (cut, (replace(first.file, lasting=False),))
-        elif multiline:
-            [(rows,)] = queries.rows(f"select count(*) from ({scan.select(files)})")
-        else:
-            rows = sum(each.rows or 0 for _, each in group)
-            if _are_many_and_small(files):
-                scan = _scan(tidied(plan.layout), plan, verdict, options)
-                scan = replace(scan, pieces=(_concatenated([csv for csv, _ in group], scratch),))
-                files = tuple(replace(file, lasting=False) for file in files)
-        where = positions(header)
-        select = f"select {_items(plan, where, target, options)} from ({scan.select(files)})"
-        yield Part(files, select, rows, is_text=True, same_header=same_header(first))
+        yield _tables(pipeline, plan, group, large is not None)
+
+
+def _tables(
+    pipeline: Pipeline, plan: Plan, group: Sequence[CsvValidation], is_large: bool
+) -> list[RawTable]:
+    first = replace(group[0], longest=max(result.longest for result in group))
+    options, file, lasting = pipeline.options, first.csv.file, first.csv.file.lasting
+
+    def scan_for(layout: Layout) -> Scan:
+        text = text_scan(layout, options, first.longest, first.rows is None)
+        return _validated(text, replace(plan, layout=layout), first, options, in_part=False)
+
+    scan = scan_for(plan.layout)
+    if is_large:
+        pieces = csv_multiline.pieces(file, first.cuts, pipeline.scratch)
+        cut = replace(scan_for(layout_of_copy(plan.layout)), pieces=pieces)
+        whole, rows = csv_multiline.in_place(pipeline.queries, file, scan, cut)
+        file = file if whole else replace(file, lasting=False)
+        return [RawTable(file, whole or cut, skipped=first.skipped, rows=rows)]
+    if first.rows is not None and _are_many_and_small([result.csv.file for result in group]):
+        joined = _concatenated([result.csv for result in group], pipeline.scratch)
+        shortcut = replace(scan_for(layout_of_copy(plan.layout)), pieces=(joined,))
+        scan, lasting = replace(scan, shortcut=shortcut), False
+    return [
+        RawTable(replace(result.csv.file, lasting=lasting), scan, None, result.skipped, result.rows)
+        for result in group
+    ]
+
+
+def well_formed(result: CsvValidation, options: ReadOptions) -> RawTable | None:
+    """The file as text, if validation in part has shown that it needs no cleaning."""
+    if not result.plan or result.rows is None:
+        return None
+    table = untouched(result.csv, options, result.longest)
+    return replace(table, skipped=result.skipped, rows=result.rows)
+
+
+def partly_validated(table: RawTable, result: CsvValidation, options: ReadOptions) -> RawTable:
+    """A text table in which the fields that have passed need no checked cast."""
+    if not result.plan:
+        return table
+    return replace(table, scan=_validated(table.scan, result.plan, result, options, in_part=True))
+
+
+def _validated(
+    scan: Scan, plan: Plan, result: CsvValidation, options: ReadOptions, in_part: bool
+) -> Scan:
+    passed = {
+        index: spelling
+        for index, spelling in enumerate(plan.spellings)
+        if not in_part or (spelling.pattern and not spelling.two_way)
+    }
+    types = [passed[n].read_as if n in passed else "VARCHAR" for n in range(len(scan.values))]
+    return replace(
+        scan,
+        arguments=csv_arguments(plan.layout, types, options, result.longest, result.rows is None),
+        # DuckDB's reader has seen to the null words in the fields that it types.
+        values=tuple(v if types[n] == "VARCHAR" else f"f{n}" for n, v in enumerate(scan.values)),
+        validated=tuple((index, spelling.cast(f"c{index}")) for index, spelling in passed.items()),
+        not_null=frozenset(index for index, required in enumerate(plan.required) if required),
+    )
 
 
 def _are_many_and_small(files: Sequence[InputFile]) -> bool:
@@ -78,23 +120,3 @@ def _concatenated(csvs: Sequence[CsvFile], scratch: Path) -> str:
                 stream.seek(csv.layout.start)
                 out.write(closed(csv.layout, stream.read()))
     return path
-
-
-def _scan(layout: Layout, plan: Plan, verdict: Verdict, options: ReadOptions) -> Scan:
-    arguments = arguments_for(layout, plan.spellings, verdict, options)
-    words = options.null_words
-    values = tuple(plain_value(n, plan.spellings[n], words) for n in range(len(layout.names)))
-    return Scan("read_csv", arguments, (), values, layout.conventions(options))
-
-
-def _items(plan: Plan, where: Mapping[str, int], target: Target, options: ReadOptions) -> str:
-    items = []
-    for column in target.columns:
-        index = where.get(fold(column.name))
-        value = (
-            f"NULL::{column.sql_type}" if index is None else plan.spellings[index].cast(f"c{index}")
-        )
-        items.append(
-            f"{Nulls.of(options).unless_equal(value, column)} as {identifier(column.name)}"
-        )
-    return ", ".join(items)

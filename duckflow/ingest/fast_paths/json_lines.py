@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from duckflow.core.protocols import Queries
-from duckflow.ingest.bad_rows import BadRows, malformed
+from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.raw import RawTable
 
@@ -24,13 +24,12 @@ class Sieved:
         assert self.original.locate
         rows = sorted(self.defects)
         for row, (line, record) in zip(rows, self.original.locate(rows), strict=False):
-            reason = malformed(self.defects[row], record)
-            bad_rows.add(self.original.file.label, line, reason, record)
+            bad_rows.add_malformed(self.original.file.label, line, self.defects[row], record)
 
 
 def sieved(queries: Queries, group: Sequence[RawTable], scratch: Path) -> Iterator[Sieved]:
     """Those of the files, which have one scan, that have lines to leave out."""
-    if not group or "newline_delimited" not in group[0].scan.arguments:
+    if not group or not group[0].scan.has(format="newline_delimited"):
         return
     for table in group:
         records = table.scan.select([table.file], numbered=True)

@@ -19,7 +19,7 @@ from duckflow.ingest.fast_paths.json_patterns import (
     values_by_key,
 )
 from duckflow.ingest.formats.csv_grammar import automaton
-from duckflow.ingest.raw import Scan
+from duckflow.ingest.raw import Scan, arguments
 
 _LONGEST_IN_SQL = 20_000  # DuckDB gives a pattern little memory.
 _UNREAD = Column("", '"NULL"')
@@ -55,9 +55,8 @@ class JsonPlan:
             scan, record = replace(careful, shared=shared), "_typed"
         else:
             shape = "array" if is_array else "newline_delimited"
-            arguments = f"format='{shape}', records=true, compression='uncompressed'"
-            arguments += f", columns={literal(types)}"
-            scan, record = Scan("read_json", arguments, (), (), careful.conventions), "_scan"
+            given = arguments(format=shape, records=True, compression="uncompressed", columns=types)
+            scan, record = Scan("read_json", given, conventions=careful.conventions), "_scan"
         columns, values = [], []
         for column, value, needs in zip(careful.columns, careful.values, care, strict=True):
             target = self.columns.get(column.name, _UNREAD)
@@ -66,13 +65,13 @@ class JsonPlan:
             if needs == Care.CAST and self.null_words:
                 value = json_values.unless_among(value, self.null_words)
             values.append("NULL" if target is _UNREAD else value)
-        proved = frozenset(i for i, each in enumerate(columns) if each.type != READ_JSON)
+        validated = tuple((i, f"c{i}") for i, c in enumerate(columns) if c.type != READ_JSON)
         usual = tuple(
             (i, self.usual[c.name]) for i, c in enumerate(columns) if c.name in self.usual
         )
         return replace(
-            scan, columns=tuple(columns), values=tuple(values), proved=proved, is_text=True,
-            defect="NULL", usual=usual,
+            scan, columns=tuple(columns), values=tuple(values), validated=validated, is_text=True,
+            defect="NULL", canonical=usual,
         )  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -11,17 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from duckflow.core.columns import Column
-from duckflow.core.protocols import Queries
-from duckflow.core.settings.reading import ReadOptions
-from duckflow.ingest.bad_rows import BadRows
-from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.fast_paths.json_lines import Sieved, sieved
 from duckflow.ingest.fast_paths.json_patterns import NotPlain, Patterns
 from duckflow.ingest.fast_paths.json_plans import Care, JsonPlan, plan
-from duckflow.ingest.fast_paths.validator import Claim, Proof, Prover
+from duckflow.ingest.fast_paths.validator import Claim, Proof, Validator
 from duckflow.ingest.formats.csv_grammar import automaton
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.names import fold
+from duckflow.ingest.pipeline import Pipeline
 from duckflow.ingest.raw import RawTable
 
 _WORTH_PROVING_BYTES = 1 << 20
@@ -33,48 +31,44 @@ _SAMPLED_FILES = 4
 _GUESSES = 12
 _SPACE = b" \t\r\n"
 _BETWEEN_ITEMS = re.compile(r"[ \t\r\n,]*")
-Surveyor = Callable[[list[RawTable]], None]
 
 
 @dataclass
-class PlainJson:
+class JsonValidator:
     """Files with one scan, and a sample that grows by the records that did not fit."""
 
-    queries: Queries
+    pipeline: Pipeline
     tables: list[RawTable]  # Those that may yet prove plain.
-    where: Mapping[str, int]
-    options: ReadOptions
-    scratch: Path
     _is_array: bool = False
     _unfit_at: dict[str, int] = field(default_factory=dict)  # By path.
     _sieved: dict[str, Sieved] = field(default_factory=dict)  # By the path of the copy.
     _sample: dict[str, dict[str, Any]] = field(default_factory=dict)  # By their text.
-    _prover: Prover = field(default_factory=Prover)
+    _validator: Validator = field(default_factory=Validator)
 
-    def sift(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
-        """Give up the files that are not plain. `survey` lets records change the `target`."""
+    def remove_failing(self) -> list[RawTable]:
+        """Give up the files that do not pass. Sampled records may change the inferred types."""
         size = sum(os.path.getsize(table.file.path) for table in self.tables)
         others, self.tables = self.tables, []
         if size > _WORTH_PROVING_BYTES:
-            self.tables, others = self._divided(others, target, survey)
+            self.tables, others = self._divided(others)
             broken = [table for table in others if self._has_broken_line(table.file.path)]
-            copies = list(sieved(self.queries, broken, self.scratch))
+            copies = list(sieved(self.pipeline.queries, broken, self.pipeline.scratch))
             if copies:
                 self._sieved.update((copy.copy.file.path, copy) for copy in copies)
                 copied = {copy.original.file.path for copy in copies}
                 others = [table for table in others if table.file.path not in copied]
                 tables = self.tables + [copy.copy for copy in copies]
                 tables.sort(key=lambda table: table.file.label)
-                self.tables, unfit = self._divided(tables, target, survey)
+                self.tables, unfit = self._divided(tables)
                 others += unfit
         originals = {path: each.original for path, each in self._sieved.items()}
         return [originals.get(table.file.path, table) for table in others]
 
-    def report(self, bad_rows: BadRows) -> None:
+    def report_broken_lines(self) -> None:
         """The lines that were left out of the plain files."""
         for table in self.tables:
             if table.file.path in self._sieved:
-                self._sieved[table.file.path].report(bad_rows)
+                self._sieved[table.file.path].report(self.pipeline.bad_rows)
 
     def _has_broken_line(self, path: str) -> bool:
         """Whether what did not fit is no valid record at all."""
@@ -84,18 +78,16 @@ class PlainJson:
         text, _ = next(self._records(path, position), ("", None))
         return text not in self._sample
 
-    def _divided(
-        self, tables: list[RawTable], target: Callable[[], Target], survey: Surveyor
-    ) -> tuple[list[RawTable], list[RawTable]]:
+    def _divided(self, tables: list[RawTable]) -> tuple[list[RawTable], list[RawTable]]:
         """The plain ones, and the others."""
         self.tables, paths = tables, set()
         with suppress(NotPlain, RecursionError):
-            paths = {table.file.path for table in self._guess(target, survey)}
+            paths = {table.file.path for table in self._guess()}
         plain = [table for table in tables if table.file.path in paths]
         return plain, [table for table in tables if table.file.path not in paths]
 
-    def typed(self, target: Target) -> list[RawTable]:
-        """What `sift` has left, for the target that it ended with."""
+    def validated(self, target: ColumnTypes) -> list[RawTable]:
+        """What `remove_failing` has left, for the target that it ended with."""
         if not self.tables:
             return []
         plan = self._plan(target)
@@ -111,7 +103,7 @@ class PlainJson:
             for table, proof in self._prove(plan)
         ]
 
-    def _guess(self, target: Callable[[], Target], survey: Surveyor) -> list[RawTable]:
+    def _guess(self) -> list[RawTable]:
         self._is_array, start = _beginning(self.tables[0].file.path)
         proofs = [(self.tables[0], Proof([start]))]  # So the first sample is from the top.
         for guess in range(_GUESSES):
@@ -124,10 +116,10 @@ class PlainJson:
             if len(self._sample) > known:
                 self._drop_defective()
             if len(self._sample) > known:
-                survey([self._sample_table()])
+                self.pipeline.add_tables([self._sample_table()])
             elif guess:
                 break
-            proofs = self._prove(self._plan(target()))
+            proofs = self._prove(self._plan(self.pipeline.types()))
         self._unfit_at = {table.file.path: proof.unfit[0] for table, proof in proofs if proof.unfit}
         return [table for table, proof in proofs if not proof.unfit]
 
@@ -154,29 +146,33 @@ class PlainJson:
         """Records that only Python takes. The survey does not see them, so no pattern may."""
         table, texts = self._sample_table(), list(self._sample)
         records = table.scan.select([table.file], numbered=True)
-        for (row,) in self.queries.rows(f"select _row from ({records}) where _defect is not null"):
+        for (row,) in self.pipeline.queries.rows(
+            f"select _row from ({records}) where _defect is not null"
+        ):
             del self._sample[texts[row - 1]]
 
     def _sample_table(self) -> RawTable:
         text = f"[{','.join(self._sample)}]" if self._is_array else "\n".join(self._sample)
-        twin = scratch_twin(self.tables[0].file, self.scratch)
+        twin = scratch_twin(self.tables[0].file, self.pipeline.scratch)
         Path(twin.path).write_bytes(text.encode(errors="surrogateescape"))
         return replace(self.tables[0], file=twin)
 
-    def _columns(self, target: Target) -> dict[str, Column]:
+    def _columns(self, target: ColumnTypes) -> dict[str, Column]:
         """The target's columns, by the keys that hold them."""
         keys = [column.name for column in self.tables[0].scan.columns]
         hidden = {"", "file_index", "_duckflow_path"}
         if hidden.intersection(map(fold, keys)):
             raise NotPlain
-        places = ((self.where.get(fold(c.name), len(keys)), c) for c in target.columns)
+        positions = self.pipeline.positions(self.tables[0].file)
+        places = ((positions.get(fold(c.name), len(keys)), c) for c in target.columns)
         if not (columns := {keys[index]: c for index, c in places if index < len(keys)}):
             raise NotPlain
         return columns
 
-    def _plan(self, target: Target) -> JsonPlan:
-        patterns = Patterns(self._space, target.inferred, self.options.decimal != ",")
-        return plan(self._sample, self._columns(target), patterns, self.options.null_words)
+    def _plan(self, target: ColumnTypes) -> JsonPlan:
+        options = self.pipeline.options
+        patterns = Patterns(self._space, target.inferred, options.decimal != ",")
+        return plan(self._sample, self._columns(target), patterns, options.null_words)
 
     @property
     def _space(self) -> str:
@@ -185,7 +181,7 @@ class PlainJson:
     def _prove(self, plan: JsonPlan) -> list[tuple[RawTable, Proof]]:
         space, end = self._space, "," if self._is_array else "\n"
         pattern = f"(?:{space}{plan.record}{space}{end})*"
-        proofs = self._prover.prove([_claim(table.file.path, pattern) for table in self.tables])
+        proofs = self._validator.prove([_claim(table.file.path, pattern) for table in self.tables])
         return list(zip(self.tables, proofs, strict=True))
 
 

@@ -48,7 +48,7 @@ class _Match(NamedTuple):
     longest: int = 0
 
 
-class Prover:
+class Validator:
     """Matches no file twice against the same pattern."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Delimited files that need care: DuckDB reads them or a tidied copy, with nothing to guess."""
+"""Delimited files as raw tables: DuckDB reads them or a cleaned copy, with nothing to guess."""
 
 import codecs
 from bisect import bisect_right
@@ -10,17 +10,15 @@ from pathlib import Path
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import counted
-from duckflow.core.quoting import file_list, literal
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.bad_rows import BadRows
-from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.nulls import unless_spelt
 from duckflow.ingest.formats.csv_grammar import count_lines, grammar_of, require_utf8
 from duckflow.ingest.formats.csv_layout import Layout
-from duckflow.ingest.formats.csv_multiline import ONE_THREAD, PIECE_BYTES, is_large, pieces
+from duckflow.ingest.formats.csv_multiline import PIECE_BYTES, is_large, pieces
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile
-from duckflow.ingest.raw import RawTable, Scan
+from duckflow.ingest.raw import Arguments, HeaderCheck, RawTable, Scan, arguments
 
 _DUCKDB_LINE_LIMIT = 2_000_000
 
@@ -42,21 +40,27 @@ class _Block:
 
 def csv_arguments(
     layout: Layout, types: Sequence[str], options: ReadOptions, longest: int, multiline: bool
-) -> str:
+) -> Arguments:
     """Everything that DuckDB would otherwise guess."""
     padded = [*types, *["VARCHAR"] * (layout.width - len(types))]
-    arguments = (
-        f"auto_detect=false, delim={literal(layout.delimiter)}, quote='\"', escape='\"', "
-        f"comment='', new_line={layout.newline!r}, compression='none', "
-        f"header={layout.has_header}, skip={layout.lines_above}, "
-        f"columns={literal({f'f{index}': kind for index, kind in enumerate(padded)})}"
+    given = arguments(
+        auto_detect=False,
+        delim=layout.delimiter,
+        quote='"',
+        escape='"',
+        comment="",
+        new_line=r"\r\n" if layout.newline == "\r\n" else r"\n",
+        compression="none",
+        header=layout.has_header,
+        skip=layout.lines_above,
+        columns={f"f{index}": kind for index, kind in enumerate(padded)},
     )
     if words := bare_null_words(layout, options):
-        arguments += f", nullstr={literal(['', *words])}"
+        given += arguments(nullstr=["", *words])
     if longest > _DUCKDB_LINE_LIMIT:
         size = 1 << longest.bit_length()
-        arguments += f", max_line_size={size}, buffer_size={2 * size}"
-    return f"{arguments}, {ONE_THREAD}" if multiline else arguments
+        given += arguments(max_line_size=size, buffer_size=2 * size)
+    return given + arguments(parallel=False) if multiline else given  # One thread for each file.
 
 
 def bare_null_words(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
@@ -64,38 +68,26 @@ def bare_null_words(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
     return tuple(w for w in options.null_words if not {*w} & {*'"\r\n', layout.delimiter})
 
 
-def same_header(csv: CsvFile) -> str:
-    """The query for whether the file's header is still what it was. It reads little else."""
-    layout = csv.layout
-    if not layout.has_header:
-        return ""
+def _header_check(layout: Layout) -> HeaderCheck:
     size = max(2 * layout.start, 1 << 18)
-    arguments = csv_arguments(replace(layout, has_header=False), [], ReadOptions(), 0, True)
-    arguments += (
-        ", ignore_errors=true, null_padding=true, "
-        f"hive_partitioning=false, max_line_size={size}, buffer_size={size}"
-    )
-    cells = ", ".join(f"coalesce(f{index}, '')" for index in range(len(layout.names)))
-    return (
-        f"select bool_and(contains(cell, name)) from (select unnest(cells) as cell, "
-        f"unnest({literal(layout.names)}) as name from (select [{cells}] as cells "
-        f"from read_csv({file_list([csv.file.path])}, {arguments}) limit 1))"
-    )
+    given = csv_arguments(replace(layout, has_header=False), [], ReadOptions(), 0, True)
+    given += arguments(ignore_errors=True, null_padding=True, max_line_size=size, buffer_size=size)
+    return HeaderCheck(given, layout.names)
 
 
-def tidied(layout: Layout) -> Layout:
-    """That of the copy which `tidy` makes."""
+def layout_of_copy(layout: Layout) -> Layout:
+    """That of the copy which `cleaned_copy` makes."""
     start, plain_top = len(codecs.BOM_UTF8), not layout.spaced
     return replace(layout, has_header=False, lines_above=0, plain_top=plain_top, start=start)
 
 
-def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -> RawTable:
+def cleaned_copy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -> RawTable:
     """Copy the well-formed rows, with one kind of line end; report the others."""
     file, layout = csv.file, csv.layout
     grammar, count = grammar_of(layout.delimiter), len(layout.names)
     regular = grammar.regular(count, layout.width, layout.newline)
     is_row, newline = grammar.row_of(count, layout.width).fullmatch, layout.newline.encode()
-    twin = scratch_twin(file, scratch)
+    twin, is_blank = scratch_twin(file, scratch), layout.blank.fullmatch
     blocks: list[_Block] = []
     row, line, start = 1, layout.first_line, layout.start
     skipped, multiline = layout.lines_above, False
@@ -114,8 +106,8 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
                 out.write(block)
             else:
                 records = grammar.split(block)
-                filled = [record for record in records if not grammar.blank.fullmatch(record)]
-                good = [record.rstrip(b"\r\n") for record in filter(is_row, filled)]
+                filled = [record for record in records if not is_blank(record)]
+                good = [record.rstrip(b"\r\n") or b'""' for record in filter(is_row, filled)]
                 out.write(newline.join([*good, b""]))
                 kept, skipped = len(good), skipped + len(records) - len(filled)
                 multiline = multiline or lines > len(records) - (block[-1:] not in b"\r\n")
@@ -123,7 +115,7 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
                     report_malformed(csv, records, line, bad_rows)
             row, line, start = row + kept, line + lines, start + len(block)
     longest = max((block.size for block in blocks), default=0)
-    scan = _text_scan(tidied(layout), options, longest, multiline)
+    scan = text_scan(layout_of_copy(layout), options, longest, multiline)
     if multiline and is_large(twin):
         scan = replace(scan, pieces=pieces(twin, cuts, scratch))
     return RawTable(twin, scan, partial(_locate, csv, blocks), skipped, row - 1)
@@ -131,17 +123,18 @@ def tidy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -
 
 def untouched(csv: CsvFile, options: ReadOptions, longest: int) -> RawTable:
     """For a file in which each line is known to be a well-formed row."""
-    scan = _text_scan(csv.layout, options, longest, multiline=False)
-    return RawTable(csv.file, scan, partial(_locate_lines, csv), same_header=same_header(csv))
+    scan = text_scan(csv.layout, options, longest, multiline=False)
+    return RawTable(csv.file, scan, partial(_locate_lines, csv))
 
 
-def _text_scan(layout: Layout, options: ReadOptions, longest: int, multiline: bool) -> Scan:
+def text_scan(layout: Layout, options: ReadOptions, longest: int, multiline: bool) -> Scan:
     return Scan(
         "read_csv",
         csv_arguments(layout, [], options, longest, multiline),
         tuple(Column(name, "VARCHAR") for name in layout.names),
         tuple(field_value(index, layout, options) for index in range(len(layout.names))),
         layout.conventions(options),
+        header_check=_header_check(layout) if layout.has_header else None,
     )
 
 
@@ -151,17 +144,12 @@ def field_value(index: int, layout: Layout, options: ReadOptions) -> str:
     return unless_spelt(value, options.null_words)
 
 
-def plain_value(index: int, spelling: Spelling, null_words: Sequence[str]) -> str:
-    """A field that is read as its spelling asks. DuckDB has seen to the nulls of typed ones."""
-    return unless_spelt(f"f{index}", null_words if spelling.read_as == "VARCHAR" else ())
-
-
 def _numbered(layout: Layout, records: list[bytes], line: int) -> Iterator[tuple[int, bytes, bool]]:
     """Each record that is not blank, with its line and whether it is well-formed."""
     grammar = grammar_of(layout.delimiter)
     row = grammar.row_of(len(layout.names), layout.width)
     for record in records:
-        if not grammar.blank.fullmatch(record):
+        if not layout.blank.fullmatch(record):
             yield line, record.rstrip(b"\r\n"), bool(row.fullmatch(record))
         line += count_lines(record)
 
@@ -178,7 +166,7 @@ def report_malformed(csv: CsvFile, records: list[bytes], line: int, bad_rows: Ba
             cause = "has a value after the last column"
         else:
             cause = f"has {counted(len(cells), 'field')}, not {layout.width}"
-        bad_rows.add(csv.file.label, number, f"{cause}: {text[:80]}", text)
+        bad_rows.add_malformed(csv.file.label, number, cause, text)
 
 
 def _locate_lines(csv: CsvFile, rows: Sequence[int]) -> Iterator[tuple[int, str]]:

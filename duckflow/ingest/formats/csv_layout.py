@@ -10,6 +10,7 @@ from duckflow.core.errors import DataError, Place
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.formats.csv_grammar import (
+    LINE_END,
     MAX_RECORD_BYTES,
     Grammar,
     count_lines,
@@ -58,6 +59,14 @@ class Layout:
     sample: list[list[str]] = field(compare=False)
     # The first line, if regular rows below it could not make any other line the header.
     sure_header: bytes = field(compare=False, default=b"")
+    keeps_empty_rows: bool = False  # A row of empty fields is one of NULLs, as dbt has it.
+
+    @property
+    def blank(self) -> re.Pattern[bytes]:
+        """Matches the records that are skipped."""
+        if not self.keeps_empty_rows:
+            return grammar_of(self.delimiter).blank
+        return re.compile(LINE_END.encode() if self.width > 1 else b"(?!)")
 
     def conventions(self, options: ReadOptions) -> Conventions:
         return Conventions.of(options, dot_is_decimal=self.delimiter == ",")
@@ -78,12 +87,11 @@ def refuse_other_formats(head: bytes, label: str) -> None:
 def read_layout(
     file: InputFile,
     options: ReadOptions,
-    is_tsv: bool,
     schema_names: list[str],
     last: Layout | None = None,
 ) -> Layout:
     """`last` is that of the file before. Most files are like it, and there may be thousands."""
-    head = _head(file, _HEAD_LINES + (options.skip or 0))
+    head = head_of(file, _HEAD_LINES + (options.skip or 0))
     if last and (alike := _like(last, head)):
         return alike
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -94,7 +102,9 @@ def read_layout(
         start = line.end()
     wanted = frozenset(map(fold, schema_names)) if options.header else frozenset()
     exact = options.skip is not None or not options.header
-    delimiter = delimiter or _delimiter(file, head[start:], wanted, is_tsv, exact)
+    delimiter = delimiter or _delimiter(
+        file, head[start:], wanted, file.format(options) == "tsv", exact
+    )
 
     grammar = grammar_of(delimiter)
     records = _first_records(file, head, start, grammar)
@@ -181,7 +191,7 @@ def _last_filled(row: list[str]) -> int:
     return max(index + 1 for index, cell in enumerate(row) if cell)
 
 
-def _head(file: InputFile, lines: int) -> bytes:
+def head_of(file: InputFile, lines: int) -> bytes:
     """The first lines of the file, whole."""
     with open(file.path, "rb") as stream:
         head = stream.read(1 << 13)

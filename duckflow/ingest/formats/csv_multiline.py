@@ -19,7 +19,6 @@ from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.raw import Scan
 
-ONE_THREAD = "parallel=false"  # For each file.
 PIECE_BYTES = 8 << 20
 _LARGE_BYTES = 32 << 20
 
@@ -52,7 +51,7 @@ def in_place(queries: Queries, file: InputFile, whole: Scan, cut: Scan) -> tuple
     row = f"hash({', '.join(whole.values)})"
     guessing = replace(
         whole,
-        arguments=whole.arguments.replace(ONE_THREAD, f"parallel=(version() = {literal(version)})"),
+        arguments=(*whole.arguments, ("parallel", f"(version() = {literal(version)})")),
         condition=f"{row} is not null",  # So that every query reads all the columns.
     )
 

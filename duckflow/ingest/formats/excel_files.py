@@ -18,7 +18,7 @@ from duckflow.ingest.formats.header import filled, find_header, header_by_schema
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile, extension
 from duckflow.ingest.names import fold
-from duckflow.ingest.raw import RawTable, Scan
+from duckflow.ingest.raw import RawTable, Scan, arguments
 
 if TYPE_CHECKING:
     from duckflow.ingest.formats.excel_cells import Cells
@@ -71,7 +71,7 @@ def open_sheet(
     pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), twin.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
     conventions = Conventions.of(options)
-    scan = Scan("read_parquet", "union_by_name=false", columns, values, conventions)
+    scan = Scan("read_parquet", arguments(union_by_name=False), columns, values, conventions)
     return RawTable(
         twin, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank
     )

@@ -17,7 +17,6 @@ from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
 from duckflow.core.settings.reading import ReadOptions
-from duckflow.ingest.bad_rows import malformed
 from duckflow.ingest.casting import json_values
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.casts import READ_JSON
@@ -26,7 +25,7 @@ from duckflow.ingest.formats.csv_layout import MAX_COLUMNS, refuse_other_formats
 from duckflow.ingest.formats.unpacking import scratch_twin
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold
-from duckflow.ingest.raw import RawTable, Scan, grouped, select_all
+from duckflow.ingest.raw import RawTable, Scan, arguments, grouped, select_all
 
 _RECORD_BYTES = 16 << 20  # DuckDB's default.
 _FIRST_RECORDS = 2_000
@@ -37,14 +36,13 @@ _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
 def open_json(
-    queries: Queries, files: Sequence[tuple[InputFile, str]], options: ReadOptions, scratch: Path
+    queries: Queries, files: Sequence[InputFile], options: ReadOptions, scratch: Path
 ) -> list[RawTable]:
-    """`files` are paired with their format: json or jsonl."""
-    unkeyed = [_unkeyed(file, format, options, scratch) for file, format in files]
+    unkeyed = [_unkeyed(file, options, scratch) for file in files]
     return [table for group in grouped(unkeyed) for table in _keyed(queries, group, options)]
 
 
-def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) -> RawTable:
+def _unkeyed(file: InputFile, options: ReadOptions, scratch: Path) -> RawTable:
     with open(file.path, "rb") as stream:
         head = stream.read(1 << 16)
         refuse_other_formats(head, file.label)
@@ -56,18 +54,18 @@ def _unkeyed(file: InputFile, format: str, options: ReadOptions, scratch: Path) 
                 for chunk in chain([head], iter(partial(stream.read, 1 << 20), b"")):
                     out.write(chunk.replace(b"\r", line_end))
     first, *others = head.strip().splitlines() or [b""]
-    one_a_line = format == "jsonl" or (first.rstrip().endswith(b"}") and bool(others))
+    one_a_line = file.format(options) == "jsonl" or (first.rstrip().endswith(b"}") and bool(others))
     if first.startswith(b"["):
-        shape, locate = "'array'", _locate_values
+        shape, locate = arguments(format="array"), _locate_values
     elif one_a_line:  # A broken line becomes a NULL in its place.
-        shape, locate = "'newline_delimited', ignore_errors=true", _locate_lines
+        shape, locate = arguments(format="newline_delimited", ignore_errors=True), _locate_lines
     else:
-        shape, locate = "'unstructured'", _locate_values
-    arguments = f"format={shape}, compression='uncompressed'"
+        shape, locate = arguments(format="unstructured"), _locate_values
+    given = shape + arguments(compression="uncompressed")
     if Path(file.path).stat().st_size > _RECORD_BYTES and not others:  # Its buffers follow this.
-        arguments += f", maximum_object_size={MAX_RECORD_BYTES}"
+        given += arguments(maximum_object_size=MAX_RECORD_BYTES)
     conventions = Conventions.of(options)
-    scan = Scan("read_json_objects", arguments, (), (_KEYS,), conventions, False, _DEFECT)
+    scan = Scan("read_json_objects", given, (), (_KEYS,), conventions, False, _DEFECT)
     return RawTable(file, scan, partial(locate, file))
 
 
@@ -83,8 +81,8 @@ def _keyed(queries: Queries, group: list[RawTable], options: ReadOptions) -> Ite
             raise DataError(message, Place(label), hint) from None
         for table in group:  # Python's parser knows the line.
             for line, value in _values(table.file):
-                if not value.startswith("{") and "'unstructured'" in table.scan.arguments:
-                    message = malformed("is not a JSON object", value)
+                if not value.startswith("{") and table.scan.has(format="unstructured"):
+                    message = f"is not a JSON object: {value[:80]}"
                     raise DataError(message, Place(table.file.label, line)) from None
         raise
     keys: defaultdict[int, dict[str, list[str]]] = defaultdict(dict)
@@ -116,7 +114,7 @@ def _keys(queries: Queries, group: list[RawTable]) -> list[tuple[int, str, bool]
         order = dict(queries.rows(f"select key, min(place) from ({places}) group by all"))
         if all(key in order for _, key, _ in found):
             break
-    return sorted(found, key=lambda each: order[each[1]])
+    return sorted(found, key=lambda row: order[row[1]])
 
 
 def _scan(scan: Scan, spellings: list[list[str]], options: ReadOptions) -> Scan:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, EngineError, Place
-from duckflow.core.fingerprint import digest
 from duckflow.core.nested import leaves
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list, identifier, literal
@@ -17,7 +16,7 @@ from duckflow.ingest.formats import parquet_durations as durations
 from duckflow.ingest.formats.csv_layout import MAX_COLUMNS
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold
-from duckflow.ingest.raw import RawTable, Scan
+from duckflow.ingest.raw import RawTable, Scan, arguments
 
 _WIDEST_DECIMAL = 38
 _TOO_FINE = "a duration is finer than a microsecond; a schema's INTEGER would keep its nanoseconds"
@@ -123,12 +122,17 @@ class _Opener:
             columns.append(column)
             values.append(Nulls.of(self.options).removed_from(value, column))
         # Most writers leave NaN out of a group's bounds, by which DuckDB would skip its rows.
-        arguments = "union_by_name=false, can_have_nan=true"
-        # Files with one query are later read together, and so in the types of the first.
-        arguments += f" /* {digest([column.definition for column in stored])} */"
-        defect = f"case {' '.join(defects)} end" if defects else "NULL"
-        conventions = Conventions.of(self.options)
-        return Scan("read_parquet", arguments, (*columns,), (*values,), conventions, False, defect)
+        given = arguments(union_by_name=False, can_have_nan=True)
+        return Scan(
+            "read_parquet",
+            given,
+            tuple(columns),
+            tuple(values),
+            Conventions.of(self.options),
+            is_text=False,
+            defect=f"case {' '.join(defects)} end" if defects else "NULL",
+            stored=tuple(stored),
+        )
 
     def _wants_times(self, column: Column) -> bool:
         """Not where the schema leaves the column out, or asks for the bare numbers."""

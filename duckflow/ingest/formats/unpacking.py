@@ -19,7 +19,6 @@ from duckflow.ingest.inputs import (
     InputFile,
     data_files,
     extension,
-    format_of,
     is_hidden,
     partition_folders,
 )
@@ -40,7 +39,7 @@ def unpack(file: InputFile, options: ReadOptions, scratch: Path) -> Iterator[Inp
         if compression := COMPRESSIONS.get(extension(each.name)):
             each = _decompressed(each, compression, scratch, _size_limit(file) - expanded)
             require_modest(file, expanded := expanded + os.path.getsize(each.path))
-        is_text = (options.format or format_of(each.name)) not in ("parquet", "excel")
+        is_text = each.format(options) not in ("parquet", "excel")
         if is_text and codecs.lookup(options.encoding or "utf-8").name != "utf-8":
             each = _transcoded(each, str(options.encoding), scratch)
         yield each

@@ -10,7 +10,7 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.formats.csv_layout import read_layout
 from duckflow.ingest.formats.unpacking import is_packed, unpack
-from duckflow.ingest.inputs import InputFile, find_files, format_of
+from duckflow.ingest.inputs import InputFile, find_files
 from duckflow.ingest.names import distinct_names, fold
 from duckflow.state.file_digests import stamp
 
@@ -27,10 +27,9 @@ def one_file(path: str) -> InputFile:
 
 def delimited(file: InputFile, options: ReadOptions, schema_names: Sequence[str]) -> CsvFile | None:
     """None for a file in another format. It must be unpacked."""
-    format = options.format or format_of(file.name) or "csv"
-    if format not in ("csv", "tsv"):
+    if file.format(options) not in ("csv", "tsv"):
         return None
-    return CsvFile(file, read_layout(file, options, format == "tsv", list(schema_names)))
+    return CsvFile(file, read_layout(file, options, list(schema_names)))
 
 
 @contextmanager

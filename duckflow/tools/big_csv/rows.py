@@ -11,13 +11,14 @@ from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.protocols import Queries
 from duckflow.core.settings.reading import ReadOptions
-from duckflow.ingest.fast_paths import csv_validation
-from duckflow.ingest.fast_paths.csv_plans import Target
-from duckflow.ingest.fast_paths.validator import Prover
+from duckflow.ingest.column_types.rules import ColumnTypes
+from duckflow.ingest.fast_paths.csv_validation import validate_csv
+from duckflow.ingest.fast_paths.validator import Validator
+from duckflow.ingest.file_reader import read
 from duckflow.ingest.formats.csv_files import CsvFile
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold, positions
-from duckflow.ingest.pipeline import Reading, read
+from duckflow.ingest.pipeline import Reading
 from duckflow.tools.big_csv.encoding import csv_text
 from duckflow.tools.big_csv.opening import names_of
 from duckflow.tools.big_csv.plain_text import as_csv
@@ -48,10 +49,10 @@ def _is_plain(csv: CsvFile, options: ReadOptions, schema: Schema) -> bool:
     """Whether every value is of its type, and spelt so that any program will read it as such."""
     if sorted(map(fold, csv.layout.names)) != sorted(map(fold, schema.names)):
         return False
-    target = Target(schema.columns, inferred=False)
-    [verdict] = csv_validation.prove([csv], [positions(names_of(csv))], target, options, Prover())
-    return verdict.plan is not None and all(
-        spelling.convert == "{}" for spelling in verdict.plan.spellings
+    target = ColumnTypes(schema.columns, inferred=False)
+    [result] = validate_csv([csv], [positions(names_of(csv))], target, options, Validator())
+    return result.plan is not None and all(
+        spelling.convert == "{}" for spelling in result.plan.spellings
     )
 
 

@@ -11,11 +11,16 @@ from duckflow.core.quoting import literal
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.engines.spark.ingest.batches import Batch
 from duckflow.engines.spark.ingest.records import Records
-from duckflow.engines.spark.ingest.validation import Proof, prove, prove_strict, strict_row
+from duckflow.engines.spark.ingest.validation import (
+    Validation,
+    strict_row,
+    validate,
+    validate_strict,
+)
 from duckflow.engines.spark.transfers import ClusterSession, Dataset
 from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.nulls import unless_spelt
-from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.formats.csv_grammar import ENCODING_HINT
 from duckflow.ingest.formats.csv_layout import Layout
 
@@ -33,10 +38,9 @@ class Delimited:
     tops: frozenset[str]  # The files' first lines.
     newline: str
     is_tidy: bool = False
-    skipped: int = 0
-    _proofs: list[Proof] = field(default_factory=list)  # One for each file.
+    _results: list[Validation] = field(default_factory=list)  # One for each file.
     _spellings: dict[int, Spelling] | None = None  # Those that they are of.
-    _is_provable: bool = False  # The first rows are plain, and no title is in the way.
+    _is_checkable: bool = False  # The first rows are plain, and no title is in the way.
 
     def _lines(self) -> str:
         options = {"lineSep": self.newline, "encoding": self.options.encoding or "utf-8"}
@@ -69,60 +73,66 @@ class Delimited:
         values = [f"{field} as c{n}" for n, field in enumerate(fields)]
         values += [f"c{layout.width + n - count} as c{n}" for n in range(count, len(batch.names))]
         table = batch.link(self.cluster, Dataset("csv", (), columns, options=options))
-        return f"(select {', '.join(values)} from {table})"
+        return f"select {', '.join(values)} from {table}"
 
-    def prove(self, target: Target) -> None:
+    def validate(self, target: ColumnTypes) -> None:
         batch, layout = self.batch, self.layout
-        batch.prove_keys(target)
+        batch.validate_keys(target)
         wanted = {n: column for n, column in batch.wanted(target).items() if n < len(batch.own)}
         spellings = {}
         for n, column in wanted.items():
             values = filterfalse(self.options.is_null, (row[n] for row in layout.sample))
             if found := batch.spelling(column, target, values):
                 spellings[n] = found
-        self._is_provable = layout.first_line == 1 + layout.has_header and all(
+        self._is_checkable = layout.first_line == 1 + layout.has_header and all(
             n in spellings or column.type == "VARCHAR" for n, column in wanted.items()
         )
-        if spellings == self._spellings or not (self.is_tidy or self._is_provable):
+        if spellings == self._spellings or not (self.is_tidy or self._is_checkable):
             return
         self._spellings, required = spellings, [n for n, each in wanted.items() if each.required]
-        proofs = {}
+        results = {}
         if self.is_tidy:
             flags = "false as _is_header, _defect is not null as _is_odd"
-            proofs = prove(
+            results = validate(
                 self.cluster, f"select *, {flags} from ({batch.records})", spellings, required
             )
         elif self.newline == "\n" and (
             row := strict_row(layout, self.options, target, spellings, required)
         ):
             lines = f"select *, {self._is_header} as _is_header from ({self._lines()})"
-            proofs = prove_strict(self.cluster, lines, row, layout)
-        if not self.is_tidy and (others := [n for n in range(len(batch.files)) if n not in proofs]):
+            results = validate_strict(self.cluster, lines, row, layout)
+        if not self.is_tidy and (
+            others := [n for n in range(len(batch.files)) if n not in results]
+        ):
             lines = replace(self, batch=batch.subset(others))._untidied()
-            proofs |= {
-                others[n]: p for n, p in prove(self.cluster, lines, spellings, required).items()
+            results |= {
+                others[n]: p for n, p in validate(self.cluster, lines, spellings, required).items()
             }
-        self._proofs = [proofs.get(number, Proof()) for number in range(len(batch.files))]
+        self._results = [results.get(number, Validation()) for number in range(len(batch.files))]
         if self.is_tidy:
             self._conclude(required)
 
     def _conclude(self, required: Iterable[int]) -> None:
-        batch, proofs = self.batch, self._proofs
-        batch.proved = {n: each for n, each in batch.proved.items() if n >= len(batch.own)}
+        batch, results = self.batch, self._results
+        batch.validated = {n: each for n, each in batch.validated.items() if n >= len(batch.own)}
         spellings = (self._spellings or {}).items()
-        batch.proved |= {n: each for n, each in spellings if not any(n in p.unfit for p in proofs)}
-        batch.filled |= {n for n in required if not any(n in proof.with_nulls for proof in proofs)}
-        batch.counts = [proof.rows for proof in proofs]
+        batch.validated |= {
+            n: each for n, each in spellings if not any(n in p.unfit for p in results)
+        }
+        batch.filled |= {
+            n for n in required if not any(n in result.with_nulls for result in results)
+        }
+        batch.counts = [result.rows for result in results]
 
-    def _is_regular(self, proof: Proof) -> bool:
+    def _is_regular(self, result: Validation) -> bool:
         """Whether what the proof took for rows surely are rows."""
-        return self.is_tidy or (not proof.odd and proof.headers == self.layout.has_header)
+        return self.is_tidy or (not result.odd and result.headers == self.layout.has_header)
 
     def samples(self) -> Iterator[list[list[str]]]:
         """For each file that has values which are not plain: rows with some of them."""
-        for proof in filter(self._is_regular, self._proofs):
-            if proof.unfit:
-                columns = (proof.unfit.get(n, ("",) * 3) for n in range(len(self.batch.own)))
+        for result in filter(self._is_regular, self._results):
+            if result.unfit:
+                columns = (result.unfit.get(n, ("",) * 3) for n in range(len(self.batch.own)))
                 yield list(map(list, zip(*columns, strict=True)))
 
     def settled(self) -> Iterator["Delimited"]:
@@ -130,24 +140,24 @@ class Delimited:
         if self.is_tidy:
             yield self
             return
-        proofs = self._proofs if self._is_provable else []
+        results = self._results if self._is_checkable else []
         fit = [
             n
-            for n, p in enumerate(proofs)
+            for n, p in enumerate(results)
             if self._is_regular(p) and not p.unfit and not p.with_nulls
         ]
-        for is_strict in {proofs[n].is_strict for n in fit}:
-            own = [n for n in fit if proofs[n].is_strict == is_strict]
-            plain = replace(self, batch=self.batch.subset(own), _proofs=[proofs[n] for n in own])
-            lines = plain._untidied(has_quotes=is_strict or any(p.quoted for p in plain._proofs))
+        for is_strict in {results[n].is_strict for n in fit}:
+            own = [n for n in fit if results[n].is_strict == is_strict]
+            plain = replace(self, batch=self.batch.subset(own), _results=[results[n] for n in own])
+            lines = plain._untidied(has_quotes=is_strict or any(p.quoted for p in plain._results))
             plain.batch.records = f"select * from ({lines}) where not (_is_header or _is_blank)"
             plain.batch.bare = plain._natively() if is_strict else ""
-            plain.skipped = sum(proof.blank for proof in plain._proofs)
+            plain.batch.skipped = sum(result.blank for result in plain._results)
             plain._conclude(range(len(self.batch.own)))
             yield plain
         if unfit := sorted(set(range(len(self.batch.files))) - set(fit)):
             batch = replace(self.batch.subset(unfit), may_have_defects=True, bare="")
-            tidy = replace(self, batch=batch, is_tidy=True, _proofs=[], _spellings=None)
+            tidy = replace(self, batch=batch, is_tidy=True, _results=[], _spellings=None)
             tidy._tidy()
             yield tidy
 
@@ -181,7 +191,7 @@ class Delimited:
         )
         [(blank,)] = cluster.rows(f"select count(*) from {kept} where _is_blank")
         batch.records = f"select * from {kept} where not _is_blank"
-        self.skipped = blank + layout.lines_above * len(batch.files)
+        batch.skipped = blank + layout.lines_above * len(batch.files)
 
     def _placed(self, lines: str) -> str:
         """Broken quoting costs only its own line, so the lines after it are placed again."""

@@ -12,7 +12,7 @@ from duckflow.core.quoting import literal
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.sql import matches
-from duckflow.ingest.fast_paths.csv_plans import Target
+from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.formats.csv_grammar import grammar_of
 from duckflow.ingest.formats.csv_layout import Layout
 
@@ -20,7 +20,7 @@ _LONGEST_SAMPLE = 200
 
 
 @dataclass(frozen=True)
-class Proof:
+class Validation:
     rows: int = 0
     headers: int = 0
     blank: int = 0
@@ -34,7 +34,7 @@ class Proof:
 def strict_row(
     layout: Layout,
     options: ReadOptions,
-    target: Target,
+    target: ColumnTypes,
     spellings: Mapping[int, Spelling],
     required: Collection[int],
 ) -> str | None:
@@ -60,14 +60,16 @@ def strict_row(
     return mark.join(fields) + r"\r?"
 
 
-def prove_strict(queries: Queries, lines: str, row: str, layout: Layout) -> dict[int, Proof]:
+def validate_strict(
+    queries: Queries, lines: str, row: str, layout: Layout
+) -> dict[int, Validation]:
     """Of the files whose every line but the header is such a row."""
     blanks = literal(f'{layout.delimiter}" \t\r')
     fits = f"{matches('_record', row)} and ltrim(_record, {blanks}) <> ''"
     fits += f" and not starts_with(_record, {literal(codecs.BOM_UTF8.decode())})"
     counts = f"count(*), count(*) filter (_is_header), count(*) filter ({fits} and not _is_header)"
     return {
-        file: Proof(rows, headers, is_strict=True)
+        file: Validation(rows, headers, is_strict=True)
         for file, total, headers, rows in queries.rows(
             f"select _file, {counts} from ({lines}) group by 1"
         )
@@ -75,9 +77,9 @@ def prove_strict(queries: Queries, lines: str, row: str, layout: Layout) -> dict
     }
 
 
-def prove(
+def validate(
     queries: Queries, lines: str, spellings: Mapping[int, Spelling], required: Collection[int]
-) -> dict[int, Proof]:
+) -> dict[int, Validation]:
     """By `_file`. `lines` has the values, `_record`, `_is_header`, `_is_blank` and `_is_odd`."""
     flags = ["_is_row", "_is_header", "_is_blank", "_is_odd", """contains(_record, '"')"""]
     flags += [f"_is_row and c{n} is null" for n in required]
@@ -88,14 +90,14 @@ def prove(
         unfit += f", case when {is_unfit} then left(c{n}, {_LONGEST_SAMPLE}) end as u{n}"
         sums += [f"min(u{n})", f"max(u{n})", f"max_by(u{n}, strlen(u{n}))"]
     judged = f"select *, not (_is_header or _is_blank) as _is_row{unfit} from ({lines})"
-    proofs = {}
+    results = {}
     for file, *found in queries.rows(f"select _file, {', '.join(sums)} from ({judged}) group by 1"):
         (rows, headers, blank, odd, quoted, *nulls), values = (
             found[: len(flags)],
             found[len(flags) :],
         )
         samples = {n: tuple(values[3 * at : 3 * at + 3]) for at, n in enumerate(spellings)}
-        proofs[file] = Proof(
+        results[file] = Validation(
             rows,
             headers,
             blank,
@@ -104,4 +106,4 @@ def prove(
             {n: each for n, each in samples.items() if each[0] is not None},
             frozenset(n for n, count in zip(required, nulls, strict=True) if count),
         )
-    return proofs
+    return results

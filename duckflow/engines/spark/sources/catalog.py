@@ -3,13 +3,16 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.core.quoting import subquery
 from duckflow.engines.spark.transfers import ClusterSession, Dataset
+from duckflow.sources.query_rows import read_query, selection
+
+if TYPE_CHECKING:
+    from duckflow.ingest.pipeline import Reading
 
 
 class CatalogTable:
@@ -25,15 +28,16 @@ class CatalogTable:
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        select = self.read_afresh(session, scratch)
-        [(rows,)] = session.rows(f"select count(*) from {subquery(select)}")
-        return Selection(direct=select, direct_rows=rows)
+        return selection(self._node, self._read(session, scratch), in_place=True)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        from duckflow.sources.typed_rows import under_guards
+        return self._read(queries, scratch).select
+
+    def _read(self, queries: Queries, scratch: Path) -> "Reading":
+        from duckflow.engines.spark.ingest.checked_cast import ClusterCast
 
         select = cast(ClusterSession, queries).described(Dataset("table", (self._name,), ()))
-        return under_guards(queries, select, self._node)
+        return read_query(queries, select, self._node, scratch, may_change=True, engine=ClusterCast)
 
     def confirm(self) -> None:
         """Each statement reads one state of it."""

@@ -2,25 +2,27 @@
 
 import codecs
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from duckflow.core.columns import nulls_of
 from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
+from duckflow.core.settings.reading import FORMATS
+from duckflow.engines.spark.transfers import ClusterSession
 from duckflow.ingest.inputs import InputFile, extension, find_files, format_of
-from duckflow.sources.files import FileSource, state_after
+from duckflow.sources.files import FileSource
 from duckflow.state.file_digests import stamp
 
 if TYPE_CHECKING:
-    from duckflow.ingest.pipeline import Reading
-
-from duckflow.core.settings.reading import FORMATS
+    from duckflow.ingest.parts import Part
+    from duckflow.ingest.pipeline import Findings, Reading
+    from duckflow.sources.in_place import Group
 
 _MOST_SELECTS = 32  # A view of more than this many deliveries of files is made again as one.
 _FIRST_BYTES, _HEAD_LINES = 1 << 16, 100
@@ -80,10 +82,23 @@ class ClusterFiles(FileSource):
         reading = self._read(queries, list(self._files.values()), scratch / "all", {})
         return reading.select if reading.parts else nulls_of(reading.columns)
 
-    def _reader(self, scratch: Path) -> Callable[..., "Reading"]:
-        from duckflow.engines.spark.ingest.reader import read
+    def _run_pipeline(
+        self,
+        queries: Queries,
+        files: Sequence[InputFile],
+        scratch: Path,
+        earlier: "Findings | None",
+    ) -> "Reading":
+        from duckflow.engines.spark.ingest.checked_cast import ClusterCast
+        from duckflow.engines.spark.ingest.reader import ClusterReader
+        from duckflow.ingest.pipeline import Pipeline
 
-        return partial(read, peek=partial(self._peek, scratch))
+        cluster = cast(ClusterSession, queries)
+        pipeline = Pipeline(cluster.local, self._options, self._schema, scratch, earlier)
+        reader = ClusterReader(pipeline, cluster, files, partial(self._peek, scratch))
+        return pipeline.run(
+            reader, ClusterCast(cluster, pipeline.rules, pipeline.bad_rows, scratch)
+        )
 
     def _peek(self, scratch: Path, file: InputFile, is_text: bool) -> InputFile:
         from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES
@@ -121,29 +136,16 @@ class ClusterFiles(FileSource):
             else b""
         )
 
-    def _selection(
-        self, reading: "Reading | None", before: Mapping[str, Any], scans: int
-    ) -> Selection:
-        state, parts = dict(before), reading.parts if reading else ()
-        added = [part for part in parts if part.lasting]
-        if reading:
-            groups = [[part.select, part.rows] for part in added]
-            state = state_after(reading, [*before.get("in_place", ()), *groups])
+    def _at(self) -> str:
+        return ""  # Its views have no guard to renew.
 
-        def together(selects: list[str]) -> str | None:
-            return union_all(selects) if selects else None
+    def _in_place(self, part: "Part", room: int, scans: int) -> "Group | None":
+        from duckflow.sources.in_place import Group
 
-        return Selection(
-            copied=together([part.select for part in parts if not part.lasting]),
-            direct=together([select for select, _ in state["in_place"]]),
-            direct_rows=sum(rows for _, rows in state["in_place"]),
-            adds=bool(before),
-            direct_added=together([part.select for part in added]),
-            quarantined=reading.quarantined if reading else None,
-            notes=reading.notes if reading else (),
-            warning=self._warning(state),
-            state=state,
-        )
+        return Group(part.select, part.rows_by_file) if part.lasting else None
+
+    def _view(self, groups: Sequence["Group"]) -> str:
+        return union_all(group.select(self._files) for group in groups)
 
 
 def _unzipped(start: bytes, file: InputFile) -> bytes:

@@ -9,13 +9,15 @@ from duckflow.connectors.base import Wanted
 from duckflow.connectors.fields import Field, decoded
 from duckflow.connectors.sql import SqlDatabase
 from duckflow.core.protocols import Queries
+from duckflow.engines.spark.ingest.checked_cast import ClusterCast
 from duckflow.engines.spark.jdbc import jdbc_options
 from duckflow.engines.spark.transfers import PLAIN, ClusterSession, Dataset
 from duckflow.sources.databases import DatabaseSource
-from duckflow.sources.typed_rows import under_guards
 
 
 class JdbcSource(DatabaseSource):
+    _engine = ClusterCast
+
     def _fetch(self, queries: Queries, scratch: Path, wanted: Wanted) -> str:
         database, cluster = cast(SqlDatabase, self._connector), cast(ClusterSession, queries)
         with closing(database):
@@ -27,9 +29,6 @@ class JdbcSource(DatabaseSource):
         options = jdbc_options(database.entry) | {"dbtable": f"({select}) fetched"}
         fetched = cluster.keep(cluster.described(Dataset("jdbc", (), (), options=options)))
         return decoded(queries, f"select * from {fetched}", fields)
-
-    def _typed(self, queries: Queries, select: str, scratch: Path) -> tuple[str, str | None]:
-        return under_guards(queries, select, self._node), None
 
 
 def _as_text(field: Field, database: SqlDatabase) -> Field:

@@ -1,0 +1,85 @@
+"""The types of a file that a dbt project names in SQL: DuckDB's, where they alter no value.
+
+dbt leaves such a file to DuckDB's sniffer, and models are written for what that finds.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from duckflow.core.columns import Column
+from duckflow.core.errors import DataError
+from duckflow.core.protocols import Queries
+from duckflow.core.quoting import file_list
+from duckflow.core.settings.reading import ReadOptions
+from duckflow.ingest.column_types.inference import TypeInference
+from duckflow.ingest.column_types.rules import ColumnTypes, InferredTypes
+from duckflow.ingest.formats.csv_layout import Layout
+from duckflow.ingest.inputs import InputFile, format_of
+from duckflow.ingest.names import fold
+from duckflow.ingest.raw import RawTable, select_all
+
+_SNIFFERS = {"csv": "read_csv", "tsv": "read_csv", "json": "read_json", "jsonl": "read_json"}
+
+
+class DbtFileTypes(InferredTypes):
+    def __init__(self, queries: Queries, files: Sequence[InputFile]) -> None:
+        sniffed: list[Column] = []
+        if function := _SNIFFERS.get(format_of(files[0].name) or ""):
+            with suppress(DataError):  # The pipeline says what is wrong with the file.
+                sniffed = queries.columns(f"from {function}({file_list(f.path for f in files)})")
+        super().__init__(TypeInference(prefers_doubles=bool(sniffed)))
+        self._sniffed = {fold(column.name): column for column in sniffed}
+        # What the values of each column that DuckDB calls BOOLEAN are as one. None: not a BOOLEAN.
+        self._truths: defaultdict[str, set[bool | None]] = defaultdict(set)
+
+    def layout(
+        self, file: InputFile, options: ReadOptions, names: list[str], last: Layout | None
+    ) -> Layout:
+        if not self._sniffed or not all(re.fullmatch(r"column\d+", name) for name in self._sniffed):
+            return super().layout(file, options, names, last)
+        layout = super().layout(file, options.replace(header=False), names, last)
+        is_alike = len(layout.names) == len(self._sniffed)
+        return replace(layout, names=tuple(self._sniffed)) if is_alike else layout
+
+    def add_tables(self, queries: Queries, names: Sequence[str], group: Sequence[RawTable]) -> None:
+        super().add_tables(queries, names, group)
+        flags = self.types(names).inspected
+        for index, column in enumerate(group[0].columns):
+            if fold(names[index]) in flags:
+                value = f"c{index}" if column.type == "VARCHAR" else "'no flag'"
+                found = queries.rows(
+                    f"select distinct try_cast({value} as boolean) "
+                    f"from ({select_all(group)}) where c{index} is not null"
+                )
+                self._truths[fold(names[index])].update(truth for (truth,) in found)
+
+    def types(self, names: Sequence[str]) -> ColumnTypes:
+        inferred, columns, flags = super().types(names), [], set()
+        for column in inferred.columns:
+            name = fold(column.name)
+            sniffed = self._sniffed.get(name, column)
+            if (column.type, sniffed.type) == ("VARCHAR", "BOOLEAN"):
+                flags.add(name)
+            # Yes beside no is a flag. F or NO alone is as likely a sex or a country.
+            is_flag = name in flags and self._truths[name] == {True, False}
+            columns.append(
+                replace(column, type="BOOLEAN") if is_flag else _adapted(column, sniffed)
+            )
+        return replace(inferred, columns=tuple(columns), inspected=frozenset(flags))
+
+
+def _adapted(inferred: Column, sniffed: Column) -> Column:
+    """The inferred type, unless DuckDB's is one that holds any value, or a wider one."""
+    if inferred.type == sniffed.type == "LIST":
+        return replace(inferred, fields=(_adapted(inferred.fields[0], sniffed.fields[0]),))
+    if inferred.type == sniffed.type == "STRUCT":
+        known = {fold(field.name): field for field in sniffed.fields}
+        fields = (_adapted(field, known.get(fold(field.name), field)) for field in inferred.fields)
+        return replace(inferred, fields=tuple(fields))
+    is_wider = (inferred.type, sniffed.type) in (("DATE", "TIMESTAMP"), ("BIGINT", "HUGEINT"))
+    if inferred.type != "VARCHAR" and (is_wider or sniffed.type in ("VARCHAR", "JSON")):
+        return Column(inferred.name, sniffed.type)
+    return inferred

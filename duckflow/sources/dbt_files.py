@@ -1,0 +1,33 @@
+"""The files of a dbt project, which go through the pipeline under dbt's rules for types."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duckflow.core.fingerprint import Fingerprint
+from duckflow.core.protocols import Queries, Selection, Session
+from duckflow.core.settings.sources import SeedSettings
+from duckflow.ingest.inputs import InputFile
+from duckflow.sources.files import FileSource
+
+if TYPE_CHECKING:
+    from duckflow.ingest.column_types.rules import TypeRules
+
+
+class DbtFiles(FileSource):
+    """A seed, or a path that SQL names."""
+
+    def select(
+        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
+    ) -> Selection:
+        """A new file can change what DuckDB's sniffer finds, so all of them are read again."""
+        is_same = previous and previous.inputs == self._inputs
+        return super().select(session, previous if is_same else None, scratch, scans)
+
+    def _type_rules(self, queries: Queries, files: Sequence[InputFile]) -> "TypeRules":
+        from duckflow.ingest.column_types.dbt_files import DbtFileTypes
+        from duckflow.ingest.column_types.dbt_seeds import DbtSeedTypes
+
+        if isinstance(settings := self._node.settings, SeedSettings):
+            return DbtSeedTypes(settings.column_types or {}, not settings.quote_columns)
+        return DbtFileTypes(queries, files)

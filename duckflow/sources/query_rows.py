@@ -1,0 +1,45 @@
+"""Send rows that come from a query, and not from files, through the pipeline."""
+
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import TYPE_CHECKING
+
+from duckflow.core.graph import SourceNode
+from duckflow.core.protocols import Queries, Selection
+from duckflow.core.settings.reading import ReadOptions
+from duckflow.sources.history import bad_rows_warning
+
+if TYPE_CHECKING:
+    from duckflow.ingest.checked_cast import CheckedCast
+    from duckflow.ingest.pipeline import Reading
+
+
+def read_query(
+    queries: Queries,
+    select: str,
+    node: SourceNode,
+    scratch: Path,
+    options: ReadOptions | None = None,
+    may_change: bool = False,
+    engine: "type[CheckedCast] | None" = None,
+) -> "Reading":
+    from duckflow.ingest.pipeline import Pipeline
+    from duckflow.ingest.query_reader import QueryReader
+
+    schema = node.schema.to_columns() if node.schema else None
+    pipeline = Pipeline(queries, options or node.settings.read, schema, Path(mkdtemp(dir=scratch)))
+    reader = QueryReader(pipeline, select, node.table or node.name, may_change)
+    cast = engine(queries, pipeline.rules, pipeline.bad_rows, pipeline.scratch) if engine else None
+    return pipeline.run(reader, cast)
+
+
+def selection(node: SourceNode, reading: "Reading", in_place: bool = False) -> Selection:
+    """All of the reading's rows: as a copy, or by a view that reads them where they are."""
+    return Selection(
+        copied=None if in_place else reading.select,
+        direct=reading.select if in_place else None,
+        direct_rows=reading.rows if in_place else 0,
+        quarantined=reading.quarantined,
+        notes=reading.notes,
+        warning=bad_rows_warning(node, reading.findings.bad_rows),
+    )
