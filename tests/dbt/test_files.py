@@ -42,7 +42,7 @@ def test_a_seed_has_dbts_types_where_they_alter_no_value(dbt, values, sql_type, 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n3\n", "seeds/s.csv:3: has 1 value"),
+        ("a,b\n1,2\n3\n", "seeds/s.csv:3: has 1 field, not 2"),
         ("a,b\n1,2\n1.5,2\n", 'seeds/s.csv:3: a: "1.5" does not fit integer'),
         ("a,b\nx,2\n", 'seeds/s.csv:2: a: "x" does not fit integer'),
         (b"a,b\n1,\xe9\n", "is not UTF-8"),

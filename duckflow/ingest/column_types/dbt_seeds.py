@@ -48,6 +48,8 @@ class DbtSeedTypes(TypeRules):
         return seed_layout(file, options, self._strips_names)
 
     def add_tables(self, queries: Queries, names: Sequence[str], group: Sequence[RawTable]) -> None:
+        if self._columns:  # A seed is one file, and it has been seen.
+            return
         undeclared = {}
         for index, name in enumerate(names):
             if name.lower() in self._declared:
@@ -67,7 +69,7 @@ class DbtSeedTypes(TypeRules):
             self._columns[index] = Column(names[index], _type_of(seen.get(index, ())))
 
     def types(self, names: Sequence[str]) -> ColumnTypes:
-        columns = (self._columns[index] for index in range(len(names)))
+        columns = (self._columns.get(n, Column(name, "VARCHAR")) for n, name in enumerate(names))
         return ColumnTypes(tuple(columns), inferred=False)
 
     def cast(self, value: str, column: Column) -> Cast:
