@@ -197,3 +197,20 @@ def test_a_seed_that_dbt_would_misread_is_refused_with_the_cause(dbt, text, caus
 def test_an_odd_seed_that_dbt_reads_well_is_read_the_same(dbt, text, rows):
     dbt.write({"seeds/s.csv": text.encode()}).build()
     assert dbt.rows("select columns(*)::varchar from s order by rowid") == rows
+
+
+def test_a_seed_keeps_empty_rows_and_any_declared_type(dbt):
+    types = "{i: interval, h: hugeint, l: 'integer[]', u: uuid}"
+    row = ("1 day 00:00:00.000001", str(10**30 + 1), "[1, 2]", "0" * 8 + "-0000" * 3 + "-" + "0" * 12)  # fmt: skip
+    text = 'i,h,l,u,t,t\n{},{},"{}",{}, null,NULL\n,,,,,\n'.format(*row)
+    settings = f"name: p\nseeds: {{+column_types: {types}}}"
+    dbt.write({"dbt_project.yml": settings, "seeds/s.csv": text}).build()
+    assert list(dbt.types("s").items())[-2:] == [("t", "VARCHAR"), ("t_2", "INTEGER")]
+    assert dbt.texts("s") == [(*row, " null", None), (None,) * 6]
+
+
+def test_duckdbs_types_hold_for_values_past_its_sample(dbt):
+    rows = '1,1.5,"1,200",yes\n' * 30_000 + '1.5,0.12345678901234567891,"3,400",no\n'
+    dbt.write({"a.csv": "n,long,grouped,flag\n" + rows, "models/m.sql": "from 'a.csv'"}).build()
+    assert list(dbt.types("m").values()) == ["DOUBLE", "DECIMAL(38,20)", "VARCHAR", "BOOLEAN"]
+    assert dbt.texts("m")[-1] == ("1.5", "0.12345678901234567891", "3,400", "false")
