@@ -189,7 +189,7 @@ class CheckedCast:
                         table, f"contains({field.text}, {literal(error.example)})"
                     )
                     place = Place(table.file.label, line)
-                    raise DataError(f"{field.target.name}: {error}", place, error.remedy) from None
+                    raise DataError(error.located(place)) from None
             grouped[tuple(styles)].append(table)
         return grouped
 

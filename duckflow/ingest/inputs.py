@@ -146,7 +146,7 @@ def _fits(parts: tuple[str, ...], steps: tuple[str, ...]) -> bool:
 
 
 def _matching(folder: str, steps: tuple[str, ...]) -> list[str]:
-    """Not by `glob`, which passes over what it cannot read: its rows would silently be missing."""
+    """Not by `glob`, which skips what it cannot read: its rows would silently be missing."""
     return list(dict.fromkeys(_below(folder, "", steps))) if os.path.isdir(folder) else []
 
 
@@ -157,7 +157,7 @@ def _below(folder: str, prefix: str, steps: tuple[str, ...]) -> Iterator[str]:
         step, rest = "*", steps
     with os.scandir(folder) as listing:
         entries = [
-            each for each in listing if fnmatch(each.name, step) and not is_hidden(each.name)
+            entry for entry in listing if fnmatch(entry.name, step) and not is_hidden(entry.name)
         ]
     for entry in entries:
         if entry.is_symlink() and (format_of(entry.name) or not extension(entry.name)):

@@ -90,7 +90,7 @@ class History:
         self, old: str | None, new: str | None, bad: str | None, state: Mapping[str, Any]
     ) -> Selection:
         """With the `old` rows as they stand, the new ones are added; else all are written again."""
-        counts = (f"select count(*) from {subquery(each)}" for each in (self.bad_rows, bad) if each)
+        counts = (f"select count(*) from {subquery(rows)}" for rows in (self.bad_rows, bad) if rows)
         count = sum(self.session.rows(count)[0][0] for count in counts)
         state = {**state, "earlier_types": self._earlier.by_path}
         selection = Selection(history=True, state=state, warning=bad_rows_warning(self.node, count))

@@ -127,7 +127,7 @@ class Messages:
                 yield shape, facts, record
 
     def _avro_batches(self, messages: Iterable[Any]) -> Iterator[pa.Table]:
-        for shape, run in groupby(self._avro_records(messages), lambda each: each[0]):
+        for shape, run in groupby(self._avro_records(messages), lambda decoded: decoded[0]):
             while chunk := list(islice(run, _BATCH)):
                 _, facts, records = zip(*chunk, strict=True)
                 yield pa.table({_FACTS: pa.array(facts), **(shape.batch(records) if shape else {})})

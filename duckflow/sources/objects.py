@@ -135,7 +135,7 @@ def fetch(pattern: str, format: str | None, source_context: SourceContext) -> li
 
     def download_all() -> list[InputFile]:
         found = list(find_objects(store, pattern, format).items())
-        return side_by_side(lambda each: download(*each), found)
+        return side_by_side(lambda stored: download(*stored), found)
 
     with _locks[folder]:
         files = retried(pattern, download_all, lambda error: None)
@@ -165,7 +165,7 @@ class UncachedSource:
         for file in self._found:
             if file.format(self._options) != "parquet":
                 raise ProjectError("`cache: false` is for Parquet files", Place(file.label))
-        return Version({f"file:{f.label}": digest(each) for f, each in self._found.items()})
+        return Version({f"file:{f.label}": digest(stored) for f, stored in self._found.items()})
 
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int

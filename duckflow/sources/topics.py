@@ -74,7 +74,10 @@ class TopicSource:
             ends = {place: end for place, (_, end) in bounds.items()}
             newest: dict[Partition, Any] = {}
             messages.take(_noting(kafka.consume(offsets, ends), newest))
-            last |= {place: (each.offset(), each.timestamp()[1]) for place, each in newest.items()}
+            last |= {
+                place: (message.offset(), message.timestamp()[1])
+                for place, message in newest.items()
+            }
             return messages, {
                 **before, "origin": "kafka", "cluster": cluster,
                 "offsets": [[*place, at] for place, at in (stored | offsets).items()],
@@ -87,14 +90,14 @@ class TopicSource:
     def _replaced(
         self, last: Mapping[Partition, tuple[int, int]], bounds: Mapping[Partition, tuple[int, int]]
     ) -> set[Partition]:
-        """Those that have another message where the last one was read, told by its time."""
+        """Those that have another message where the last one was read, going by its time."""
         kept = {p: at for p, (at, _) in last.items() if at in range(*bounds.get(p, (0, 0)))}
         found: dict[Partition, Any] = {}
         list(_noting(self._kafka.consume(dict(kept), {p: at + 1 for p, at in kept.items()}), found))
         return {
             place
-            for place, each in found.items()
-            if each.offset() == kept[place] and each.timestamp()[1] != last[place][1]
+            for place, message in found.items()
+            if message.offset() == kept[place] and message.timestamp()[1] != last[place][1]
         }
 
     def _start(

@@ -142,7 +142,7 @@ def through(visitor, folder, route, columns, kind, delimiter=",", **settings):
     schema = kind and schema_of(kind, columns).to_columns()
     options = ReadOptions(on_bad_rows="quarantine", **settings)
     with (
-        patch.object(json_validation, "_WORTH_PROVING_BYTES", 0 if route == "fast json" else 1 << 40),
+        patch.object(json_validation, "_WORTH_VALIDATING_BYTES", 0 if route == "fast json" else 1 << 40),
         patch.object(csv_plans.Planner, "plan", csv_plans.Planner.plan if route == "fast csv" else lambda *_: None),
     ):  # fmt: skip
         reading = read(visitor, find_files(folder, name), options, schema, folder)

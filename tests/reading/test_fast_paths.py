@@ -196,7 +196,7 @@ def test_the_lines_of_a_long_quoted_text_are_not_taken_for_rows(visitor):
 def same_both_ways_in_json(visitor, text, columns, **settings):
     slow = outcome(visitor, "t.json", text, columns, **settings)[1]
     with (
-        patch.multiple(json_validation, _WORTH_PROVING_BYTES=0, _SAMPLE_RECORDS=2),
+        patch.multiple(json_validation, _WORTH_VALIDATING_BYTES=0, _SAMPLE_RECORDS=2),
         patch.multiple(validator, BLOCK_BYTES=64, _RANGE_BYTES=200, _GUESSING_BYTES=999),
     ):
         select, quick = outcome(visitor, "t.json", text, columns, **settings)
@@ -342,7 +342,7 @@ def test_the_partition_of_a_file_without_rows_does_not_count(project):
 
 def test_json_whose_decimals_an_older_client_would_round_is_copied(project, monkeypatch):
     monkeypatch.setattr(files, "IN_PLACE_BYTES", 0)
-    monkeypatch.setattr(json_validation, "_WORTH_PROVING_BYTES", 0)
+    monkeypatch.setattr(json_validation, "_WORTH_VALIDATING_BYTES", 0)
     for price, stays in ("1234567890123.45", True), ("1234567890123456.78", False):
         assert one_source.read(project, {"t.jsonl": f'{{"price": {price}}}\n'}) == [(price,)]
         [(view,)] = project.rows("select sql from duckdb_views() where view_name = 't'")

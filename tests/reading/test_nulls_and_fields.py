@@ -36,7 +36,7 @@ def in_format(kind, **columns):
 @pytest.fixture(params=["checked", "fast"])
 def json_route(request, monkeypatch):
     if request.param == "fast":
-        monkeypatch.setattr(json_validation, "_WORTH_PROVING_BYTES", 0)
+        monkeypatch.setattr(json_validation, "_WORTH_VALIDATING_BYTES", 0)
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "xlsx", "parquet"])

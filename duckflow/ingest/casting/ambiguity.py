@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from duckflow.core.columns import Column
+from duckflow.core.errors import DataError
 from duckflow.core.quoting import literal
 from duckflow.core.settings.reading import ValueOptions
 from duckflow.ingest.casting import numbers, times
@@ -52,13 +53,12 @@ class Conventions:
 AS_IN_SQL = Conventions()
 
 
-class AmbiguousValue(Exception):
+class AmbiguousValue(DataError):
     """The column allows two readings; `example` is one of the values that differ between them."""
 
-    def __init__(self, example: str, readings: str, remedy: str) -> None:
-        super().__init__(f'"{example}" could be {readings}')
+    def __init__(self, name: str, example: str, readings: str, remedy: str) -> None:
+        super().__init__(f'{name}: "{example}" could be {readings}', hint=remedy)
         self.example = example
-        self.remedy = remedy
 
 
 @dataclass
@@ -70,13 +70,15 @@ class FormatCounts:
 
     def style(self, column: Column, conventions: Conventions) -> Style:
         return Style(
-            self.decimal(conventions) if column.is_number else conventions.decimal or ".",
-            self.day_first() if column.has_date and not column.format else None,
+            self.decimal(conventions, column.name)
+            if column.is_number
+            else conventions.decimal or ".",
+            self.day_first(column.name) if column.has_date and not column.format else None,
             conventions.timezone,
             conventions.nulls,
         )
 
-    def decimal(self, conventions: Conventions) -> DecimalMark:
+    def decimal(self, conventions: Conventions, name: str = "") -> DecimalMark:
         counts = self.counts
         if conventions.decimal:
             return conventions.decimal
@@ -85,15 +87,15 @@ class FormatCounts:
         example = self.examples.get("two-way dot") or self.examples.get("two-way comma")
         if example and bool(counts["dot"]) == bool(counts["comma"]):
             remedy = 'Set `decimal: "."` or `decimal: ","` on the source.'
-            raise AmbiguousValue(example, "a fraction or a number of thousands", remedy)
+            raise AmbiguousValue(name, example, "a fraction or a number of thousands", remedy)
         return "," if counts["comma"] > counts["dot"] else "."
 
-    def day_first(self) -> bool | None:
+    def day_first(self, name: str = "") -> bool | None:
         day, month = self.counts["day first"], self.counts["month first"]
         example = self.examples.get("two-way date")
         if example and bool(day) == bool(month):
             remedy = f"Give the column a `format` in its schema: {both_formats(example)}."
-            raise AmbiguousValue(example, "day first or month first", remedy)
+            raise AmbiguousValue(name, example, "day first or month first", remedy)
         return day >= month if day or month else None
 
 
@@ -110,7 +112,7 @@ def may_be_ambiguous(column: Column, conventions: Conventions) -> bool:
 
 
 def less_nulls(values: str, conventions: Conventions) -> str:
-    """A `stacked` query in which what means no value neither votes nor widens a type.
+    """A `stacked` query in which what means no value neither counts nor widens a type.
 
     Such a number still counts as a number: where the others are text, it is text too."""
     nulls = conventions.nulls
@@ -122,13 +124,13 @@ def less_nulls(values: str, conventions: Conventions) -> str:
 
 
 def count_formats(queries: "Queries", values: str) -> defaultdict[tuple[int, int], FormatCounts]:
-    """The votes of each (file, col) among `values`, which is a `value_counts` query."""
+    """The counts of each (file, col) among `values`, which is a `value_counts` query."""
     first, second = (
         f"regexp_extract(text, {literal(times.YEAR_LAST)}, {group})::integer" for group in (1, 2)
     )
     by_dot, by_comma = (matches("text", numbers.pattern(mark)) for mark in (".", ","))
     year_last = f"(?s)([A-Za-z]+,?[{times.SPACES}])?{times.YEAR_LAST}([{times.SPACES}T,].*)?"
-    vote = f"""case
+    reading = f"""case
         when {matches("text", numbers.TWO_WAY)}
             then case when contains(text, '.') then 'two-way dot' else 'two-way comma' end
         when {by_dot} then case when not {by_comma} then 'dot' end
@@ -139,13 +141,13 @@ def count_formats(queries: "Queries", values: str) -> defaultdict[tuple[int, int
             when {first} <> {second} and greatest({first}, {second}) <= 12 then 'two-way date' end
         end"""
     marked = f"select file, col, {trimmed('text')} as text, n from ({values})"
-    votes: defaultdict[tuple[int, int], FormatCounts] = defaultdict(FormatCounts)
+    found: defaultdict[tuple[int, int], FormatCounts] = defaultdict(FormatCounts)
     for file, column, kind, count, example in queries.rows(
-        f"select file, col, {vote} as vote, sum(n), min(text) from ({marked}) group by all"
+        f"select file, col, {reading} as reading, sum(n), min(text) from ({marked}) group by all"
     ):
-        votes[file, column].counts[kind] = count
-        votes[file, column].examples[kind] = example
-    return votes
+        found[file, column].counts[kind] = count
+        found[file, column].examples[kind] = example
+    return found
 
 
 def count_formats_in(
@@ -163,8 +165,8 @@ def count_formats_in(
 
 
 def formats_of_columns(
-    queries: "Queries", select: str, texts: Mapping[int, str], conventions: Conventions = AS_IN_SQL
+    queries: "Queries", select: str, texts: Mapping[int, str]
 ) -> dict[int, FormatCounts]:
     """The counts of a query's text columns, each taken over all of its rows."""
-    found = count_formats_in(queries, select, "0", texts, conventions) if texts else {}
+    found = count_formats_in(queries, select, "0", texts, AS_IN_SQL) if texts else {}
     return {index: counts for (_, index), counts in found.items()}

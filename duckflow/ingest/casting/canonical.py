@@ -1,6 +1,6 @@
-"""Plain spellings: the text that DuckDB's own cast is known to read exactly.
+"""Canonical formats: the text that DuckDB's own cast is known to read exactly.
 
-A file in which every value is plain needs no guards. One regular expression proves it.
+A file in which every value is canonical needs no checked cast. One regular expression shows it.
 """
 
 import re
@@ -68,7 +68,7 @@ def first_to_spell(choices: Iterable[Spelling], values: set[str]) -> Spelling | 
 def spellings(
     column: Column, decimal: DecimalMark | None, timezone: str | None, inferred: bool = False
 ) -> list[Spelling]:
-    """The plain spellings of a type, the commonest first.
+    """The canonical formats of a type, the commonest first.
 
     With no `decimal`, they leave out what either mark could read (1.234). For an `inferred` type
     they leave out what would have given another type (007).

@@ -1,4 +1,4 @@
-"""Casts that never round, truncate, wrap or drop an offset."""
+"""Where every cast is decided. None rounds, truncates, wraps or drops an offset."""
 
 from dataclasses import dataclass, replace
 
@@ -81,7 +81,7 @@ def _in_style(value: str, source: Column, target: Column, style: Style) -> str:
 
 
 def _unless_null(result: Cast, value: str, source: Column, target: Column, style: Style) -> Cast:
-    """What means no value is told from the text, for it need not fit the type."""
+    """Null words are matched in the text, because they need not fit the type."""
     is_null = style.nulls.is_word(f"({text_of(value, source)})")
     if target.is_number and style.nulls.numbers:
         text = f"({_in_style(value, source, target, style)})"
@@ -145,7 +145,7 @@ def _always_fits(source: Column, target: Column) -> bool:
 
 
 def read_text(text: str, column: Column, style: Style) -> str:
-    """The value that `text` spells, or NULL. Plain spellings take a short cut."""
+    """The value that `text` spells, or NULL. Canonical formats take a short cut."""
     quick = " ".join(
         f"when {matches(text, spelling.pattern)} then {spelling.cast(f'({text})')}"
         for spelling in short_cuts(column, style)

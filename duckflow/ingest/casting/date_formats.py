@@ -1,4 +1,4 @@
-"""Plain spellings for dates and times that are not written the ISO way.
+"""Canonical formats for dates and times that are not written the ISO way.
 
 Each is made from a strptime format: the schema's, or one that the full rules read alike.
 """
@@ -63,7 +63,7 @@ def used_in(values: Iterable[str], column: Column, style: Style, inferred: bool)
         return (column.format,) if _is_exact(column.format, column, style, inferred) else ()
     found: dict[str, Spelling] = {}
     for value in sorted(set(values)):
-        if len(found) == _MOST_FORMATS or any(each.fits(value) for each in found.values()):
+        if len(found) == _MOST_FORMATS or any(known.fits(value) for known in found.values()):
             continue
         for format in _formats_of(value, inferred):
             is_exact = _is_exact(format, column, style, inferred)
@@ -155,5 +155,5 @@ def _pattern(format: str, two_way: bool = False) -> str:
             "%B": f"(?i:{'|'.join(names[n - 1] for n in months)})",
             "%d": days.format(f"0{optional}"),
         }
-        choices.append("".join(parts.get(each, each) for each in re.findall("%?.", format)))
+        choices.append("".join(parts.get(token, token) for token in re.findall("%?.", format)))
     return f"(?:{'|'.join(choices)})"

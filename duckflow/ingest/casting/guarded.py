@@ -1,4 +1,4 @@
-"""Give a query the columns of a schema, so that running it fails on a value that does not fit."""
+"""Give a model's query the columns of a schema, so that it fails on a value that does not fit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +10,11 @@ from duckflow.core.quoting import identifier, literal, subquery
 from duckflow.core.schema import type_name
 from duckflow.ingest.casting.ambiguity import (
     AS_IN_SQL,
-    AmbiguousValue,
-    Conventions,
     FormatCounts,
     formats_of_columns,
     may_be_ambiguous,
 )
-from duckflow.ingest.casting.casts import cast
+from duckflow.ingest.casting.casts import Cast, cast
 from duckflow.ingest.casting.fields import (
     FIRST_ROWS,
     JSON_TEXTS,
@@ -32,12 +30,10 @@ class Guarded(NamedTuple):
     row_wise: bool  # False where how a value is read depends on the other rows.
 
 
-def guarded(
-    queries: Queries, select: str, schema: Sequence[Column], conventions: Conventions = AS_IN_SQL
-) -> Guarded:
+def guarded(queries: Queries, select: str, schema: Sequence[Column]) -> Guarded:
     """For a schema that the user wrote, whose every column and field the query must have."""
     columns = queries.columns(select)
-    result = _fitted(queries, select, columns, schema, conventions)
+    result = _fitted(queries, select, columns, schema)
     sources = {column.name.casefold(): column for column in columns}
     left_out = []
     for target in filter(has_records, schema):
@@ -50,7 +46,7 @@ def guarded(
 
 def fitted(queries: Queries, select: str, columns: Sequence[Column]) -> str:
     """For the columns of a table, whose records may have fields that the query lacks."""
-    return _fitted(queries, select, queries.columns(select), columns, AS_IN_SQL).select
+    return _fitted(queries, select, queries.columns(select), columns).select
 
 
 def _seen_fields(queries: Queries, select: str, source: Column, target: Column) -> SeenFields:
@@ -71,11 +67,7 @@ def _left_out(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _fitted(
-    queries: Queries,
-    select: str,
-    columns: Sequence[Column],
-    schema: Sequence[Column],
-    conventions: Conventions,
+    queries: Queries, select: str, columns: Sequence[Column], schema: Sequence[Column]
 ) -> Guarded:
     unused = {column.name.casefold(): column for column in columns}
     sources = []
@@ -84,19 +76,31 @@ def _fitted(
             advice = suggest(target.name, (column.name for column in unused.values()))
             raise DataError(f'the schema\'s column "{target.name}" is not in the result{advice}')
         sources.append(unused.pop(target.name.casefold()))
-    texts = {
-        index: identifier(source.name)
-        for index, (source, target) in enumerate(zip(sources, schema, strict=True))
-        if source.type == "VARCHAR" and may_be_ambiguous(target, conventions)
-    }
-    votes = formats_of_columns(queries, select, texts, conventions)
-    items = [
-        _item(source, target, votes.get(index, FormatCounts()), conventions)
-        for index, (source, target) in enumerate(zip(sources, schema, strict=True))
-    ]
+    casts = column_casts(queries, select, sources, schema, "_untyped.")
+    items = map(_item, sources, schema, casts)
     typed = f"select {', '.join(items)} from {subquery(select)} as _untyped"
     notes = _left_out([column.name for column in unused.values()])
-    return Guarded(typed, notes, row_wise=not texts)
+    return Guarded(typed, notes, row_wise=not any(map(_needs_counts, sources, schema)))
+
+
+def column_casts(
+    queries: Queries,
+    select: str,
+    sources: Sequence[Column],
+    targets: Sequence[Column],
+    qualifier: str = "",
+) -> list[Cast]:
+    """A cast for each of these columns of a query, by the formats that all its rows show."""
+    pairs = list(zip(sources, targets, strict=True))
+    texts = {n: identifier(pair[0].name) for n, pair in enumerate(pairs) if _needs_counts(*pair)}
+    counts = formats_of_columns(queries, select, texts)
+    styles = (counts.get(n, FormatCounts()).style(t, AS_IN_SQL) for n, t in enumerate(targets))
+    values = (qualifier + identifier(source.name) for source in sources)
+    return list(map(cast, values, sources, targets, styles))
+
+
+def _needs_counts(source: Column, target: Column) -> bool:
+    return source.type == "VARCHAR" and may_be_ambiguous(target, AS_IN_SQL)
 
 
 def in_own_columns(queries: Queries, select: str, columns: Sequence[Column]) -> str:
@@ -151,13 +155,8 @@ def _unfit(value: str, target: Column) -> str:
     return f"{literal(before)} || {value}::varchar || {literal(after)}"
 
 
-def _item(source: Column, target: Column, votes: FormatCounts, conventions: Conventions) -> str:
-    try:
-        style = votes.style(target, conventions)
-    except AmbiguousValue as doubt:
-        raise DataError(f"{target.name}: {doubt}", hint=doubt.remedy) from None
+def _item(source: Column, target: Column, converted: Cast) -> str:
     value = f"_untyped.{identifier(source.name)}"
-    converted = cast(value, source, target, style)
     result = converted.value
     if converted.can_refuse:
         empty = literal(f"{target.name}: is NULL, but REQUIRED")

@@ -54,7 +54,7 @@ def spelt(words: Sequence[str]) -> list[str]:
 
 
 def kind(value: str) -> str:
-    """OBJECT, ARRAY, VARCHAR, NUMBER, BOOLEAN or NULL, told by the first character."""
+    """OBJECT, ARRAY, VARCHAR, NUMBER, BOOLEAN or NULL, by the first character."""
     return (
         f"case when prefix({value}, {literal(chr(34) + _MARKER)}) then 'NUMBER' "
         f"else case coalesce(left({value}, 1), 'n') "

@@ -1,4 +1,4 @@
-"""Many values as few: the rules for guessing need see only one of each kind."""
+"""Count like values together: inference needs to see only one of each kind."""
 
 from collections.abc import Mapping
 

@@ -74,28 +74,28 @@ class Evidence:
 TEXT = Evidence(frozenset({"text"}))
 
 
-def survey_text(
+def text_evidence(
     queries: Queries,
     values: str,
-    votes: Mapping[tuple[int, int], FormatCounts],
+    formats: Mapping[tuple[int, int], FormatCounts],
     conventions: Conventions,
     whole_files: bool,
 ) -> dict[int, Evidence]:
-    """The evidence for each col among `values`, a `value_counts` query whose `votes` are known.
+    """The evidence for each col among `values`, a `value_counts` query whose `formats` are known.
 
-    A sample cannot prove that a column has two readings; only `whole_files` can.
+    A sample cannot show that a column has two readings; only `whole_files` can.
     """
-    by_comma, doubts = [], set()
-    for key, vote in votes.items():
+    by_comma, ambiguous = [], set()
+    for key, counts in formats.items():
         try:
-            vote.day_first()
+            counts.day_first()
             # Without a schema, "1,2" in a comma-separated file could as well be a list.
-            if (conventions.assumed_decimal or vote.decimal(conventions)) == ",":
+            if (conventions.assumed_decimal or counts.decimal(conventions)) == ",":
                 by_comma.append("{}:{}".format(*key))
         except AmbiguousValue:
-            doubts.add(key)
-        if vote.counts["day first"] and vote.counts["month first"]:
-            doubts.add(key)
+            ambiguous.add(key)
+        if counts.counts["day first"] and counts.counts["month first"]:
+            ambiguous.add(key)
     kind, digits = _kind("."), _digits(".")
     if by_comma:
         is_comma = f"file || ':' || col in (select unnest({literal(by_comma)}))"
@@ -111,8 +111,8 @@ def survey_text(
     found: dict[int, Evidence] = {}
     for key, evidence in by_file.items():
         # Only decimals beside them tell 555 123 456 and 192.168.100.200 from numbers.
-        doubtful = key in doubts or ("grouped" in evidence.kinds and not evidence.scale)
-        if doubtful and not evidence.is_text:
+        is_ambiguous = key in ambiguous or ("grouped" in evidence.kinds and not evidence.scale)
+        if is_ambiguous and not evidence.is_text:
             evidence = TEXT if whole_files else Evidence()
         kinds = frozenset("number" if kind == "grouped" else kind for kind in evidence.kinds)
         evidence = Evidence(kinds, evidence.whole, evidence.scale, evidence.significant)
@@ -120,7 +120,7 @@ def survey_text(
     return found
 
 
-def survey_json(
+def json_evidence(
     queries: Queries, values: str, nulls: Nulls
 ) -> dict[str, tuple[Evidence, list[str]]]:
     """For each path among `values`, (path, after, value): its evidence, and what it comes after."""
@@ -148,7 +148,7 @@ def survey_json(
     digits = f"case when json_kind = 'NUMBER' then {_digits('.')} end"
     classified = f"select path, after, {kind} as kind, {digits} as digits from ({opened})"
     return {
-        path: (evidence, [each for each in after if each is not None])
+        path: (evidence, [key for key in after if key is not None])
         for (path, after), evidence in _summed(queries, classified, "path, list(distinct after)")
     }
 
@@ -191,17 +191,17 @@ def _kind(mark: DecimalMark) -> str:
 
 
 def _time_kind() -> str:
-    def plain(sql_type: str) -> str:
+    def canonical(sql_type: str) -> str:
         pattern = spellings(Column("", sql_type), ".", None)[0].pattern
         return f"when {matches('text', pattern)} then '{sql_type}'"
 
-    # Either order will do here: the votes tell whether the file settles it.
+    # Either order will do here: the format counts tell whether the file settles it.
     dmy, mdy = (
         read_text("text", Column("", TIMESTAMPTZ), Style(day_first=order))
         for order in (True, False)
     )
     eight_digits = matches("text", r"\d{8}.*")
-    return f"""case {" ".join(map(plain, ("DATE", "TIMESTAMP", TIMESTAMPTZ, "TIME")))}
+    return f"""case {" ".join(map(canonical, ("DATE", "TIMESTAMP", TIMESTAMPTZ, "TIME")))}
         when not {matches("text", times.MOMENT)} or {eight_digits} then 'text'
         when coalesce({dmy}, {mdy}) is null then 'text'
         when {matches("text", times.WITH_OFFSET)} then '{TIMESTAMPTZ}'

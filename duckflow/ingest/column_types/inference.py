@@ -16,7 +16,7 @@ from duckflow.ingest.casting.casts import READ_JSON
 from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.value_counts import stacked, value_counts
 from duckflow.ingest.casting.widening import widen
-from duckflow.ingest.column_types.evidence import Evidence, survey_json, survey_text
+from duckflow.ingest.column_types.evidence import Evidence, json_evidence, text_evidence
 from duckflow.ingest.names import fold
 from duckflow.ingest.raw import RawTable, select_all, select_keys
 
@@ -24,7 +24,7 @@ from duckflow.ingest.raw import RawTable, select_all, select_keys
 _DEEPEST = 8
 _MOST_FIELDS = 200
 _MOST_FIELDS_IN_ALL = 1_000
-_TALLY = "temp._duckflow_tally"
+_COUNTS = "temp._duckflow_value_counts"
 # A path is a column's folded name, then these for each step down.
 _MEMBER, _ITEM = "\x1f", "\x1e"
 
@@ -100,12 +100,12 @@ class TypeInference:
         return not self.evidence.get(path, Evidence()).kinds
 
     def to_json(self) -> list[Any]:
-        evidence = {path: each.to_json() for path, each in self.evidence.items()}
+        evidence = {path: found.to_json() for path, found in self.evidence.items()}
         return [evidence, self.after, self.stated]
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "TypeInference":
-        evidence = {path: Evidence.from_json(each) for path, each in stored[0].items()}
+        evidence = {path: Evidence.from_json(found) for path, found in stored[0].items()}
         return cls(evidence, dict(stored[1]), dict(stored[2]))
 
     def _open(self, names: Sequence[str]) -> list[int]:
@@ -128,12 +128,14 @@ class TypeInference:
         whole_files: bool,
     ) -> None:
         values = less_nulls(values, conventions)
-        queries.rows(f"create or replace temp table {_TALLY} as {value_counts(values)}")
-        tally = f"select * from {_TALLY}"
-        votes = count_formats(queries, tally)
-        for index, found in survey_text(queries, tally, votes, conventions, whole_files).items():
+        queries.rows(f"create or replace temp table {_COUNTS} as {value_counts(values)}")
+        counted = f"select * from {_COUNTS}"
+        formats = count_formats(queries, counted)
+        for index, found in text_evidence(
+            queries, counted, formats, conventions, whole_files
+        ).items():
             self._note(fold(names[index]), found)
-        queries.rows(f"drop table {_TALLY}")
+        queries.rows(f"drop table {_COUNTS}")
 
     def _add_stated(self, name: str, column: Column, label: str) -> None:
         known, first = self.stated.setdefault(fold(name), (column.sql_type, label))
@@ -160,7 +162,7 @@ class TypeInference:
             f"unnest([{', '.join(documents.values())}]) as value from ({select})"
         )
         for _ in range(_DEEPEST):
-            found = survey_json(queries, values, nulls)
+            found = json_evidence(queries, values, nulls)
             siblings = defaultdict(list)
             for path in found:
                 siblings[path.rpartition(_MEMBER)[0] if path[-1:] != _ITEM else ""].append(path)

@@ -1,4 +1,4 @@
-"""How each field of a delimited file must be spelt for the file to be plain."""
+"""How each field of a delimited file must be spelt for the file to pass prevalidation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Plan:
 
 
 class Planner:
-    """With `in_part`, a field that has no plain spelling is let be, and the others are planned."""
+    """With `in_part`, a field with no canonical format is left as text; others are planned."""
 
     def __init__(self, target: ColumnTypes, options: ReadOptions, in_part: bool) -> None:
         self._target, self._options, self._in_part = target, options, in_part
@@ -50,7 +50,7 @@ class Planner:
         """The first spellings that fit the sample. `where` has the place of each folded name."""
         layout, options = csv.layout, self._options
         delimiter, count = layout.delimiter, len(layout.names)
-        if not layout.plain_top or delimiter not in ",;\t|" or options.decimal == delimiter:
+        if not layout.skippable_top or delimiter not in ",;\t|" or options.decimal == delimiter:
             return None
         keys = csv.file.key_texts
         chosen, required = [ANY_TEXT] * (count + len(keys)), [False] * (count + len(keys))

@@ -19,7 +19,7 @@ from duckflow.ingest.formats.csv_files import (
     untouched,
 )
 from duckflow.ingest.formats.csv_layout import Layout
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile
 from duckflow.ingest.pipeline import Pipeline
 from duckflow.ingest.raw import RawTable, Scan
@@ -112,7 +112,7 @@ def _are_many_and_small(files: Sequence[InputFile]) -> bool:
 
 def _concatenated(csvs: Sequence[CsvFile], scratch: Path) -> str:
     """The path of one file that has the rows of all."""
-    path = scratch_twin(csvs[0].file, scratch).path
+    path = scratch_copy(csvs[0].file, scratch).path
     with open(path, "wb") as out:
         out.write(codecs.BOM_UTF8)
         for csv in csvs:

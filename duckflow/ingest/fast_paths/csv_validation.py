@@ -1,7 +1,7 @@
-"""The fast path: prove that a delimited file is plain, so that DuckDB can read it unguarded.
+"""Prevalidate delimited files, so that DuckDB can read them with no checked cast.
 
 One automaton checks the shape of every row and the spelling of every value, at several times the
-speed of parsing them. A file that fails is not wrong: it is left to the careful path.
+speed of parsing them. A file that fails is not wrong: it is left to the checked cast.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from functools import partial
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.fast_paths.csv_plans import Plan, Planner, rows_pattern
-from duckflow.ingest.fast_paths.validator import Claim, Validator
+from duckflow.ingest.fast_paths.validator import Expectation, Validator
 from duckflow.ingest.formats.csv_files import (
     CsvFile,
     bare_null_words,
@@ -26,7 +26,7 @@ _ATTEMPTS = 5  # Each is planned with the rows that did not fit the one before.
 @dataclass
 class CsvValidation:
     csv: CsvFile
-    plan: Plan | None  # None: not plain.
+    plan: Plan | None  # None: it has failed.
     rows: int | None = 0  # None: quoted line breaks, so lines are not rows.
     skipped: int = 0
     longest: int = 0
@@ -72,15 +72,18 @@ def _check(
     multiline: bool = False,
 ) -> None:
     """Count each file's rows, or take the plan from its result."""
-    claims = [_claim(result, options, multiline) for result in results]
+    expectations = [_expectation(result, options, multiline) for result in results]
     again = []
-    for result, proof in zip(results, validator.prove(claims), strict=True):
+    for result, validation in zip(results, validator.validate(expectations), strict=True):
         csv = result.csv
-        if not proof.unfit:
-            result.rows, result.longest = None if multiline else proof.lines, proof.longest
-            result.skipped, result.cuts = csv.layout.lines_above + proof.blank, proof.cuts
+        if not validation.unfit:
+            result.rows, result.longest = (
+                None if multiline else validation.lines,
+                validation.longest,
+            )
+            result.skipped, result.cuts = csv.layout.lines_above + validation.blank, validation.cuts
             continue
-        grammar, rest = grammar_of(csv.layout.delimiter), _lines_at(csv, proof.unfit[0])
+        grammar, rest = grammar_of(csv.layout.delimiter), _lines_at(csv, validation.unfit[0])
         if not multiline and rest and grammar.cells(rest.splitlines()[0]) is None:
             again.append(result)  # The line may begin a row with a quoted line break.
             continue
@@ -91,11 +94,11 @@ def _check(
         _check(again, options, validator, multiline=True)
 
 
-def _claim(result: CsvValidation, options: ReadOptions, multiline: bool) -> Claim:
+def _expectation(result: CsvValidation, options: ReadOptions, multiline: bool) -> Expectation:
     layout = result.csv.layout
     records = automaton(rows_pattern(result.plan, bare_null_words(layout, options), multiline))
     any_record = grammar_of(layout.delimiter).record if multiline else r"[^\n]*"
-    return Claim(
+    return Expectation(
         result.csv.file.path, layout.start, records, automaton(rf"{any_record}\r?\n"),
         partial(closed, layout), MAX_RECORD_BYTES,
     )  # fmt: skip
@@ -112,7 +115,7 @@ def closed(layout: Layout, block: bytes) -> bytes:
 
 
 def _lines_at(csv: CsvFile, position: int) -> bytes:
-    """Enough for a sample. Bytes that are not UTF-8 are for the careful path to report."""
+    """Enough for a sample. Bytes that are not UTF-8 are reported when the file is cleaned."""
     with open(csv.file.path, "rb") as stream:
         stream.seek(position)
         lines = stream.read(_SAMPLE_BYTES) + stream.readline(MAX_RECORD_BYTES)

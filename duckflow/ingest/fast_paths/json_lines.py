@@ -1,4 +1,4 @@
-"""JSON Lines without its blank and broken lines, so that the others may still prove plain."""
+"""JSON Lines without its blank and broken lines, so that the rest may pass prevalidation."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,14 @@ from pathlib import Path
 
 from duckflow.core.protocols import Queries
 from duckflow.ingest.bad_rows import BadRows
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.raw import RawTable
 
 _MOST_DEFECTS = 100_000
 
 
 @dataclass(frozen=True)
-class Sieved:
+class CleanedFile:
     original: RawTable
     copy: RawTable
     defects: dict[int, str]  # What is wrong with each row that is left out.
@@ -27,7 +27,7 @@ class Sieved:
             bad_rows.add_malformed(self.original.file.label, line, self.defects[row], record)
 
 
-def sieved(queries: Queries, group: Sequence[RawTable], scratch: Path) -> Iterator[Sieved]:
+def cleaned(queries: Queries, group: Sequence[RawTable], scratch: Path) -> Iterator[CleanedFile]:
     """Those of the files, which have one scan, that have lines to leave out."""
     if not group or not group[0].scan.has(format="newline_delimited"):
         return
@@ -38,8 +38,8 @@ def sieved(queries: Queries, group: Sequence[RawTable], scratch: Path) -> Iterat
         )
         if len(found) == _MOST_DEFECTS:
             continue
-        defects, twin, row, blank = dict(found), scratch_twin(table.file, scratch), 0, 0
-        with open(table.file.path, "rb") as stream, open(twin.path, "wb") as out:
+        defects, copy, row, blank = dict(found), scratch_copy(table.file, scratch), 0, 0
+        with open(table.file.path, "rb") as stream, open(copy.path, "wb") as out:
             for record in stream:
                 if record.isspace():
                     blank += 1
@@ -47,9 +47,9 @@ def sieved(queries: Queries, group: Sequence[RawTable], scratch: Path) -> Iterat
                     out.write(record)
         if defects or blank:
             locate = partial(_locate_kept, table, sorted(defects))
-            yield Sieved(table, replace(table, file=twin, locate=locate), defects)
+            yield CleanedFile(table, replace(table, file=copy, locate=locate), defects)
         else:
-            Path(twin.path).unlink()
+            Path(copy.path).unlink()
 
 
 def _locate_kept(

@@ -1,4 +1,4 @@
-"""A pattern for JSON records that are laid out like a sample, and whose values are all plain.
+"""A pattern for JSON records that are laid out like a sample, and whose values are all canonical.
 
 What matches it is valid JSON, has no key twice, and is read exactly by DuckDB's typed reader.
 """
@@ -37,7 +37,7 @@ _SHORT_NUMBER = (
 _PRINTED_ALIKE = r"-?(?:0(?:\.\d{1,4})?|[1-9]\d{0,17}|[1-9]\d{0,7}\.\d{1,6})"
 
 
-class NotPlain(Exception):
+class NoPattern(Exception):
     """No pattern would show that the typed reader gives what the full rules give."""
 
 
@@ -52,20 +52,20 @@ class Patterns:
         """`values` has the pattern for each key of the `shapes`."""
         return self._object(shapes, values, required=set(), order=())
 
-    def plain(self, seen: Sequence[Any], column: Column) -> str:
+    def canonical(self, seen: Sequence[Any], column: Column) -> str:
         """Values that the typed reader gives as the full rules would."""
-        if self.inferred and all(each is None for each in seen):
+        if self.inferred and all(value is None for value in seen):
             return "null"
         if column.type == "STRUCT":
-            pattern = self._struct([each for each in seen if isinstance(each, dict)], column)
+            pattern = self._struct([value for value in seen if isinstance(value, dict)], column)
         elif column.type == "LIST":
-            items = [item for each in seen if isinstance(each, list) for item in each]
-            pattern = self._list(self.plain(items, column.fields[0]))
+            items = [item for value in seen if isinstance(value, list) for item in value]
+            pattern = self._list(self.canonical(items, column.fields[0]))
         elif column.type == "JSON":  # Empty objects are JSON only until one has a field.
-            may_change = self.inferred and all(each in (None, {}) for each in seen)
+            may_change = self.inferred and all(value in (None, {}) for value in seen)
             pattern = rf"\{{{self.space}\}}" if may_change else self._any(seen, _SHORT_NUMBER)
         elif column.type == "VARCHAR":  # Beside a string, a number is inferred to be text too.
-            kinds = {type(each) for each in seen}
+            kinds = {type(value) for value in seen}
             is_mixed = kinds & {int, float, bool} and (str in kinds or not self.inferred)
             pattern = self._any((), _PRINTED_ALIKE) if is_mixed else _STRING
         else:
@@ -82,17 +82,17 @@ class Patterns:
     def _any(self, seen: Sequence[Any], number: str) -> str:
         """Values with any keys, nested no deeper than those seen; not a bare null."""
         kinds = [_STRING, number, "true|false"]
-        members = [value for each in seen if isinstance(each, dict) for value in each.values()]
-        if any(isinstance(each, dict) for each in seen):
+        members = [inner for value in seen if isinstance(value, dict) for inner in value.values()]
+        if any(isinstance(value, dict) for value in seen):
             member = f"{_STRING}{self.space}:{self.space}(?:{self._any(members, number)}|null)"
             kinds.append(self._list(member, r"\{", r"\}"))
-        if lists := [each for each in seen if isinstance(each, list)]:
+        if lists := [value for value in seen if isinstance(value, list)]:
             kinds.append(self._list(f"(?:{self._any([*chain(*lists)], number)}|null)"))
         return "|".join(kinds)
 
     def _list(self, item: str, opening: str = r"\[", closing: str = r"\]") -> str:
         if len(item) > _LONGEST_PATTERN:
-            raise NotPlain
+            raise NoPattern
         space = self.space
         return f"{opening}{space}(?:{item}{space}(?:,{space}{item}{space})*)?{closing}"
 
@@ -103,8 +103,8 @@ class Patterns:
         seen = values_by_key(objects)
         require_distinct({*seen, *fields})
         values = {
-            key: self.plain(each, fields[key]) if key in fields else self.valid(each)
-            for key, each in seen.items()
+            key: self.canonical(samples, fields[key]) if key in fields else self.valid(samples)
+            for key, samples in seen.items()
         }
         required = {key for key, field in fields.items() if field.required}
         # Keys in an order that the sample does not have could change that of the fields.
@@ -120,7 +120,7 @@ class Patterns:
         layouts = _layouts(shapes, required, order)
         size = sum(len(members[key]) for keys, _ in layouts for key in keys)
         if not layouts or size > _LONGEST_PATTERN:
-            raise NotPlain
+            raise NoPattern
         bodies = (_with_commas(members, keys, always) or space for keys, always in layouts)
         return rf"\{{(?:{'|'.join(bodies)})\}}"
 
@@ -130,51 +130,51 @@ class Patterns:
         if column.digits and column.type.startswith("DECIMAL"):
             width, scale = min(sum(column.digits), self.decimal_digits), column.digits[1]
             if scale > width:
-                raise NotPlain
+                raise NoPattern
             column = replace(column, type=f"DECIMAL({width},{scale})")
         found = spellings(column, ".", None, self.inferred)
         if not found:
-            raise NotPlain
-        plain = looser_moments(column) or found[0].pattern
+            raise NoPattern
+        canonical = looser_moments(column) or found[0].pattern
         if not column.is_number:
-            return f'"(?:{plain})"'
+            return f'"(?:{canonical})"'
         if self.inferred:
-            return _inferred_number(column, plain)
-        return f'{plain}|"(?:{plain})"' if self.quoted_numbers else plain
+            return _inferred_number(column, canonical)
+        return f'{canonical}|"(?:{canonical})"' if self.quoted_numbers else canonical
 
 
-def _inferred_number(column: Column, plain: str) -> str:
+def _inferred_number(column: Column, canonical: str) -> str:
     """Inference sees a short number as DuckDB prints it: 1.50 as 1.5, and 0.0000001 as 1e-7."""
     if not column.digits:
-        return plain.replace("[eE][-+]", "[eE]-")
+        return canonical.replace("[eE][-+]", "[eE]-")
     whole, scale = column.digits
     if scale > 6 and whole:
         small = (rf"0{{{zeros}}}[1-9]\d{{0,{scale - zeros - 1}}}" for zeros in range(6))
         large = rf"[1-9]\d{{0,{whole - 1}}}(?:\.\d{{1,{scale}}})?"
         return rf"-?(?:{large}|0(?:\.(?:0{{1,6}}|{'|'.join(small)}))?)"
     if 0 < scale < 6:
-        return rf"{plain}|-?(?:0|[1-9]\d{{0,7}})\.\d{{{scale}}}0{{1,{6 - scale}}}"
-    return plain
+        return rf"{canonical}|-?(?:0|[1-9]\d{{0,7}})\.\d{{{scale}}}0{{1,{6 - scale}}}"
+    return canonical
 
 
 def _key(key: str) -> str:
     if re.search("[\0\ud800-\udfff]", key):
-        raise NotPlain
+        raise NoPattern
     written = {json.dumps(key), json.dumps(key, ensure_ascii=False)}
     return f"(?:{'|'.join(sorted(map(re.escape, written)))})"
 
 
 def values_by_key(objects: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
     found = defaultdict(list)
-    for each in objects:
-        for key, value in each.items():
+    for record in objects:
+        for key, value in record.items():
             found[key].append(value)
     return found
 
 
 def require_distinct(keys: set[str]) -> None:
     if len(set(map(fold, keys))) < len(keys):
-        raise NotPlain  # DuckDB's reader minds letter case.
+        raise NoPattern  # DuckDB's reader minds letter case.
 
 
 def _layouts(shapes: list[Shape], required: set[str], order: Shape) -> list[tuple[Shape, set[str]]]:

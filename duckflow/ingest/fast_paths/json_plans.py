@@ -1,4 +1,4 @@
-"""How much care each key of a JSON file needs, by a sample of its records."""
+"""How each key of a JSON file has to be read, by a sample of its records."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from duckflow.core.quoting import identifier, literal
 from duckflow.ingest.casting import json_values
 from duckflow.ingest.casting.casts import READ_JSON
 from duckflow.ingest.fast_paths.json_patterns import (
-    NotPlain,
+    NoPattern,
     Patterns,
     require_distinct,
     values_by_key,
@@ -26,7 +26,7 @@ _UNREAD = Column("", '"NULL"')
 _BETWEEN_MEMBERS = re.compile(r"[ \t\r\n:,]*")
 
 
-class Care(IntEnum):
+class Handling(IntEnum):
     NONE = 0
     COPY = 1  # Exact in DuckDB 2, but a client on DuckDB 1 would round its long decimals.
     CAST = 2  # It is read as JSON, and cast by the full rules.
@@ -37,41 +37,43 @@ class Care(IntEnum):
 class JsonPlan:
     record: str  # The pattern.
     columns: Mapping[str, Column]  # By key.
-    care: Mapping[str, Care]
-    usual: Mapping[str, str]  # For a key that needs care: the pattern of its values that do not.
+    handling: Mapping[str, Handling]
+    canonical: Mapping[
+        str, str
+    ]  # For a key that is cast: the pattern of the values that need no checks.
     null_words: Sequence[str]
 
-    def scan(self, careful: Scan, is_array: bool) -> Scan:
-        """In place of the `careful` scan, for files whose records all match."""
-        care = [self.care.get(column.name, Care.NONE) for column in careful.columns]
+    def scan(self, checked: Scan, is_array: bool) -> Scan:
+        """In place of the `checked` scan, for files whose records all match."""
+        handling = [self.handling.get(column.name, Handling.NONE) for column in checked.columns]
         types = {
-            key: "JSON" if self.care[key] == Care.CAST else column.sql_type
+            key: "JSON" if self.handling[key] == Handling.CAST else column.sql_type
             for key, column in self.columns.items()
-            if self.care[key] < Care.PROTECT
+            if self.handling[key] < Handling.PROTECT
         }
-        if Care.PROTECT in care:
+        if Handling.PROTECT in handling:
             typed = f"json_transform(_scan.json, {literal(json.dumps(types))}) as _typed"
-            shared = f"{careful.shared}, {typed}" if types else careful.shared
-            scan, record = replace(careful, shared=shared), "_typed"
+            shared = f"{checked.shared}, {typed}" if types else checked.shared
+            scan, record = replace(checked, shared=shared), "_typed"
         else:
             shape = "array" if is_array else "newline_delimited"
             given = arguments(format=shape, records=True, compression="uncompressed", columns=types)
-            scan, record = Scan("read_json", given, conventions=careful.conventions), "_scan"
+            scan, record = Scan("read_json", given, conventions=checked.conventions), "_scan"
         columns, values = [], []
-        for column, value, needs in zip(careful.columns, careful.values, care, strict=True):
+        for column, value, needs in zip(checked.columns, checked.values, handling, strict=True):
             target = self.columns.get(column.name, _UNREAD)
-            columns.append(column if needs >= Care.CAST else replace(target, name=column.name))
+            columns.append(column if needs >= Handling.CAST else replace(target, name=column.name))
             value = f"{record}.{identifier(column.name)}" if column.name in types else value
-            if needs == Care.CAST and self.null_words:
+            if needs == Handling.CAST and self.null_words:
                 value = json_values.unless_among(value, self.null_words)
             values.append("NULL" if target is _UNREAD else value)
         validated = tuple((i, f"c{i}") for i, c in enumerate(columns) if c.type != READ_JSON)
-        usual = tuple(
-            (i, self.usual[c.name]) for i, c in enumerate(columns) if c.name in self.usual
+        canonical = tuple(
+            (i, self.canonical[c.name]) for i, c in enumerate(columns) if c.name in self.canonical
         )
         return replace(
             scan, columns=tuple(columns), values=tuple(values), validated=validated, is_text=True,
-            defect="NULL", canonical=usual,
+            defect="NULL", canonical=canonical,
         )  # fmt: skip
 
 
@@ -85,44 +87,48 @@ def plan(
     seen = values_by_key(sample.values())
     require_distinct({*seen, *columns})
     texts = values_by_key(dict(_members(text)) for text in sample)
-    values = {key: patterns.valid(each) for key, each in seen.items() if key not in columns}
-    care = dict.fromkeys(columns, Care.NONE)
-    usual, nulls = {}, json_values.spelt(null_words)
+    values = {key: patterns.valid(samples) for key, samples in seen.items() if key not in columns}
+    handling = dict.fromkeys(columns, Handling.NONE)
+    canonical, nulls = {}, json_values.spelt(null_words)
     for key in columns.keys() & seen:
-        care[key], values[key] = _least_care(seen[key], texts[key], columns[key], patterns, nulls)
-        if care[key] >= Care.CAST:
-            # The survey has not seen the null words, so they must not widen the pattern.
+        handling[key], values[key] = _cheapest_handling(
+            seen[key], texts[key], columns[key], patterns, nulls
+        )
+        if handling[key] >= Handling.CAST:
+            # Inference has not seen the null words, so they must not widen the pattern.
             given = [_less(value, null_words) for value in seen[key]] if nulls else seen[key]
-            with suppress(NotPlain):
-                usual[key] = replace(patterns, space="").plain(given, columns[key])
-    usual = {key: pattern for key, pattern in usual.items() if len(pattern) < _LONGEST_IN_SQL}
+            with suppress(NoPattern):
+                canonical[key] = replace(patterns, space="").canonical(given, columns[key])
+    canonical = {
+        key: pattern for key, pattern in canonical.items() if len(pattern) < _LONGEST_IN_SQL
+    }
     shapes = [*map(tuple, sample.values())]
-    return JsonPlan(patterns.record(shapes, values), columns, care, usual, null_words)
+    return JsonPlan(patterns.record(shapes, values), columns, handling, canonical, null_words)
 
 
-def _least_care(
+def _cheapest_handling(
     seen: Sequence[Any],
     texts: Sequence[str],
     column: Column,
     patterns: Patterns,
     nulls: Sequence[str],
-) -> tuple[Care, str]:
-    choices: dict[Care, Callable[[], str]] = {
-        Care.NONE: lambda: replace(patterns, decimal_digits=15).plain(seen, column),
-        Care.COPY: lambda: patterns.plain(seen, column),
-        Care.CAST: lambda: patterns.unrounded(seen),
+) -> tuple[Handling, str]:
+    choices: dict[Handling, Callable[[], str]] = {
+        Handling.NONE: lambda: replace(patterns, decimal_digits=15).canonical(seen, column),
+        Handling.COPY: lambda: patterns.canonical(seen, column),
+        Handling.CAST: lambda: patterns.unrounded(seen),
     }
     values = "\0".join([*set(texts), ""]).encode(errors="surrogateescape")
-    for care, choice in choices.items():
-        with suppress(NotPlain):
+    for handling, choice in choices.items():
+        with suppress(NoPattern):
             pattern = choice()
             fits = automaton(rf"(?:{pattern}\x00)*").fullmatch
-            hides_null = care < Care.CAST and any(
+            hides_null = handling < Handling.CAST and any(
                 column.fields or fits(f"{word}\0".encode()) for word in nulls
             )
             if fits(values) and not hides_null:
-                return care, pattern
-    return Care.PROTECT, patterns.valid(seen)
+                return handling, pattern
+    return Handling.PROTECT, patterns.valid(seen)
 
 
 def _less(value: Any, null_words: Sequence[str]) -> Any:

@@ -1,4 +1,4 @@
-"""The fast path for JSON: prove that files are plain, so that DuckDB can read them unguarded."""
+"""Prevalidate JSON files, so that DuckDB can read them with no checked cast."""
 
 import json
 import os
@@ -12,17 +12,17 @@ from typing import Any
 
 from duckflow.core.columns import Column
 from duckflow.ingest.column_types.rules import ColumnTypes
-from duckflow.ingest.fast_paths.json_lines import Sieved, sieved
-from duckflow.ingest.fast_paths.json_patterns import NotPlain, Patterns
-from duckflow.ingest.fast_paths.json_plans import Care, JsonPlan, plan
-from duckflow.ingest.fast_paths.validator import Claim, Proof, Validator
+from duckflow.ingest.fast_paths.json_lines import CleanedFile, cleaned
+from duckflow.ingest.fast_paths.json_patterns import NoPattern, Patterns
+from duckflow.ingest.fast_paths.json_plans import Handling, JsonPlan, plan
+from duckflow.ingest.fast_paths.validator import Expectation, Validation, Validator
 from duckflow.ingest.formats.csv_grammar import automaton
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.names import fold
 from duckflow.ingest.pipeline import Pipeline
 from duckflow.ingest.raw import RawTable
 
-_WORTH_PROVING_BYTES = 1 << 20
+_WORTH_VALIDATING_BYTES = 1 << 20
 _LONGEST_RECORD = 8 << 20
 _SAMPLE_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 13
@@ -38,10 +38,10 @@ class JsonValidator:
     """Files with one scan, and a sample that grows by the records that did not fit."""
 
     pipeline: Pipeline
-    tables: list[RawTable]  # Those that may yet prove plain.
+    tables: list[RawTable]  # Those that may yet pass.
     _is_array: bool = False
     _unfit_at: dict[str, int] = field(default_factory=dict)  # By path.
-    _sieved: dict[str, Sieved] = field(default_factory=dict)  # By the path of the copy.
+    _cleaned: dict[str, CleanedFile] = field(default_factory=dict)  # By the path of the copy.
     _sample: dict[str, dict[str, Any]] = field(default_factory=dict)  # By their text.
     _validator: Validator = field(default_factory=Validator)
 
@@ -49,42 +49,42 @@ class JsonValidator:
         """Give up the files that do not pass. Sampled records may change the inferred types."""
         size = sum(os.path.getsize(table.file.path) for table in self.tables)
         others, self.tables = self.tables, []
-        if size > _WORTH_PROVING_BYTES:
-            self.tables, others = self._divided(others)
+        if size > _WORTH_VALIDATING_BYTES:
+            self.tables, others = self._split(others)
             broken = [table for table in others if self._has_broken_line(table.file.path)]
-            copies = list(sieved(self.pipeline.queries, broken, self.pipeline.scratch))
+            copies = list(cleaned(self.pipeline.queries, broken, self.pipeline.scratch))
             if copies:
-                self._sieved.update((copy.copy.file.path, copy) for copy in copies)
+                self._cleaned.update((copy.copy.file.path, copy) for copy in copies)
                 copied = {copy.original.file.path for copy in copies}
                 others = [table for table in others if table.file.path not in copied]
                 tables = self.tables + [copy.copy for copy in copies]
                 tables.sort(key=lambda table: table.file.label)
-                self.tables, unfit = self._divided(tables)
+                self.tables, unfit = self._split(tables)
                 others += unfit
-        originals = {path: each.original for path, each in self._sieved.items()}
+        originals = {path: copy.original for path, copy in self._cleaned.items()}
         return [originals.get(table.file.path, table) for table in others]
 
     def report_broken_lines(self) -> None:
-        """The lines that were left out of the plain files."""
+        """The lines that were left out of the files that have passed."""
         for table in self.tables:
-            if table.file.path in self._sieved:
-                self._sieved[table.file.path].report(self.pipeline.bad_rows)
+            if table.file.path in self._cleaned:
+                self._cleaned[table.file.path].report(self.pipeline.bad_rows)
 
     def _has_broken_line(self, path: str) -> bool:
         """Whether what did not fit is no valid record at all."""
         position = self._unfit_at.get(path)
-        if position is None or path in self._sieved:
+        if position is None or path in self._cleaned:
             return False
         text, _ = next(self._records(path, position), ("", None))
         return text not in self._sample
 
-    def _divided(self, tables: list[RawTable]) -> tuple[list[RawTable], list[RawTable]]:
-        """The plain ones, and the others."""
+    def _split(self, tables: list[RawTable]) -> tuple[list[RawTable], list[RawTable]]:
+        """Those that pass, and the others."""
         self.tables, paths = tables, set()
-        with suppress(NotPlain, RecursionError):
+        with suppress(NoPattern, RecursionError):
             paths = {table.file.path for table in self._guess()}
-        plain = [table for table in tables if table.file.path in paths]
-        return plain, [table for table in tables if table.file.path not in paths]
+        passed = [table for table in tables if table.file.path in paths]
+        return passed, [table for table in tables if table.file.path not in paths]
 
     def validated(self, target: ColumnTypes) -> list[RawTable]:
         """What `remove_failing` has left, for the target that it ended with."""
@@ -92,23 +92,29 @@ class JsonValidator:
             return []
         plan = self._plan(target)
         scan = plan.scan(self.tables[0].scan, self._is_array)
-        may_stay = all(care == Care.NONE for care in plan.care.values())
+        may_stay = all(handling == Handling.NONE for handling in plan.handling.values())
         return [
             replace(
                 table,
                 file=replace(table.file, lasting=table.file.lasting and may_stay),
                 scan=scan,
-                rows=None if self._is_array else proof.lines,
+                rows=None if self._is_array else validation.lines,
             )
-            for table, proof in self._prove(plan)
+            for table, validation in self._validate(plan)
         ]
 
     def _guess(self) -> list[RawTable]:
         self._is_array, start = _beginning(self.tables[0].file.path)
-        proofs = [(self.tables[0], Proof([start]))]  # So the first sample is from the top.
+        validations = [
+            (self.tables[0], Validation([start]))
+        ]  # So the first sample is from the top.
         for guess in range(_GUESSES):
             known = len(self._sample)
-            unfit = [(table.file.path, proof.unfit) for table, proof in proofs if proof.unfit]
+            unfit = [
+                (table.file.path, validation.unfit)
+                for table, validation in validations
+                if validation.unfit
+            ]
             for path, places in unfit[:_SAMPLED_FILES]:
                 for position in places:
                     records = self._records(path, position)
@@ -119,9 +125,13 @@ class JsonValidator:
                 self.pipeline.add_tables([self._sample_table()])
             elif guess:
                 break
-            proofs = self._prove(self._plan(self.pipeline.types()))
-        self._unfit_at = {table.file.path: proof.unfit[0] for table, proof in proofs if proof.unfit}
-        return [table for table, proof in proofs if not proof.unfit]
+            validations = self._validate(self._plan(self.pipeline.types()))
+        self._unfit_at = {
+            table.file.path: validation.unfit[0]
+            for table, validation in validations
+            if validation.unfit
+        }
+        return [table for table, validation in validations if not validation.unfit]
 
     def _records(self, path: str, position: int) -> Iterator[tuple[str, dict[str, Any]]]:
         """The objects from that byte on, up to the first thing that is not one."""
@@ -143,7 +153,7 @@ class JsonValidator:
                 yield text[start:end].strip(" \t\r\n"), record
 
     def _drop_defective(self) -> None:
-        """Records that only Python takes. The survey does not see them, so no pattern may."""
+        """Records that only Python takes. Inference does not see them, so no pattern may."""
         table, texts = self._sample_table(), list(self._sample)
         records = table.scan.select([table.file], numbered=True)
         for (row,) in self.pipeline.queries.rows(
@@ -153,20 +163,20 @@ class JsonValidator:
 
     def _sample_table(self) -> RawTable:
         text = f"[{','.join(self._sample)}]" if self._is_array else "\n".join(self._sample)
-        twin = scratch_twin(self.tables[0].file, self.pipeline.scratch)
-        Path(twin.path).write_bytes(text.encode(errors="surrogateescape"))
-        return replace(self.tables[0], file=twin)
+        copy = scratch_copy(self.tables[0].file, self.pipeline.scratch)
+        Path(copy.path).write_bytes(text.encode(errors="surrogateescape"))
+        return replace(self.tables[0], file=copy)
 
     def _columns(self, target: ColumnTypes) -> dict[str, Column]:
         """The target's columns, by the keys that hold them."""
         keys = [column.name for column in self.tables[0].scan.columns]
         hidden = {"", "file_index", "_duckflow_path"}
         if hidden.intersection(map(fold, keys)):
-            raise NotPlain
+            raise NoPattern
         positions = self.pipeline.positions(self.tables[0].file)
         places = ((positions.get(fold(c.name), len(keys)), c) for c in target.columns)
         if not (columns := {keys[index]: c for index, c in places if index < len(keys)}):
-            raise NotPlain
+            raise NoPattern
         return columns
 
     def _plan(self, target: ColumnTypes) -> JsonPlan:
@@ -178,11 +188,13 @@ class JsonValidator:
     def _space(self) -> str:
         return r"[ \t\r\n]*" if self._is_array else r"[ \t\r]*"
 
-    def _prove(self, plan: JsonPlan) -> list[tuple[RawTable, Proof]]:
+    def _validate(self, plan: JsonPlan) -> list[tuple[RawTable, Validation]]:
         space, end = self._space, "," if self._is_array else "\n"
         pattern = f"(?:{space}{plan.record}{space}{end})*"
-        proofs = self._validator.prove([_claim(table.file.path, pattern) for table in self.tables])
-        return list(zip(self.tables, proofs, strict=True))
+        validations = self._validator.validate(
+            [_expectation(table.file.path, pattern) for table in self.tables]
+        )
+        return list(zip(self.tables, validations, strict=True))
 
 
 def _beginning(path: str) -> tuple[bool, int]:
@@ -194,11 +206,13 @@ def _beginning(path: str) -> tuple[bool, int]:
     return is_array, len(head) - len(body) + is_array
 
 
-def _claim(path: str, pattern: str) -> Claim:
+def _expectation(path: str, pattern: str) -> Expectation:
     is_array, start = _beginning(path)
     line = None if is_array else automaton(r"[^\n]*\n")
     closed = _closed_array if is_array else _closed_lines
-    return Claim(path, start, automaton(pattern), line, closed, _LONGEST_RECORD, _SAMPLE_RECORDS)
+    return Expectation(
+        path, start, automaton(pattern), line, closed, _LONGEST_RECORD, _SAMPLE_RECORDS
+    )
 
 
 def _closed_array(last: bytes) -> bytes:

@@ -16,7 +16,7 @@ from duckflow.ingest.casting.nulls import unless_spelt
 from duckflow.ingest.formats.csv_grammar import count_lines, grammar_of, require_utf8
 from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.formats.csv_multiline import PIECE_BYTES, is_large, pieces
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.raw import Arguments, HeaderCheck, RawTable, Scan, arguments
 
@@ -77,8 +77,10 @@ def _header_check(layout: Layout) -> HeaderCheck:
 
 def layout_of_copy(layout: Layout) -> Layout:
     """That of the copy which `cleaned_copy` makes."""
-    start, plain_top = len(codecs.BOM_UTF8), not layout.spaced
-    return replace(layout, has_header=False, lines_above=0, plain_top=plain_top, start=start)
+    start, skippable_top = len(codecs.BOM_UTF8), not layout.spaced
+    return replace(
+        layout, has_header=False, lines_above=0, skippable_top=skippable_top, start=start
+    )
 
 
 def cleaned_copy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: BadRows) -> RawTable:
@@ -87,11 +89,11 @@ def cleaned_copy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: Ba
     grammar, count = grammar_of(layout.delimiter), len(layout.names)
     regular = grammar.regular(count, layout.width, layout.newline)
     is_row, newline = grammar.row_of(count, layout.width).fullmatch, layout.newline.encode()
-    twin, is_blank = scratch_twin(file, scratch), layout.blank.fullmatch
+    copy, is_blank = scratch_copy(file, scratch), layout.blank.fullmatch
     blocks: list[_Block] = []
     row, line, start = 1, layout.first_line, layout.start
     skipped, multiline = layout.lines_above, False
-    with open(file.path, "rb") as stream, open(twin.path, "wb") as out:
+    with open(file.path, "rb") as stream, open(copy.path, "wb") as out:
         stream.seek(start)
         out.write(codecs.BOM_UTF8)  # DuckDB drops one, and the first value may begin with another.
         cuts = [out.tell()]
@@ -116,9 +118,9 @@ def cleaned_copy(csv: CsvFile, options: ReadOptions, scratch: Path, bad_rows: Ba
             row, line, start = row + kept, line + lines, start + len(block)
     longest = max((block.size for block in blocks), default=0)
     scan = text_scan(layout_of_copy(layout), options, longest, multiline)
-    if multiline and is_large(twin):
-        scan = replace(scan, pieces=pieces(twin, cuts, scratch))
-    return RawTable(twin, scan, partial(_locate, csv, blocks), skipped, row - 1)
+    if multiline and is_large(copy):
+        scan = replace(scan, pieces=pieces(copy, cuts, scratch))
+    return RawTable(copy, scan, partial(_locate, csv, blocks), skipped, row - 1)
 
 
 def untouched(csv: CsvFile, options: ReadOptions, longest: int) -> RawTable:

@@ -1,4 +1,4 @@
-"""The shape of one delimited file, told from its first lines."""
+"""The shape of one delimited file, detected from its first lines."""
 
 import codecs
 import re
@@ -53,7 +53,7 @@ class Layout:
     has_header: bool
     lines_above: int  # Titles and blank lines before the header.
     spaced: bool  # It was typed with a space after each separator.
-    plain_top: bool  # DuckDB can be trusted to skip those lines and the header.
+    skippable_top: bool  # DuckDB can be trusted to skip those lines and the header.
     start: int = field(compare=False)  # The byte at which the rows begin.
     first_line: int = field(compare=False)
     sample: list[list[str]] = field(compare=False)
@@ -124,27 +124,27 @@ def read_layout(
     ends = re.findall(rb"\r\n|\n|\r", top or records[0])
     newline = "\r\n" if ends[-1:] == [b"\r\n"] else "\n"
     lines_above = count_lines(above)
-    plain_top = (
+    skippable_top = (
         set(ends) == {newline.encode()} and b'"' not in above and len(ends) <= lines_above + 1
     )
     typed = [record for record, row in zip(records, rows, strict=True) if is_filled(row)][
         -len(sample) - 1 :
     ]
     spaced = len(names) > 1 and _is_spaced(typed, delimiter.encode(), len(names) - 1)
-    # A separator at the end of a row is passed over only where rows have it as a rule.
+    # A separator at the end of a row is ignored only where rows have it as a rule.
     widths = Counter(len(row) for row in sample if len(row) > len(names) >= _last_filled(row))
     width, count = widths.most_common(1)[0] if widths else (0, 0)
     width = width if count * 2 > len(sample) else len(names)
     if width > MAX_COLUMNS:
         raise DataError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}", Place(file.label))
     is_sure = (
-        options.header and plain_top and not lines_above and width == len(names) > 1 and all(names)
-        and wanted <= {*map(fold, names)} and f"{delimiter} ".encode() not in top
+        options.header and skippable_top and not lines_above and width == len(names) > 1
+        and all(names) and wanted <= {*map(fold, names)} and f"{delimiter} ".encode() not in top
         and not any(mark.encode() in top for mark in _DELIMITERS if mark != delimiter)
     )  # fmt: skip
     return Layout(
         delimiter, tuple(names), width, newline, options.header, lines_above, spaced,
-        plain_top and not spaced,
+        skippable_top and not spaced,
         len(top), count_lines(top) + 1, [row for row in sample if len(row) == width],
         top if is_sure else b"",
     )  # fmt: skip

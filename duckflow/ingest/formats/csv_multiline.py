@@ -15,7 +15,7 @@ from pathlib import Path
 from duckflow.core.errors import EngineError
 from duckflow.core.protocols import Queries
 from duckflow.core.quoting import literal
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.raw import Scan
 
@@ -31,7 +31,7 @@ def pieces(file: InputFile, cuts: Sequence[int], scratch: Path) -> tuple[str, ..
     """Files that hold the bytes from each cut to the next. Cuts lie between records."""
 
     def piece(start: int, stop: int) -> str:
-        path = scratch_twin(file, scratch).path
+        path = scratch_copy(file, scratch).path
         with open(file.path, "rb") as stream, open(path, "wb") as out:
             stream.seek(start)
             out.write(codecs.BOM_UTF8)  # DuckDB drops one, and a value may begin with another.

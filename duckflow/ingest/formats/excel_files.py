@@ -13,9 +13,9 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.nulls import unless_spelt
-from duckflow.ingest.formats.excel_size import require_modest_sheet, require_modest_workbook
+from duckflow.ingest.formats.excel_size import limit_sheet_size, limit_workbook_size
 from duckflow.ingest.formats.header import filled, find_header, header_by_schema
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.inputs import InputFile, extension
 from duckflow.ingest.names import fold
 from duckflow.ingest.raw import RawTable, Scan, arguments
@@ -67,13 +67,13 @@ def open_sheet(
 
     stored = [f"f{index}" for index in range(len(used))]
     values = tuple(unless_spelt(name, options.null_words) for name in stored)
-    twin = scratch_twin(file, scratch)
-    pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), twin.path)
+    copy = scratch_copy(file, scratch)
+    pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), copy.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
     conventions = Conventions.of(options)
     scan = Scan("read_parquet", arguments(union_by_name=False), columns, values, conventions)
     return RawTable(
-        twin, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank
+        copy, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank
     )
 
 
@@ -92,10 +92,10 @@ def _cells(file: InputFile, options: ReadOptions, wanted: frozenset[str], scratc
         import fastexcel
     from duckflow.ingest.formats.excel_cells import Cells
 
-    require_modest_workbook(file)
+    limit_workbook_size(file)
     path = file.path
     if extension(path) != extension(file.name):  # The library tells formats by their extension.
-        path = shutil.copy(path, f"{scratch_twin(file, scratch).path}.{extension(file.name)}")
+        path = shutil.copy(path, f"{scratch_copy(file, scratch).path}.{extension(file.name)}")
     try:
         book = fastexcel.read_excel(os.fspath(path))
         is_named = options.sheet is not None
@@ -112,7 +112,7 @@ def _only(book: Any, file: InputFile, wanted: frozenset[str]) -> str:
     names: list[str] = book.sheet_names
     heads = {}
     for name in names:
-        require_modest_sheet(file, name)
+        limit_sheet_size(file, name)
         if len(names) > 1 and (head := _visible_head(book, name)):
             heads[name] = head
     scores = {name: header_by_schema(head, wanted)[0] for name, head in heads.items()}
@@ -145,7 +145,7 @@ def _named(book: Any, file: InputFile, wanted: str) -> str:
     by_name = {fold(name): name for name in names}
     by_number = {str(number): name for number, name in enumerate(names, 1)}
     if found := by_name.get(fold(wanted)) or by_number.get(wanted):
-        require_modest_sheet(file, found)
+        limit_sheet_size(file, found)
         return found
     message = f'has no `sheet` "{wanted}"{suggest(wanted, names)}'
     raise DataError(message, Place(file.label), f"Its sheets are: {', '.join(names)}")

@@ -8,7 +8,7 @@ from typing import IO
 from xml.etree import ElementTree
 
 from duckflow.core.errors import DataError, Place
-from duckflow.ingest.formats.unpacking import require_modest
+from duckflow.ingest.formats.unpacking import limit_expansion
 from duckflow.ingest.inputs import InputFile
 
 # It keeps the whole rectangle from A1 to the last row and column that hold anything.
@@ -19,12 +19,12 @@ _FILLED_PAST_Z = re.compile(rb' r="([A-Z]{2,3})\d+"[^>/]*>')
 UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ElementTree.ParseError)
 
 
-def require_modest_workbook(file: InputFile) -> None:
+def limit_workbook_size(file: InputFile) -> None:
     with suppress(*UNREADABLE), zipfile.ZipFile(file.path) as archive:
-        require_modest(file, sum(member.file_size for member in archive.infolist()))
+        limit_expansion(file, sum(member.file_size for member in archive.infolist()))
 
 
-def require_modest_sheet(file: InputFile, sheet: str) -> None:
+def limit_sheet_size(file: InputFile, sheet: str) -> None:
     with suppress(*UNREADABLE), zipfile.ZipFile(file.path) as archive:
         with archive.open(member_of(archive, sheet)) as stream:
             letters, rows = _far_corner(stream)

@@ -22,7 +22,7 @@ from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.casts import READ_JSON
 from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES, require_utf8
 from duckflow.ingest.formats.csv_layout import MAX_COLUMNS, refuse_other_formats
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import fold
 from duckflow.ingest.raw import RawTable, Scan, arguments, grouped, select_all
@@ -48,7 +48,7 @@ def _unkeyed(file: InputFile, options: ReadOptions, scratch: Path) -> RawTable:
         refuse_other_formats(head, file.label)
         # DuckDB refuses a BOM, and ends no line at a bare CR, which no JSON string can hold.
         if head.startswith(codecs.BOM_UTF8) or (b"\r" in head and b"\n" not in head):
-            head, file = head.removeprefix(codecs.BOM_UTF8), scratch_twin(file, scratch)
+            head, file = head.removeprefix(codecs.BOM_UTF8), scratch_copy(file, scratch)
             line_end = b"\r" if b"\n" in head else b"\n"
             with open(file.path, "wb") as out:
                 for chunk in chain([head], iter(partial(stream.read, 1 << 20), b"")):

@@ -153,10 +153,10 @@ class _Opener:
         if table.file.opener:
             message = f"{names[0]}: its nanoseconds would be cut if it were read in the store"
             raise DataError(message, place, "Remove `cache: false` from the source.")
-        twin = parquet_int96.with_nanoseconds(table.file, names, self.scratch)
-        scan = self.scan(twin, footer)
+        copy = parquet_int96.with_nanoseconds(table.file, names, self.scratch)
+        scan = self.scan(copy, footer)
         for before, after in zip(table.scan.columns, scan.columns, strict=True):
             if before != after and before.name not in names:  # pyarrow does not know its type.
                 message = f"{names[0]}: its nanoseconds cannot be kept beside {before.definition}"
                 raise DataError(message, place, "Write the file again without INT96.")
-        return RawTable(twin, scan)
+        return RawTable(copy, scan)

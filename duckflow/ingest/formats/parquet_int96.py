@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from duckflow.core.errors import DataError, Place
-from duckflow.ingest.formats.unpacking import scratch_twin
+from duckflow.ingest.formats.unpacking import scratch_copy
 from duckflow.ingest.inputs import InputFile
 
 _LAST_MICROSECOND = (2**63 - 1) // 1000  # That 64 bits of nanoseconds reach, in the year 2262.
@@ -62,14 +62,14 @@ def _times(file: Any, name: str, by_sample: bool) -> Iterator[Any]:
 
 def with_nanoseconds(file: InputFile, names: Sequence[str], scratch: Path) -> InputFile:
     """A copy in which the named columns have the type that DuckDB reads whole."""
-    twin = scratch_twin(file, scratch)
+    copy = scratch_copy(file, scratch)
     with _opened(file, "ns") as fine, _opened(file, "us") as coarse:
         fields = (
             fine.schema_arrow.field(f.name) if f.name in names else f for f in coarse.schema_arrow
         )
-        with pq.ParquetWriter(twin.path, schema := pa.schema(fields)) as writer:
+        with pq.ParquetWriter(copy.path, schema := pa.schema(fields)) as writer:
             for group in range(coarse.num_row_groups):
                 rows, exact = coarse.read_row_group(group), fine.read_row_group(group, names)
                 arrays = [(exact if name in names else rows)[name] for name in schema.names]
                 writer.write_table(pa.table(arrays, schema=schema))
-    return twin
+    return copy

@@ -27,7 +27,12 @@ def seed_layout(file: InputFile, options: ReadOptions, strips_names: bool) -> La
     layout = read_layout(file, options.replace(delimiter=delimiter or ",", skip=0), [])
     names = _names([cell.strip() for cell in rows[0]] if strips_names else rows[0])
     return replace(
-        layout, names=names, width=len(names), spaced=False, plain_top=False, keeps_empty_rows=True
+        layout,
+        names=names,
+        width=len(names),
+        spaced=False,
+        skippable_top=False,
+        keeps_empty_rows=True,
     )
 
 

@@ -35,14 +35,14 @@ def unpack(file: InputFile, options: ReadOptions, scratch: Path) -> Iterator[Inp
     else:
         files = [file]
     expanded = 0  # The packed members of one archive share its limit.
-    for each in files:
-        if compression := COMPRESSIONS.get(extension(each.name)):
-            each = _decompressed(each, compression, scratch, _size_limit(file) - expanded)
-            require_modest(file, expanded := expanded + os.path.getsize(each.path))
-        is_text = each.format(options) not in ("parquet", "excel")
+    for member in files:
+        if compression := COMPRESSIONS.get(extension(member.name)):
+            member = _decompressed(member, compression, scratch, _size_limit(file) - expanded)
+            limit_expansion(file, expanded := expanded + os.path.getsize(member.path))
+        is_text = member.format(options) not in ("parquet", "excel")
         if is_text and codecs.lookup(options.encoding or "utf-8").name != "utf-8":
-            each = _transcoded(each, str(options.encoding), scratch)
-        yield each
+            member = _transcoded(member, str(options.encoding), scratch)
+        yield member
 
 
 def is_packed(file: InputFile, options: ReadOptions) -> bool:
@@ -51,7 +51,7 @@ def is_packed(file: InputFile, options: ReadOptions) -> bool:
     return extension(file.name) in ("zip", *COMPRESSIONS) or bool(options.member) or not is_utf8
 
 
-def scratch_twin(file: InputFile, scratch: Path) -> InputFile:
+def scratch_copy(file: InputFile, scratch: Path) -> InputFile:
     """A new, empty place for a version of `file`, under the same partition folders."""
     folder = Path(tempfile.mkdtemp(dir=scratch), *file.folders)
     folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def _size_limit(file: InputFile) -> int:
     return max(EXPANSION_FLOOR, MAX_EXPANSION * os.path.getsize(file.path))
 
 
-def require_modest(file: InputFile, expanded: int) -> None:
+def limit_expansion(file: InputFile, expanded: int) -> None:
     if expanded > (limit := _size_limit(file)):
         raise DataError(
             f"expands past the limit of {limit >> 20:,} MB for a packed file of its size",
@@ -80,16 +80,16 @@ def _copy(stream: IO[bytes], to: InputFile, limit: int) -> None:
 def _decompressed(file: InputFile, compression: str, scratch: Path, limit: int) -> InputFile:
     import pyarrow
 
-    twin = replace(scratch_twin(file, scratch), name=os.path.splitext(file.name)[0])
+    copy = replace(scratch_copy(file, scratch), name=os.path.splitext(file.name)[0])
     try:
         with pyarrow.input_stream(file.path, compression=compression) as stream:
-            _copy(stream, twin, limit)
+            _copy(stream, copy, limit)
     except OSError as error:
         if error.errno:  # The disk's fault, not the file's.
             raise
         message = f"is cut off, or is not a {compression} file ({error})"
         raise DataError(message, Place(file.label), "Fetch or pack it again.") from None
-    return twin
+    return copy
 
 
 def _members(file: InputFile, options: ReadOptions, scratch: Path) -> Iterator[InputFile]:
@@ -97,14 +97,14 @@ def _members(file: InputFile, options: ReadOptions, scratch: Path) -> Iterator[I
         with zipfile.ZipFile(file.path) as archive:
             chosen = _choose(file, archive, options)
             # zipfile reads no more than the size that a member declares.
-            require_modest(file, sum(member.file_size for member in chosen))
+            limit_expansion(file, sum(member.file_size for member in chosen))
             for member in chosen:
                 name = member.filename
                 folders = file.folders + partition_folders(name)
-                twin = scratch_twin(InputFile("", f"{file.label}/{name}", name, folders), scratch)
+                copy = scratch_copy(InputFile("", f"{file.label}/{name}", name, folders), scratch)
                 with archive.open(member) as stream:
-                    _copy(stream, twin, member.file_size)
-                yield twin
+                    _copy(stream, copy, member.file_size)
+                yield copy
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise DataError(f"is not a readable zip archive ({error})", Place(file.label)) from None
 
@@ -133,10 +133,10 @@ def _choose(
 
 
 def _transcoded(file: InputFile, encoding: str, scratch: Path) -> InputFile:
-    twin = scratch_twin(file, scratch)
+    copy = scratch_copy(file, scratch)
     with (
         open(file.path, encoding=encoding, newline="") as text,
-        open(twin.path, "w", encoding="utf-8", newline="") as out,
+        open(copy.path, "w", encoding="utf-8", newline="") as out,
     ):
         try:
             while chunk := text.read(io.DEFAULT_BUFFER_SIZE):
@@ -144,4 +144,4 @@ def _transcoded(file: InputFile, encoding: str, scratch: Path) -> InputFile:
         except UnicodeError as error:
             message = f"is not {encoding} text ({error})"
             raise DataError(message, Place(file.label), "Check the source's `encoding`.") from None
-    return twin
+    return copy

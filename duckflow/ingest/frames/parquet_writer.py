@@ -125,7 +125,7 @@ def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             joined, whole = pa.concat_tables(held), rows - rows % _GROUP_ROWS
             yield joined.slice(0, whole)
             held = [joined.slice(whole)] if whole < rows else []
-            rows, size = rows - whole, sum(each.nbytes for each in held)
+            rows, size = rows - whole, sum(rest.nbytes for rest in held)
         if held and (not _is_same(wider, schema) or size >= _GROUP_BYTES):
             yield pa.concat_tables(held)
             held, rows, size = [], 0, 0

@@ -14,8 +14,8 @@ def common_fields(one: Iterable[pa.Field], other: Iterable[pa.Field]) -> list[pa
     for field in other:
         known = found.get(field.name, field)
         kind = _common(known.type, field.type) or textual(known.type, field.type)
-        pair = [each for each in (known, field) if not types.is_null(each.type)]
-        is_padded = any(each.metadata == PADDED or each.type != kind for each in pair)
+        pair = [side for side in (known, field) if not types.is_null(side.type)]
+        is_padded = any(side.metadata == PADDED or side.type != kind for side in pair)
         is_padded = is_padded and (types.is_floating(kind) or types.is_decimal(kind))
         found[field.name] = pa.field(field.name, kind, metadata=PADDED if is_padded else None)
     return list(found.values())

@@ -109,7 +109,7 @@ def text_of(value: Any) -> str:
     """The value as a file would spell it."""
     if type(value) is str:
         return value
-    value = _plain(value)
+    value = _builtin(value)
     if isinstance(value, bool | dict | list):
         return _json(value)
     if isinstance(value, bytes):
@@ -121,9 +121,9 @@ def text_of(value: Any) -> str:
 
 def _json(value: Any) -> str:
     """By hand, because `json.dumps` cannot write a Decimal as the number that it is."""
-    value = _plain(value)
+    value = _builtin(value)
     if isinstance(value, dict):
-        members = (f"{_json(text_of(key))}:{_json(each)}" for key, each in value.items())
+        members = (f"{_json(text_of(key))}:{_json(item)}" for key, item in value.items())
         return "{" + ",".join(members) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_json, value)) + "]"
@@ -140,19 +140,19 @@ def _keeps_nan(kinds: set[type], target: Column | None) -> bool:
 def _with_kinds(values: Sequence[Any]) -> tuple[Sequence[Any], set[type]]:
     kinds = set(map(type, values))
     if not kinds <= _KNOWN:
-        values = list(map(_plain, values))
+        values = list(map(_builtin, values))
         kinds = set(map(type, values))
     return values, kinds - {NoneType}
 
 
-def _plain(value: Any) -> Any:
+def _builtin(value: Any) -> Any:
     """The value in one of the built-in types."""
     if type(value) in _KNOWN:
         return value
     if is_a(value, "pandas", "NAType", "NaTType"):
         return None
     if isinstance(value, Enum):
-        return _plain(value.value)
+        return _builtin(value.value)
     if isinstance(value, datetime):  # Only text can hold the nanoseconds of a pandas Timestamp.
         is_finer = getattr(value, "nanosecond", 0)
         return str(value) if is_finer else datetime.combine(value.date(), value.timetz())
@@ -162,7 +162,7 @@ def _plain(value: Any) -> Any:
         return timedelta(value.days, value.seconds, value.microseconds)
     if type(value).__module__ == "numpy":
         is_time = value.dtype.kind in "mM" and not value.shape  # tolist() may give a count.
-        return _plain(pa.scalar(value).as_py() if is_time else value.tolist())
+        return _builtin(pa.scalar(value).as_py() if is_time else value.tolist())
     if isinstance(value, UUID | os.PathLike):
         return str(value)
     if isinstance(value, str):

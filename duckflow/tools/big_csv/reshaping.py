@@ -46,7 +46,7 @@ class Reshaping:
             order = f" order by {_ROW}"
         for text in self.derive:
             name, _, sql = (part.strip() for part in text.partition("="))
-            old = next((each for each in names if fold(each) == fold(name)), None)
+            old = next((known for known in names if fold(known) == fold(name)), None)
             item = f"{subquery(sql)} as {identifier(old or name)}"
             select = f"select {f'* replace ({item})' if old else f'*, {item}'} from ({select})"
             names += [] if old else [name]

@@ -33,7 +33,7 @@ def copied(
 ) -> Stream | None:
     """CSV segments made of the file's own text. None if its values have to be typed first."""
     has_rules = options.null_values or options.decimal or options.timezone
-    if reshaping.has_sql or has_rules or (schema and not _is_plain(csv, options, schema)):
+    if reshaping.has_sql or has_rules or (schema and not _is_canonical(csv, options, schema)):
         return None
     names, where = schema.names if schema else names_of(csv), positions(names_of(csv))
     names = [names[index] for index in reshaping.kept(names)]
@@ -45,7 +45,7 @@ def copied(
     return csv_text(text, names)
 
 
-def _is_plain(csv: CsvFile, options: ReadOptions, schema: Schema) -> bool:
+def _is_canonical(csv: CsvFile, options: ReadOptions, schema: Schema) -> bool:
     """Whether every value is of its type, and spelt so that any program will read it as such."""
     if sorted(map(fold, csv.layout.names)) != sorted(map(fold, schema.names)):
         return False
@@ -99,7 +99,9 @@ def _settled(
         found = read_as(None).columns
     # Without a header, the columns are the schema's by position.
     names = schema.names if csv and not options.header else [column.name for column in found]
-    types = {fold(n): each.type for n, each in zip(names, found, strict=False) if each.is_number}
+    types = {
+        fold(n): column.type for n, column in zip(names, found, strict=False) if column.is_number
+    }
     return read_as(schema.with_numbers(types))
 
 

@@ -180,7 +180,7 @@ def _pieces(csv: CsvFile, start: int | None, stop: int | None) -> Iterator[tuple
 
 
 def _regular(data: bytes, layout: Layout, any_width: bool = False) -> Rows | None:
-    """The rows of `data`, if they have one of the shapes that can be proved in bulk."""
+    """The rows of `data`, if they have one of the shapes that can be validated in bulk."""
     if not data.endswith(b"\n"):
         return None
     is_bare = b'"' not in data

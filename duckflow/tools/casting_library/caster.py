@@ -93,8 +93,10 @@ def table_of_records(
     except (AttributeError, TypeError):
         raise ValueError("each record is a dict of its columns' values") from None
     arrays = [
-        pa.nulls(len(rows), pa.string()) if key is None else array_of(values[key], each.name, each)
-        for key, each in zip(matched(values, columns), columns, strict=True)
+        pa.nulls(len(rows), pa.string())
+        if key is None
+        else array_of(values[key], column.name, column)
+        for key, column in zip(matched(values, columns), columns, strict=True)
     ]
     return pa.table(arrays, [column.name for column in columns])
 

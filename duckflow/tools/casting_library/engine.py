@@ -14,6 +14,7 @@ from duckflow.core.errors import DataError
 from duckflow.core.project import IN_MEMORY, Target
 from duckflow.core.quoting import literal
 from duckflow.engines.duckdb.connection import Cursor, connect
+from duckflow.ingest.casting.ambiguity import AmbiguousValue
 from duckflow.ingest.casting.refusals import refusal
 
 
@@ -68,6 +69,9 @@ def cursor() -> CastCursor:
 def as_value_errors() -> Iterator[None]:
     try:
         yield
+    except AmbiguousValue as error:
+        [problem] = error.problems
+        raise ValueError(f"{problem.message}. {problem.hint}") from None
     except DataError as error:
         raise ValueError(str(error)) from None
 

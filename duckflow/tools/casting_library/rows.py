@@ -7,14 +7,19 @@ from functools import cache, lru_cache
 from typing import Any
 
 from duckflow.core.columns import Column
-from duckflow.ingest.casting.ambiguity import FormatCounts, count_formats, may_be_ambiguous
+from duckflow.ingest.casting.ambiguity import (
+    AS_IN_SQL,
+    FormatCounts,
+    count_formats,
+    may_be_ambiguous,
+)
 from duckflow.ingest.casting.casts import cast
 from duckflow.ingest.casting.style import Style
 from duckflow.ingest.frames.records import needs_restoring, records_of, restored
 from duckflow.ingest.frames.tables import from_records
 from duckflow.ingest.frames.values import text_of
 from duckflow.tools.casting_library.engine import Prepared, cursor, missing_values, refused
-from duckflow.tools.casting_library.tables import CONVENTIONS, cast_table, plain_spellings, style_of
+from duckflow.tools.casting_library.tables import canonical_spellings, cast_table
 
 _ONE_VALUE = "select 0 as file, 0 as col, $1::varchar as text, 1 as n"
 
@@ -22,10 +27,10 @@ _ONE_VALUE = "select 0 as file, 0 as col, $1::varchar as text, 1 as n"
 class RowCaster:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
-        self._plain = [
+        self._canonical = [
             [
                 (re.compile(spelling.pattern, re.ASCII), spelling.cast)
-                for spelling in plain_spellings(column)
+                for spelling in canonical_spellings(column)
             ]
             for column in columns
         ]
@@ -36,14 +41,14 @@ class RowCaster:
             if value is None or (type(value) is str and column.type == "VARCHAR"):
                 continue
             text = value if type(value) is str else _text(value)
-            for pattern, plain_cast in self._plain[place]:
+            for pattern, canonical_cast in self._canonical[place]:
                 if text and pattern.fullmatch(text):
                     places.append(place)
                     texts.append(text)
-                    items.append(plain_cast(f"${len(texts)}::varchar"))
+                    items.append(canonical_cast(f"${len(texts)}::varchar"))
                     break
             else:
-                typed[place] = _carefully(value, column)
+                typed[place] = _checked(value, column)
         if places:
             [row] = cursor().prepared_rows(f"select {', '.join(items)}", texts)
             for place, value in zip(places, row, strict=True):
@@ -62,7 +67,7 @@ def _text(value: object) -> str | None:
         return None
 
 
-def _carefully(value: object, column: Column) -> Any:
+def _checked(value: object, column: Column) -> Any:
     if (type(value), column.type) == (bytes, "BLOB"):
         return value
     if column.type == "VARCHAR" and type(value) in (int, bool):
@@ -79,10 +84,10 @@ def _carefully(value: object, column: Column) -> Any:
 
 
 def _read(text: str, column: Column) -> Any:
-    votes = FormatCounts()
-    if may_be_ambiguous(column, CONVENTIONS):
-        votes = count_formats(Prepared(text), _ONE_VALUE)[0, 0]
-    [(value, is_refused)] = Prepared(text).rows(_query(style_of(votes, column), column))
+    counts = FormatCounts()
+    if may_be_ambiguous(column, AS_IN_SQL):
+        counts = count_formats(Prepared(text), _ONE_VALUE)[0, 0]
+    [(value, is_refused)] = Prepared(text).rows(_query(counts.style(column, AS_IN_SQL), column))
     if is_refused:
         raise ValueError(refused(column, text))
     return value

@@ -10,27 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckflow.core.columns import Column
-from duckflow.ingest.casting.ambiguity import (
-    AmbiguousValue,
-    Conventions,
-    FormatCounts,
-    formats_of_columns,
-    may_be_ambiguous,
-)
 from duckflow.ingest.casting.canonical import Spelling, spellings
-from duckflow.ingest.casting.casts import Cast, cast
-from duckflow.ingest.casting.style import Style
+from duckflow.ingest.casting.casts import Cast
+from duckflow.ingest.casting.guarded import column_casts
 from duckflow.ingest.formats.csv_grammar import automaton
 from duckflow.ingest.names import fold
 from duckflow.tools.casting_library.engine import cursor, missing_values, refused
 
-CONVENTIONS = Conventions()
 _BATCH_ROWS = 1 << 16  # What a thread takes at a time.
 _GIVEN = "_given"
 
 
-def plain_spellings(column: Column) -> list[Spelling]:
-    return spellings(column, CONVENTIONS.assumed_decimal, CONVENTIONS.timezone)
+def canonical_spellings(column: Column) -> list[Spelling]:
+    return spellings(column, ".", None)
 
 
 def matched(names: Iterable[object], columns: Sequence[Column]) -> list[Any]:
@@ -84,28 +76,30 @@ def _converted(
     given: Mapping[int, pa.ChunkedArray], columns: Sequence[Column]
 ) -> dict[int, pa.ChunkedArray]:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        proofs = pool.map(_plain_spelling, given.values(), [columns[index] for index in given])
-        plain = {index: each for index, each in zip(given, proofs, strict=True) if each}
+        found = pool.map(_canonical_spelling, given.values(), [columns[index] for index in given])
+        canonical = {
+            index: spelling for index, spelling in zip(given, found, strict=True) if spelling
+        }
     with _registered(given):
-        casts = _guarded_casts([index for index in given if index not in plain], columns)
-        casts |= {index: Cast(each.cast(f"nullif(c{index}, '')")) for index, each in plain.items()}
-        items = ", ".join(f"{each.value} as c{index}" for index, each in casts.items())
+        casts = _checked_casts([index for index in given if index not in canonical], columns)
+        casts |= {n: Cast(spelling.cast(f"nullif(c{n}, '')")) for n, spelling in canonical.items()}
+        items = ", ".join(f"{converted.value} as c{index}" for index, converted in casts.items())
         with cursor().explaining(select := f"select {items} from {_GIVEN}"):
             table = cursor().connection.sql(select).to_arrow_table(_BATCH_ROWS)
         typed = dict(zip(casts, table.columns, strict=True))
-        for index, each in sorted(casts.items()):
+        for index, converted in sorted(casts.items()):
             # A refused scalar comes out as NULL.
             may_be_refused = (
                 columns[index].fields or typed[index].null_count > given[index].null_count
             )
-            if each.can_refuse and may_be_refused:
-                _check(index, each, columns[index])
+            if converted.can_refuse and may_be_refused:
+                _check(index, converted, columns[index])
     return typed
 
 
-def _plain_spelling(array: pa.ChunkedArray, column: Column) -> Spelling | None:
-    """One that all of the values have, proved for many at a time as a file's are."""
-    for spelling in plain_spellings(column) if is_text(array) else ():
+def _canonical_spelling(array: pa.ChunkedArray, column: Column) -> Spelling | None:
+    """One that all of the values have, validated for many at a time as a file's are."""
+    for spelling in canonical_spellings(column) if is_text(array) else ():
         # UTF-8 has no byte FF, so it can stand between the values.
         pattern = automaton(rf"(?:{spelling.pattern})?(?:\xff(?:{spelling.pattern})?)*")
         starts = range(0, len(array), _BATCH_ROWS)
@@ -121,29 +115,14 @@ def _joined(array: pa.ChunkedArray) -> bytes:
     return joined
 
 
-def _guarded_casts(indexes: Sequence[int], columns: Sequence[Column]) -> dict[int, Cast]:
+def _checked_casts(indexes: Sequence[int], columns: Sequence[Column]) -> dict[int, Cast]:
     if not indexes:
         return {}
     select = f"select {', '.join(f'c{index}' for index in indexes)} from {_GIVEN}"
-    sources = dict(zip(indexes, cursor().columns(select), strict=True))
-    texts = {
-        index: source.name
-        for index, source in sources.items()
-        if source.type == "VARCHAR" and may_be_ambiguous(columns[index], CONVENTIONS)
-    }
-    votes = formats_of_columns(cursor(), select, texts)
-    return {
-        index: cast(source.name, source, target, style_of(votes.get(index, FormatCounts()), target))
-        for index, source in sources.items()
-        for target in [replace(columns[index], required=False)]  # Missing values are counted later.
-    }
-
-
-def style_of(votes: FormatCounts, column: Column) -> Style:
-    try:
-        return votes.style(column, CONVENTIONS)
-    except AmbiguousValue as doubt:
-        raise ValueError(f"{column.name}: {doubt}. {doubt.remedy}") from None
+    # Missing values are counted later.
+    targets = [replace(columns[index], required=False) for index in indexes]
+    casts = column_casts(cursor(), select, cursor().columns(select), targets)
+    return dict(zip(indexes, casts, strict=True))
 
 
 def _check(index: int, converted: Cast, column: Column) -> None:

@@ -78,7 +78,7 @@ class Batch:
     def spelling(
         self, column: Column, target: ColumnTypes, values: Iterable[str]
     ) -> Spelling | None:
-        """The first plain spelling that fits the values."""
+        """The first canonical format that fits the values."""
         if column.type == "VARCHAR":
             return NOTHING if fold(column.name) in target.empty else None
         known = self.conventions

@@ -1,4 +1,4 @@
-"""Delimited files. One scan proves most of them plain; the others are first put in order."""
+"""Delimited files. One scan validates most of them; the others are cleaned first."""
 
 import codecs
 from collections.abc import Iterable, Iterator
@@ -37,10 +37,10 @@ class Delimited:
     options: ReadOptions
     tops: frozenset[str]  # The files' first lines.
     newline: str
-    is_tidy: bool = False
+    is_cleaned: bool = False
     _results: list[Validation] = field(default_factory=list)  # One for each file.
     _spellings: dict[int, Spelling] | None = None  # Those that they are of.
-    _is_checkable: bool = False  # The first rows are plain, and no title is in the way.
+    _is_checkable: bool = False  # The first rows are canonical, and no title is in the way.
 
     def _lines(self) -> str:
         options = {"lineSep": self.newline, "encoding": self.options.encoding or "utf-8"}
@@ -55,7 +55,7 @@ class Delimited:
         tops = ", ".join(sorted({literal(mark + top) for top in self.tops for mark in ("", _BOM)}))
         return f"rtrim(_record, chr(13)) in ({tops})" if self.layout.has_header else "false"
 
-    def _untidied(self, has_quotes: bool = True) -> str:
+    def _as_they_are(self, has_quotes: bool = True) -> str:
         is_flawed = f"_defect is not null or starts_with(_record, {literal(_BOM)})"
         return (
             f"select *, {self._is_header} as _is_header, "
@@ -87,11 +87,14 @@ class Delimited:
         self._is_checkable = layout.first_line == 1 + layout.has_header and all(
             n in spellings or column.type == "VARCHAR" for n, column in wanted.items()
         )
-        if spellings == self._spellings or not (self.is_tidy or self._is_checkable):
+        if spellings == self._spellings or not (self.is_cleaned or self._is_checkable):
             return
-        self._spellings, required = spellings, [n for n, each in wanted.items() if each.required]
+        self._spellings, required = (
+            spellings,
+            [n for n, column in wanted.items() if column.required],
+        )
         results = {}
-        if self.is_tidy:
+        if self.is_cleaned:
             flags = "false as _is_header, _defect is not null as _is_odd"
             results = validate(
                 self.cluster, f"select *, {flags} from ({batch.records})", spellings, required
@@ -101,23 +104,25 @@ class Delimited:
         ):
             lines = f"select *, {self._is_header} as _is_header from ({self._lines()})"
             results = validate_strict(self.cluster, lines, row, layout)
-        if not self.is_tidy and (
+        if not self.is_cleaned and (
             others := [n for n in range(len(batch.files)) if n not in results]
         ):
-            lines = replace(self, batch=batch.subset(others))._untidied()
+            lines = replace(self, batch=batch.subset(others))._as_they_are()
             results |= {
                 others[n]: p for n, p in validate(self.cluster, lines, spellings, required).items()
             }
         self._results = [results.get(number, Validation()) for number in range(len(batch.files))]
-        if self.is_tidy:
+        if self.is_cleaned:
             self._conclude(required)
 
     def _conclude(self, required: Iterable[int]) -> None:
         batch, results = self.batch, self._results
-        batch.validated = {n: each for n, each in batch.validated.items() if n >= len(batch.own)}
+        batch.validated = {
+            n: spelling for n, spelling in batch.validated.items() if n >= len(batch.own)
+        }
         spellings = (self._spellings or {}).items()
         batch.validated |= {
-            n: each for n, each in spellings if not any(n in p.unfit for p in results)
+            n: spelling for n, spelling in spellings if not any(n in p.unfit for p in results)
         }
         batch.filled |= {
             n for n in required if not any(n in result.with_nulls for result in results)
@@ -125,19 +130,19 @@ class Delimited:
         batch.counts = [result.rows for result in results]
 
     def _is_regular(self, result: Validation) -> bool:
-        """Whether what the proof took for rows surely are rows."""
-        return self.is_tidy or (not result.odd and result.headers == self.layout.has_header)
+        """Whether what validation took for rows surely are rows."""
+        return self.is_cleaned or (not result.odd and result.headers == self.layout.has_header)
 
     def samples(self) -> Iterator[list[list[str]]]:
-        """For each file that has values which are not plain: rows with some of them."""
+        """For each file that has values which are not canonical: rows with some of them."""
         for result in filter(self._is_regular, self._results):
             if result.unfit:
                 columns = (result.unfit.get(n, ("",) * 3) for n in range(len(self.batch.own)))
                 yield list(map(list, zip(*columns, strict=True)))
 
     def settled(self) -> Iterator["Delimited"]:
-        """The plain files, ready to be read, and the others put in order."""
-        if self.is_tidy:
+        """The files that have passed, ready to be read, and the others cleaned."""
+        if self.is_cleaned:
             yield self
             return
         results = self._results if self._is_checkable else []
@@ -148,20 +153,22 @@ class Delimited:
         ]
         for is_strict in {results[n].is_strict for n in fit}:
             own = [n for n in fit if results[n].is_strict == is_strict]
-            plain = replace(self, batch=self.batch.subset(own), _results=[results[n] for n in own])
-            lines = plain._untidied(has_quotes=is_strict or any(p.quoted for p in plain._results))
-            plain.batch.records = f"select * from ({lines}) where not (_is_header or _is_blank)"
-            plain.batch.bare = plain._natively() if is_strict else ""
-            plain.batch.skipped = sum(result.blank for result in plain._results)
-            plain._conclude(range(len(self.batch.own)))
-            yield plain
+            passed = replace(self, batch=self.batch.subset(own), _results=[results[n] for n in own])
+            lines = passed._as_they_are(
+                has_quotes=is_strict or any(p.quoted for p in passed._results)
+            )
+            passed.batch.records = f"select * from ({lines}) where not (_is_header or _is_blank)"
+            passed.batch.bare = passed._natively() if is_strict else ""
+            passed.batch.skipped = sum(result.blank for result in passed._results)
+            passed._conclude(range(len(self.batch.own)))
+            yield passed
         if unfit := sorted(set(range(len(self.batch.files))) - set(fit)):
             batch = replace(self.batch.subset(unfit), may_have_defects=True, bare="")
-            tidy = replace(self, batch=batch, is_tidy=True, _results=[], _spellings=None)
-            tidy._tidy()
-            yield tidy
+            cleaned = replace(self, batch=batch, is_cleaned=True, _results=[], _spellings=None)
+            cleaned._clean()
+            yield cleaned
 
-    def _tidy(self) -> None:
+    def _clean(self) -> None:
         """Number the lines, join those of one record, and keep the values."""
         cluster, batch, layout = self.cluster, self.batch, self.layout
         records = Records(layout, self.options)

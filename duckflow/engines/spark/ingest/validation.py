@@ -1,4 +1,4 @@
-"""Scans that tell, for each file, whether its values are spelt plainly."""
+"""Scans that tell, for each file, whether its values are in canonical formats."""
 
 import codecs
 import re
@@ -89,9 +89,11 @@ def validate(
         is_unfit = f"_is_row and not _is_odd and not {matches(f'c{n}', spelling.pattern)}"
         unfit += f", case when {is_unfit} then left(c{n}, {_LONGEST_SAMPLE}) end as u{n}"
         sums += [f"min(u{n})", f"max(u{n})", f"max_by(u{n}, strlen(u{n}))"]
-    judged = f"select *, not (_is_header or _is_blank) as _is_row{unfit} from ({lines})"
+    flagged = f"select *, not (_is_header or _is_blank) as _is_row{unfit} from ({lines})"
     results = {}
-    for file, *found in queries.rows(f"select _file, {', '.join(sums)} from ({judged}) group by 1"):
+    for file, *found in queries.rows(
+        f"select _file, {', '.join(sums)} from ({flagged}) group by 1"
+    ):
         (rows, headers, blank, odd, quoted, *nulls), values = (
             found[: len(flags)],
             found[len(flags) :],
@@ -103,7 +105,7 @@ def validate(
             blank,
             odd,
             quoted,
-            {n: each for n, each in samples.items() if each[0] is not None},
+            {n: sample for n, sample in samples.items() if sample[0] is not None},
             frozenset(n for n, count in zip(required, nulls, strict=True) if count),
         )
     return results

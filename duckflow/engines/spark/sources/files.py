@@ -102,7 +102,7 @@ class ClusterFiles(FileSource):
 
     def _peek(self, scratch: Path, file: InputFile, is_text: bool) -> InputFile:
         from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES
-        from duckflow.ingest.formats.unpacking import scratch_twin
+        from duckflow.ingest.formats.unpacking import scratch_copy
 
         if not is_text and "://" in file.path:
             from duckflow.connectors.ranges import ranged_file
@@ -117,11 +117,11 @@ class ClusterFiles(FileSource):
             if len(data) < size or len(lines) > wanted or size > MAX_RECORD_BYTES:
                 break
             size *= 8
-        head, twin = b"".join(lines[:wanted]), scratch_twin(replace(file, folders=()), scratch)
+        head, copy = b"".join(lines[:wanted]), scratch_copy(replace(file, folders=()), scratch)
         if (encoding := codecs.lookup(self._options.encoding or "utf-8").name) != "utf-8":
             head = head.decode(encoding, "replace").encode()
-        Path(twin.path).write_bytes(head)
-        return twin
+        Path(copy.path).write_bytes(head)
+        return copy
 
     def _first_bytes(self, file: InputFile, size: int) -> bytes:
         if "://" not in file.path:

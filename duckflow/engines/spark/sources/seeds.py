@@ -20,7 +20,7 @@ class UploadedSeed:
         cluster = cast(ClusterSession, session)
         read = self._seed.select(cast(Session, cluster.local), None, scratch, scans)
         rows, bad = (
-            each and cluster.upload(each, scratch) for each in (read.copied, read.quarantined)
+            select and cluster.upload(select, scratch) for select in (read.copied, read.quarantined)
         )
         return replace(read, copied=rows, quarantined=bad)
 
