@@ -14,7 +14,6 @@ from duckflow.ingest.casting.fields import (
     has_records,
     structure,
 )
-from duckflow.ingest.formats.json_files import first_records
 from duckflow.ingest.names import fold, positions
 from duckflow.ingest.raw import RawTable, grouped, select_all
 
@@ -67,6 +66,8 @@ def _seen(
 
 
 def _add_first_records(table: RawTable, name: str, seen: SeenFields) -> None:
+    from duckflow.ingest.formats.json_files import first_records
+
     for record in first_records(table.file):
         seen.add_value(next((v for key, v in record.items() if fold(key) == fold(name)), None))
         if seen.is_complete:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError, Place
@@ -10,16 +11,15 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.fast_paths import csv_scans
 from duckflow.ingest.fast_paths.csv_validation import CsvValidation, validate_csv
-from duckflow.ingest.fast_paths.json_validation import JsonValidator
 from duckflow.ingest.fast_paths.validator import Validator
 from duckflow.ingest.formats.csv_files import CsvFile, cleaned_copy, layout_of_copy
-from duckflow.ingest.formats.excel_files import open_sheet
-from duckflow.ingest.formats.json_files import open_json
-from duckflow.ingest.formats.parquet_files import open_parquet
 from duckflow.ingest.formats.unpacking import unpack
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.pipeline import Pipeline, Reading
 from duckflow.ingest.raw import RawTable, grouped
+
+if TYPE_CHECKING:
+    from duckflow.ingest.fast_paths.json_validation import JsonValidator
 
 # How often a guess at the types is corrected from the rows that did not fit it, and from how many
 # files each time, before the types are inferred from the whole of the remaining files.
@@ -44,6 +44,7 @@ class FileReader:
         self._pipeline, self._files, self._options = pipeline, files, pipeline.options
         self.opened: list[RawTable] = []  # JSON.
         self._csvs: list[CsvFile] = []  # Those that may yet pass prevalidation.
+        self._json: list[JsonValidator] = []
         self._tables: list[RawTable] = []  # Those that need the checked cast.
         self._validator = Validator()
 
@@ -57,14 +58,24 @@ class FileReader:
             elif format in ("json", "jsonl"):
                 documents.append(file)
             elif format == "excel":
+                from duckflow.ingest.formats.excel_files import open_sheet
+
                 sheets.append(open_sheet(file, options, names, scratch, pipeline.bad_rows))
             else:
                 last = self._csvs[-1].layout if self._csvs else None
                 self._csvs.append(CsvFile(file, pipeline.rules.layout(file, options, names, last)))
         self._refuse_unfit_options(sheets)
-        queries = pipeline.queries
-        self._tables = sheets + open_parquet(queries, parquet, options, pipeline.schema, scratch)
-        self.opened = open_json(queries, documents, options, scratch)
+        self._tables, queries = sheets, pipeline.queries
+        if parquet:
+            from duckflow.ingest.formats.parquet_files import open_parquet
+
+            self._tables += open_parquet(queries, parquet, options, pipeline.schema, scratch)
+        if documents:
+            from duckflow.ingest.fast_paths.json_validation import JsonValidator
+            from duckflow.ingest.formats.json_files import open_json
+
+            self.opened = open_json(queries, documents, options, scratch)
+            self._json = [JsonValidator(pipeline, group) for group in grouped(self.opened)]
         for csv in self._csvs:
             pipeline.add_header(csv.file, csv.layout.names)
         for table in self._tables + self.opened:
@@ -89,11 +100,10 @@ class FileReader:
         if self._csvs:
             self._add_sample(self._csvs[0], self._csvs[0].layout.sample)
         pipeline.add_tables(self._tables)
-        json_groups = [JsonValidator(pipeline, group) for group in grouped(self.opened)]
         texts: list[tuple[CsvFile, RawTable]] = []
         guesses = 0
         while True:
-            types = self._validate_json(json_groups)
+            types = self._validate_json()
             results = self._validate(self._csvs, types)
             failed = [result for result in results if not result.plan]
             for result in failed[:_SAMPLED_FILES]:
@@ -109,23 +119,23 @@ class FileReader:
                 csv_scans.partly_validated(table, result, options)
                 for (_, table), result in zip(texts, in_part, strict=True)
             ]
-            tables += [table for group in json_groups for table in group.validated(types)]
+            tables += [table for group in self._json for table in group.validated(types)]
             pipeline.add_tables(tables)
             if pipeline.types() == types:
                 break
-        for group in json_groups:
+        for group in self._json:
             group.report_broken_lines()
         return [*csv_scans.validated_groups(pipeline, passed), *grouped(self._tables + tables)]
 
-    def _validate_json(self, groups: list[JsonValidator]) -> ColumnTypes:
+    def _validate_json(self) -> ColumnTypes:
         """Types for which each JSON file has either passed, or been left to the checked cast."""
         while True:
             types = self._pipeline.types()
-            for group in groups:
+            for group in self._json:
                 failed = group.remove_failing()
                 self._pipeline.add_tables(failed)
                 self._tables += failed
-            if not groups or self._pipeline.types() == types:
+            if not self._json or self._pipeline.types() == types:
                 return types
 
     def _validate(

@@ -25,9 +25,10 @@ class DbtFiles(FileSource):
         return super().select(session, previous if is_same else None, scratch, scans)
 
     def _type_rules(self, queries: Queries, files: Sequence[InputFile]) -> "TypeRules":
-        from duckflow.ingest.column_types.dbt_files import DbtFileTypes
-        from duckflow.ingest.column_types.dbt_seeds import DbtSeedTypes
-
         if isinstance(settings := self._node.settings, SeedSettings):
+            from duckflow.ingest.column_types.dbt_seeds import DbtSeedTypes
+
             return DbtSeedTypes(settings.column_types or {}, not settings.quote_columns)
+        from duckflow.ingest.column_types.dbt_files import DbtFileTypes
+
         return DbtFileTypes(queries, files)

@@ -52,6 +52,8 @@ def validate_csv(
     for _ in range(_ATTEMPTS):
         plans = {i: planner.plan(files[i], positions[i], rows) for i, rows in samples.items()}
         plans_left = {i: plan for i, plan in plans.items() if plan and plan != tried.get(i)}
+        if not plans_left:
+            break
         for index, plan in plans_left.items():
             results[index] = CsvValidation(files[index], plan)
         _check([results[index] for index in plans_left], options, validator)

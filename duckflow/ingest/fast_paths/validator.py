@@ -67,9 +67,10 @@ class Validator:
 
 def _validations(expectations: Iterable[Expectation]) -> list[Validation]:
     ranges = [_ranges(expectation) for expectation in expectations]
+    batches = list(_batches(chain(*ranges)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        batches = pool.map(lambda batch: [*map(_match, batch)], _batches(chain(*ranges)))
-        matches = chain.from_iterable(batches)
+        mapped = pool.map if len(batches) > 1 else map  # A pool starts no thread until used.
+        matches = chain.from_iterable(mapped(lambda batch: [*map(_match, batch)], batches))
         return [_chained(spans, [next(matches) for _ in spans]) for spans in ranges]
 
 

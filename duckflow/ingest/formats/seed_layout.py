@@ -22,7 +22,8 @@ def seed_layout(file: InputFile, options: ReadOptions, strips_names: bool) -> La
     head, delimiter = head_of(file, _HEAD_LINES).removeprefix(codecs.BOM_UTF8), options.delimiter
     rows = _rows(head, delimiter or ",")
     if any(map(filled, rows)):
-        others = {} if delimiter else {mark: _rows(head, mark) for mark in _OTHER_SEPARATORS}
+        marks = [] if delimiter else [mark for mark in _OTHER_SEPARATORS if mark.encode() in head]
+        others = {mark: _rows(head, mark) for mark in marks}
         _refuse_misreading(rows, others, head.splitlines()[0].decode(), file.label)
     layout = read_layout(file, options.replace(delimiter=delimiter or ",", skip=0), [])
     names = _names([cell.strip() for cell in rows[0]] if strips_names else rows[0])
