@@ -157,5 +157,6 @@ class FileReader:
                 yield CsvFile(table.file, layout_of_copy(result.csv.layout)), table
 
     def _add_sample(self, csv: CsvFile, rows: list[list[str]]) -> None:
-        cells = [row[: len(csv.layout.names)] + csv.file.key_texts for row in rows]
+        keys = csv.file.key_texts
+        cells = (row[: len(csv.layout.names)] + keys for row in rows)
         self._pipeline.add_sample(csv.file, cells, csv.layout.conventions(self._options))

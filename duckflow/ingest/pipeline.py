@@ -158,7 +158,9 @@ class Pipeline:
         """By the values that it has been shown so far."""
         return self.rules.types(self._names)
 
-    def add_sample(self, file: InputFile, rows: list[list[str]], conventions: Conventions) -> None:
+    def add_sample(
+        self, file: InputFile, rows: Iterable[list[str]], conventions: Conventions
+    ) -> None:
         """Some rows of text, each with a cell for every column and partition key of the file."""
         cells = (["" if self.options.is_null(cell) else cell for cell in row] for row in rows)
         self.rules.add_sample(self.queries, self.findings.headers[file.label], cells, conventions)

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from harness import TABLE
-from servers import free_ports
+from servers import driver, free_ports
 from spark_servers import profiles, start_sail
 
 SPARK = ("--target", "spark")
@@ -241,3 +241,23 @@ def test_sources_the_warehouse_and_exports_in_an_object_store(project, s3):
         )
         assert "another build has written" in project.run("build", *SPARK, code=1).err
         assert project.rows("select count(*) from none", *SPARK) == [(0,)]
+
+
+def test_a_table_of_the_catalog_follows_the_read_options(lake, remote, tmp_path):
+    spark = driver("pyspark.sql.connect.session").SparkSession(remote)
+    rows = "select * from values ('1.5'), ('n/a'), ('x') as t(v)"
+    spark.sql(f"create or replace global temp view readings as {rows}").collect()
+
+    def write(**settings):
+        table = {"name": "t", "table": "global_temp.readings", "null_values": ["n/a"], **settings}
+        return lake.write(
+            {
+                "models/s.yml": {"sources": [{"name": "raw", "tables": [table]}]},
+                "schemas/raw.t.json": [{"name": "v", "type": "NUMERIC(4,1)"}],
+            }
+        )
+
+    assert 'v: "x" is not a NUMERIC(4,1)' in write().build(*SPARK, code=1).err
+    write(on_bad_rows="quarantine").build(*SPARK)
+    assert lake.rows("select v::varchar from raw.t order by 1", *SPARK) == [("1.5",), (None,)]
+    assert lake.rows("select record from raw.t__quarantine", *SPARK) == [('{"v":"x"}',)]

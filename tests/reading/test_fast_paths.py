@@ -144,7 +144,7 @@ def test_columns_that_mix_spellings(visitor):
         zone = chance.choice([None, None, "Asia/Kolkata"])
         nulls = chance.choice([(), ("n/a", *(cell.strip() for cell in rows[5]))])
         select, _ = same_both_ways_in_csv(visitor, text.getvalue(), schema, timezone=zone, null_values=nulls)  # fmt: skip
-        unguarded += "t.csv" in select and "_fault" not in select
+        unguarded += "t.csv" in select and "list_transform" not in select
     assert unguarded > SEEDS / 10
 
 
