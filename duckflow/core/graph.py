@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from duckflow.core.errors import Place
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.schema import TableSchema
@@ -186,8 +188,7 @@ class ModelNode(Relation):
         return self.materialized in ("incremental", "snapshot")
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     """A query for bad rows, with the short cuts that let it share a scan of its subject."""
 
     bad_rows: str

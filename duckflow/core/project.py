@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from duckflow.core.errors import Problem
 from duckflow.core.graph import Graph
 from duckflow.core.owner import Owner
@@ -61,8 +63,7 @@ class Target:
         return entry is not None and entry.type != "duckdb"
 
 
-@dataclass(frozen=True)
-class Choices:
+class Choices(Struct, frozen=True):
     """What a call says about how the project is read, besides its target and its variables."""
 
     profiles_dir: str | None = None  # Absolute.
@@ -71,8 +72,7 @@ class Choices:
     as_if_alone: bool = False  # As if no other target were in its database.
 
 
-@dataclass(frozen=True)
-class UnknownTable:
+class UnknownTable(Struct, frozen=True):
     """A name that is no node. It is a problem unless someone has put it in the database."""
 
     parts: tuple[str, ...]
@@ -92,6 +92,6 @@ class LoadedProject:
     # A node may read a table that is built from it, and gets that as the last build left it.
     may_read_downstream: bool = False
     paths_have_dbt_types: bool = False  # Those that a query names; see `SourceNode.has_dbt_types`.
-    choices: Choices = Choices()
+    choices: Choices = field(default_factory=Choices)
     texts: Mapping[Question, str] = field(default_factory=dict)  # Answers for its templates.
     variables: Mapping[str, Any] = field(default_factory=dict)

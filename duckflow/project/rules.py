@@ -3,13 +3,12 @@
 Only the loader reads these. What a build must know is put on the nodes, under its own name.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from duckflow.core.project import IN_MEMORY
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True):
     project_file: str = "duckflow.yml"
     default_database: str = "warehouse.duckdb"
     seed_suffixes: tuple[str, ...] = (".csv", ".tsv")
