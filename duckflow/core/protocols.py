@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -215,9 +216,24 @@ class ExportBatch:
     columns: Sequence[Column]
     order: str = ""  # As in a fingerprint.
     table: Ref | None = None  # Where `select` only scans a stored table.
-    added: str | None = (
-        None  # The query for the rows gained since the last fingerprint, if that is all.
-    )
+    added: str | None = None  # The rows gained since the last delivery, if that is all.
+
+
+class Action(Enum):
+    REPLACE = auto()  # The destination is to hold just these rows.
+    APPEND = auto()
+    UPSERT = auto()  # These rows take the place of those with the same key.
+    NOTHING = auto()
+
+
+@dataclass(frozen=True)
+class Write:
+    """What the planner has decided that a destination is to do."""
+
+    action: Action
+    select: str
+    count: int | None = None  # Of the rows, where they have been counted.
+    added: str | None = None  # Of a replacement: as in the batch.
 
 
 @dataclass(frozen=True)
@@ -234,9 +250,7 @@ class Export(Protocol):
 
     def exists(self, session: Session) -> bool: ...
 
-    def stage(
-        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
-    ) -> None:
+    def stage(self, session: Session, write: Write, previous: Fingerprint | None) -> None:
         """Do all that can be done without readers seeing it."""
 
     def publish(self, session: Session) -> Receipt: ...

@@ -1,1 +1,1 @@
-"""Where tested rows go. Each kind of export is a module here, listed in `registry.py`."""
+"""Where tested rows go: `planner.py` decides what to write, and `destinations/` write it."""

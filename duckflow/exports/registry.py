@@ -12,18 +12,18 @@ from duckflow.core.settings import exports
 Writer = Callable[[ExportNode, LoadedProject], Export]
 # By name, so that a project imports only the kinds that it has.
 WRITERS: dict[type[exports.ExportSettings], str] = {
-    exports.PythonExportSettings: "duckflow.exports.python:PythonExport",
-    exports.FileExportSettings: "duckflow.exports.files:FileExport",
-    exports.TableExportSettings: "duckflow.exports.tables:TableExport",
+    exports.PythonExportSettings: "duckflow.exports.destinations.functions:FunctionDestination",
+    exports.FileExportSettings: "duckflow.exports.destinations.files.destination:FileDestination",
+    exports.TableExportSettings: "duckflow.exports.destinations.attached:AttachedDestination",
 }
 
 
 def writer_of(node: ExportNode, target: Target) -> Writer:
     settings = node.settings
     if node.table and target.is_remote(tuple(name_parts(node.table))):
-        name = "duckflow.exports.databases:DatabaseExport"
+        name = "duckflow.exports.destinations.connected:ConnectedDestination"
     elif isinstance(settings, exports.FileExportSettings) and settings.url(target.external_root):
-        name = "duckflow.exports.objects:ObjectExport"
+        name = "duckflow.exports.destinations.files.objects:ObjectDestination"
     else:
         name = WRITERS[type(settings)]
     writer: Writer = resolve_name(name)

@@ -1,7 +1,6 @@
-"""Which rows an export sends, for the modes that keep what was sent before."""
+"""SQL that identifies rows, and finds those that have not been sent."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
@@ -10,21 +9,18 @@ from duckflow.core.quoting import identifier, subquery
 
 # They stand beside the model's columns, of which one may well be called `_id`.
 _ID, _SENT, _PLACE = '"duckflow id"', '"duckflow sent"', '"duckflow place"'
-RESTORED = "it was found as an earlier delivery had left it, so the later rows were sent again"
-OUTGOING = "temp._outgoing"
+OUTGOING, FOUND = "temp._outgoing", "temp._found"
+OUTGOING_ROWS = f"select * from {OUTGOING}"
 
 
-def hold(session: Session, select: str) -> int:
-    """Keep the rows as `OUTGOING`, so that they are the same each time they are read."""
-    return session.execute(f"create or replace temp table {OUTGOING} as {subquery(select)}")
+def hold(session: Session, select: str, table: str = OUTGOING) -> int:
+    """Store the rows, so that they are the same each time they are read; their number."""
+    return session.execute(f"create or replace temp table {table} as {subquery(select)}")
 
 
 def release(session: Session) -> None:
-    session.execute(f"drop table if exists {OUTGOING}")
-
-
-def status(count: int, is_first: bool) -> Literal["built", "appended", "unchanged"]:
-    return "built" if is_first else "appended" if count else "unchanged"
+    for table in (OUTGOING, FOUND):
+        session.execute(f"drop table if exists {table}")
 
 
 def identity(columns: Sequence[Column]) -> str:
@@ -33,13 +29,11 @@ def identity(columns: Sequence[Column]) -> str:
     return f"md5(to_json([{texts}]))::uuid"
 
 
-def unsent(select: str, by: Sequence[Column], ledger: str | None) -> str:
+def unsent(select: str, by: Sequence[Column], ledger: str) -> str:
     """The rows that `ledger`, a query with one `id` for each row sent, does not account for.
 
     Equal rows are counted: a third one is new when two have been sent.
     """
-    if ledger is None:
-        return select
     sent = f"select id as {_ID}, count(*) as {_SENT} from {subquery(ledger)} group by id"
     return (
         f"select * exclude ({_ID}, {_SENT}) from (select *, {identity(by)} as {_ID} "
@@ -62,36 +56,8 @@ def at_positions(select: str, positions: str) -> str:
     return f"select * exclude ({_PLACE}) from ({numbered}) join ({wanted}) using ({_PLACE})"
 
 
-def ledger_of(select: str, by: Sequence[Column]) -> str:
+def ids_of(select: str, by: Sequence[Column]) -> str:
     return f"select {identity(by)} as id from {subquery(select)}"
-
-
-class Presence(NamedTuple):
-    """Which deliveries a destination still has rows of, by their serials."""
-
-    last_present: int | None
-    first_missing: int | None
-    last_sent: int | None
-
-    @property
-    def restored_to(self) -> int | None:
-        """The delivery after which it held just what it holds now, if later ones are missing."""
-        if self.last_present is None or self.first_missing is None:
-            return None
-        return self.last_present if self.last_present < self.first_missing else None
-
-
-def presence(session: Session, sent: str, held: str) -> Presence:
-    """`sent` has the `id` and `serial` of each row sent, and `held` the `id` of each row there."""
-    counts = f"select id, count(*) as held from {subquery(held)} group by id"
-    is_present = "row_number() over (partition by id order by serial) <= coalesce(held, 0)"
-    [found] = session.rows(
-        "select max(case when is_present then serial end), "
-        "min(case when not is_present then serial end), max(serial) from "
-        f"(select serial, {is_present} as is_present from {subquery(sent)} "
-        f"left join ({counts}) using (id))"
-    )
-    return Presence(*found)
 
 
 def refuse_other_columns(before: Sequence[str], columns: Sequence[Column], remedy: str) -> None:

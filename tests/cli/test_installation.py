@@ -60,7 +60,7 @@ def test_it_installs_and_builds_with_no_extras(origin, tmp_path):
 
 
 CONNECTOR = "from duckflow.connectors.registry import connector_class; connector_class('{}')"
-STORE = "import duckflow.sources.objects, duckflow.exports.objects, duckflow.connectors.ranges, {}"
+STORE = "import duckflow.sources.objects, duckflow.exports.destinations.files.objects, duckflow.connectors.ranges, {}"
 ONE_ROW = "import duckflow; duckflow.Project('shop').query('select 1').to_{}()"
 AS_A_BUILD = "from duckflow.api.isolation import isolated; isolated(exec, '{}')"
 USES = {

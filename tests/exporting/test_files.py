@@ -10,7 +10,7 @@ import pytest
 from harness import TABLE, Folder
 
 from duckflow.core.disk import atomic
-from duckflow.exports import destination, partitions
+from duckflow.exports.destinations.files import folder, partitions
 
 
 @pytest.fixture(
@@ -207,7 +207,7 @@ def test_a_stop_on_either_side_of_the_swap(
     if not can_exchange:
         monkeypatch.setattr(atomic, "exchange", lambda one, other: False)
     export(project, ROWS[:1], mode=mode, path=path)
-    write = destination.write_atomically
+    write = folder.write_atomically
 
     def stop(file, data, **options):
         is_announcement = len(json.loads(data)["generations"]) == 2
@@ -217,7 +217,7 @@ def test_a_stop_on_either_side_of_the_swap(
             raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(destination, "write_atomically", stop)
+        patch.setattr(folder, "write_atomically", stop)
         export(project, mode=mode, path=path)
     assert published(project, path) == (ROWS if after_the_swap else ROWS[:1])
     project.build()

@@ -10,7 +10,7 @@ from duckflow.build.error_places import problems_of
 from duckflow.build.publishing.export_gate import objection, upstream_results
 from duckflow.build.publishing.rejected import record_failures
 from duckflow.build.reasons import reason_to_run, standing_result, unchanged
-from duckflow.core.errors import DataError, DuckflowError
+from duckflow.core.errors import DuckflowError
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import ExportNode, Relation, TestNode
 from duckflow.core.outcome import Outcome
@@ -97,25 +97,11 @@ def run_export(context: Context, node: ExportNode, unrecorded: list[Fingerprint]
 
 
 def _deliver(context: Context, session: Session, node: ExportNode) -> Receipt:
+    from duckflow.exports.planner import deliver
+
     export, previous = open_export(node, context.project), context.fingerprints.get(node.key)
-    mode = node.settings.mode
-    if mode in ("error", "ignore") and export.exists(session):
-        if mode == "error":
-            raise DataError(f"{node.name}: the destination exists, and its `mode` is error")
-        return Receipt(0, "unchanged", ["left as it is, because its `mode` is ignore"])
-    export_batch = _export_batch(context, session, node, previous)
-    if node.settings.protect_from_empty and not session.rows(
-        f"from {subquery(export_batch.select)} limit 1"
-    ):
-        raise DataError(f"{node.name}: there are no rows, and `protect_from_empty` is set")
-    try:
-        export.stage(session, export_batch, previous)
-        context.confirm_files(node)
-        receipt = export.publish(session)
-        context.confirm_files(node)  # Some destinations read the rows only now.
-        return receipt
-    finally:
-        export.discard(session)
+    batch = _export_batch(context, session, node, previous)
+    return deliver(export, node, session, batch, previous, lambda: context.confirm_files(node))
 
 
 def _export_batch(

@@ -52,7 +52,7 @@ class Console:
 
     def write_file(self, sql: str, path: Path, name: str) -> None:
         """As an export in the format of that name would, on all of DuckDB's threads."""
-        from duckflow.exports.formats import FileFormat
+        from duckflow.exports.destinations.files.formats import FileFormat
 
         format = FileFormat.of(FileExportSettings.parse({"path": f"rows.{name}"}))
         with self.selecting(sql) as select:

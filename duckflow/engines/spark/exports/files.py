@@ -2,52 +2,57 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.protocols import ExportBatch, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
-from duckflow.engines.spark.transfers import ClusterSession, Dataset, Destination
-from duckflow.exports import partitions
-from duckflow.exports.destination import THE_FILE, Generation
-from duckflow.exports.files import FileExport
+from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.transfers import Dataset, Destination
+from duckflow.exports.destinations.base import Description
+from duckflow.exports.destinations.files import partitions
+from duckflow.exports.destinations.files.destination import FileDestination
+from duckflow.exports.destinations.files.folder import THE_FILE, Generation
 from duckflow.ingest.casting.writing import csv_line, json_object
 
 
-class ClusterExport(FileExport):
+class ClusterFileDestination(FileDestination):
     """To a folder that the executors and this machine share."""
 
-    def stage(
-        self, session: Session, export_batch: ExportBatch, previous: Fingerprint | None
-    ) -> None:
-        self._cluster = cast(ClusterSession, session)
-        super().stage(session, replace(export_batch, table=None), previous)
+    @contextmanager
+    def open(
+        self, session: Session, batch: ExportBatch, previous: Fingerprint | None
+    ) -> Iterator[Description]:
+        assert isinstance(session, SparkSession)
+        self._cluster = session
+        with super().open(session, replace(batch, table=None), previous) as description:
+            yield description
 
     def _workplace(self) -> str:
-        """A folder that is not there yet, which `discard` removes."""
-        path, written = self._destination.path, self._destination.written
+        """A folder that is not there yet, which is removed when the delivery ends."""
+        path, written = self._folder.path, self._folder.written
         example = path / next(iter(self._live.files if self._live else ()), THE_FILE)
         if any(p.exists() and not p.stat().st_mode & stat.S_IROTH for p in (path, example)):
             written.mkdir(0o770, exist_ok=True)  # The executors may be other users of the group.
         return f"{written}/{os.urandom(4).hex()}"
 
     def _files_in(self, place: str) -> Iterable[str]:
-        return self._destination.listing(Path(place))
+        return self._folder.listing(Path(place))
 
     def _take(self, written: str, to: Path) -> None:
         to.parent.mkdir(parents=True, exist_ok=True)
         os.replace(written, to)
 
     def _published(self, name: str) -> str:
-        return str(self._destination.path / name)
+        return str(self._folder.path / name)
 
     def _ledger_of(self, generation: Generation) -> str:
-        return str(self._destination.ledger(generation))
+        return str(self._folder.ledger(generation))
 
     def _sent(self, select: str, destination: Destination) -> list[str]:
         """The files that the executors have written, in the order of their rows."""
@@ -60,17 +65,15 @@ class ClusterExport(FileExport):
         )
         if not (files := [f"{place}/{name}" for name in sorted(names)]):
             hint = "Export to a place that this machine and the executors both reach."
-            raise DataError(
-                f"what Spark has written is not beside {self._destination.label}", hint=hint
-            )
+            raise DataError(f"what Spark has written is not beside {self._folder.label}", hint=hint)
         return files
 
-    def _write(self, session: Session, select: str, columns: Sequence[Column], empty: bool) -> None:
+    def _write(self, session: Session, select: str, empty: bool) -> None:
         format, keys = self._format, self._keys
-        if empty or (self._mode == "append" and _has_no_rows(session, select)):
-            super()._write(cast(Session, self._cluster.local), nulls_of(columns), columns, True)
+        if empty or self.write.count == 0:
+            self._cluster.local.execute(self._only_file(nulls_of(self._columns), empty=True))
             return
-        items, destination = self._contents([column for column in columns if column not in keys])
+        items, destination = self._contents(self._stored_columns)
         # Spark would spell a key's value its own way, so it is given a digest to name folders by.
         texts = [f"{identifier(key.name)}::varchar" for key in keys]
         folder = "md5(concat('', " + "".join(f"coalesce(md5({t}), '-'), " for t in texts) + "''))"
@@ -85,7 +88,7 @@ class ClusterExport(FileExport):
             name = f"part-{self._new.id}-{number:0{len(str(len(files)))}}.{format.extension}"
             name = (partitions.folder_of(partition, keys) / name).as_posix()
             name = THE_FILE if format.is_single_file else name
-            self._take(file, self._destination.staged / name)
+            self._take(file, self._folder.staged / name)
             self._new.files[name] = [partition]
 
     def _contents(self, stored: Sequence[Column]) -> tuple[str, Destination]:
@@ -105,19 +108,22 @@ class ClusterExport(FileExport):
             header=header,
         )
 
-    def _read_back(self, names: Sequence[str], columns: Sequence[Column]) -> str:
+    def _read_back(self, names: Sequence[str]) -> str:
         if self._format.name != "parquet":
             raise DataError(
-                f"Spark cannot tell which rows {self._destination.label} holds",
+                f"Spark cannot tell which rows {self._folder.label} holds",
                 hint="Move it away.",
             )
-        stored, keys = [column for column in columns if column not in self._keys], self._keys
+        stored, keys = self._stored_columns, self._keys
         heights = tuple(range(len(keys), 0, -1))
         table = self._cluster.link(
             Dataset("parquet", tuple(map(self._published, names)), tuple(stored), heights)
         )
         places = [*stored, *keys]
-        items = (f"c{places.index(c)}::{c.sql_type} as {identifier(c.name)}" for c in columns)
+        items = (
+            f"c{places.index(column)}::{column.sql_type} as {identifier(column.name)}"
+            for column in self._columns
+        )
         return f"select {', '.join(items)} from {table}"
 
     def _read_ledger(self, generation: Generation) -> str:
@@ -130,18 +136,11 @@ class ClusterExport(FileExport):
         return f"select c0 as id, {serial} as serial from {self._cluster.link(dataset)}"
 
     def _write_ledger(self, session: Session, ids: str, path: Path) -> None:
-        if _has_no_rows(session, ids):
-            super()._write_ledger(
-                cast(Session, self._cluster.local),
-                "select '' as id, 0::bigint as serial limit 0",
-                path,
-            )
+        if not self._new.sent:
+            nothing = "select '' as id, 0::bigint as serial limit 0"
+            self._cluster.local.execute(f"copy ({nothing}) to {literal(path)} (format parquet)")
             return
         [file] = self._sent(
             f"select 'all', id, serial from ({ids})", Destination("parquet", by_folder=True)
         )
         self._take(file, path)
-
-
-def _has_no_rows(session: Session, select: str) -> bool:
-    return not session.rows(f"select 1 from {subquery(select)} limit 1")

@@ -3,7 +3,6 @@ and one transaction then moves the rows, as for any other export.
 """
 
 from contextlib import suppress
-from typing import cast
 
 from duckflow.connectors.base import Delivery
 from duckflow.connectors.fields import Field, fill
@@ -13,16 +12,15 @@ from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import identifier, subquery
 from duckflow.engines.spark.jdbc import jdbc_options
-from duckflow.engines.spark.transfers import ClusterSession, Destination
-from duckflow.exports.databases import DatabaseExport
+from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.transfers import Destination
+from duckflow.exports.destinations.connected import ConnectedDestination
 
 
-class JdbcExport(DatabaseExport):
+class JdbcDestination(ConnectedDestination):
     def _send(self, delivery: Delivery) -> None:
-        database, cluster = (
-            cast(SqlDatabase, self._connector),
-            cast(ClusterSession, delivery.session),
-        )
+        database, cluster = self._connector, delivery.session
+        assert isinstance(database, SqlDatabase) and isinstance(cluster, SparkSession)
         # The same name each time, so that the next build removes what a kill has left.
         parked = delivery.table._replace(name=f"_duckflow_{digest(self._owner, self._label)}")
         name, names = database.name_of(parked), [f"c{n}" for n in range(len(delivery.fields))]

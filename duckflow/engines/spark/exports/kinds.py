@@ -5,21 +5,21 @@ from duckflow.core.graph import ExportNode
 from duckflow.core.project import Target
 from duckflow.core.quoting import name_parts
 from duckflow.core.settings.exports import FileExportSettings, PythonExportSettings
-from duckflow.engines.spark.exports.files import ClusterExport
-from duckflow.engines.spark.exports.jdbc import JdbcExport
-from duckflow.engines.spark.exports.objects import ClusterObjectExport
+from duckflow.engines.spark.exports.files import ClusterFileDestination
+from duckflow.engines.spark.exports.jdbc import JdbcDestination
+from duckflow.engines.spark.exports.objects import ClusterObjectDestination
 from duckflow.engines.spark.transfers import JDBC_TYPES
-from duckflow.exports.databases import DatabaseExport
-from duckflow.exports.files import FileExport
-from duckflow.exports.formats import FileFormat
-from duckflow.exports.objects import ObjectExport
+from duckflow.exports.destinations.connected import ConnectedDestination
+from duckflow.exports.destinations.files.destination import FileDestination
+from duckflow.exports.destinations.files.formats import FileFormat
+from duckflow.exports.destinations.files.objects import ObjectDestination
 from duckflow.exports.registry import Writer
 
 # The class that takes each one's place.
 ON_SPARK: dict[Writer, Writer] = {
-    FileExport: ClusterExport,
-    ObjectExport: ClusterObjectExport,
-    DatabaseExport: JdbcExport,
+    FileDestination: ClusterFileDestination,
+    ObjectDestination: ClusterObjectDestination,
+    ConnectedDestination: JdbcDestination,
 }
 
 

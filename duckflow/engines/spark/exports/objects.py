@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from duckflow.engines.spark.exports.files import ClusterExport
-from duckflow.exports.destination import Generation
-from duckflow.exports.objects import ObjectExport
+from duckflow.engines.spark.exports.files import ClusterFileDestination
+from duckflow.exports.destinations.files.folder import Generation
+from duckflow.exports.destinations.files.objects import ObjectDestination
 
 
-class ClusterObjectExport(ClusterExport, ObjectExport):
+class ClusterObjectDestination(ClusterFileDestination, ObjectDestination):
     def _workplace(self) -> str:
         return f"{self._objects.workplace}/{os.urandom(4).hex()}"
 

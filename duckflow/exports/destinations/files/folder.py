@@ -59,7 +59,7 @@ class Generation:
         return facts | {"file": self.files.get(THE_FILE, [])[1:3]}
 
 
-class FileDestination:
+class ExportFolder:
     def __init__(self, path: Path, label: str, owner: Owner) -> None:
         self.path, self.label, self._owner = path, label, owner
         self._home = path.with_name(f".{path.name}.duckflow")
@@ -165,7 +165,7 @@ class FileDestination:
         return any(name in generation.files for generation in self._known)
 
     def begin(self) -> None:
-        """Keep other builds out until `end`."""
+        """Keep other builds out until `close`."""
         self._home.mkdir(parents=True, exist_ok=True)
         lock = (self._home / "lock").open("ab")
         if not try_lock(lock, exclusive=True) or self._read_marker() != self._text:
@@ -182,7 +182,7 @@ class FileDestination:
             "Build again when the other has finished.",
         )
 
-    def end(self) -> None:
+    def close(self) -> None:
         if lock := self._lock:
             self._lock = None
             with lock:

@@ -27,8 +27,8 @@ from duckflow.core.graph import ExportNode
 from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Catalog
 from duckflow.core.reasons import Cause, Reason
-from duckflow.exports.destination import THE_FILE, FileDestination, Generation
-from duckflow.exports.files import FileExport
+from duckflow.exports.destinations.files.destination import FileDestination
+from duckflow.exports.destinations.files.folder import THE_FILE, ExportFolder, Generation
 from duckflow.exports.owner import Owner
 
 _REVOKED_KEPT = 50
@@ -36,12 +36,12 @@ _FENCE = "being-replaced"
 _FENCE_BYTES = b'\xff\x00"duckflow is replacing these files, or a build was killed\n\xff,\xff,"\n'
 
 
-class ObjectExport(FileExport):
+class ObjectDestination(FileDestination):
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
         super().__init__(node, project)
         url = self._settings.url(project.target.external_root)
         assert url
-        self._destination = self._objects = ObjectDestination(url, project)
+        self._folder = self._objects = ObjectFolder(url, project)
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
         try:
@@ -52,7 +52,7 @@ class ObjectExport(FileExport):
         return super().drift(previous, catalog) or unfinished
 
 
-class ObjectDestination(FileDestination):
+class ObjectFolder(ExportFolder):
     def __init__(self, url: str, project: LoadedProject) -> None:
         work = project.target_dir / "uploads" / digest(url, project.target.name)
         super().__init__(work / "published", url, Owner.abroad(project))
@@ -144,7 +144,7 @@ class ObjectDestination(FileDestination):
             self._tidy()
             self._list()
 
-    def end(self) -> None:
+    def close(self) -> None:
         shutil.rmtree(self._work, ignore_errors=True)
         if self.stands_for:
             with suppress(DataError):  # Or the next build does.

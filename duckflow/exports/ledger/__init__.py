@@ -1,0 +1,1 @@
+"""Which rows a destination has been sent. `base.py` has the logic, for every kind of storage."""
