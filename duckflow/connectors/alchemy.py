@@ -183,7 +183,7 @@ class Alchemy(SqlDatabase):
         if not inspector.has_table(table.name, table.schema):
             return None
         found = inspector.get_columns(table.name, table.schema)
-        return [self.field_of(each["name"], each["type"]) for each in found]
+        return [self.field_of(column["name"], column["type"]) for column in found]
 
     def field_of(self, name: str, kind: Any) -> Field:
         known = not isinstance(kind, sa.types.NullType)

@@ -182,7 +182,7 @@ def _arrow(kind: Any, named: Mapping[str, Any], depth: int = 0) -> Any:
     if depth > 16:
         return None
     if isinstance(kind, list):
-        choices = [each for each in kind if each != "null"]
+        choices = [choice for choice in kind if choice != "null"]
         return _arrow(choices[0], named, depth) if len(choices) == 1 else None
     if isinstance(kind, str):
         return _arrow(named[kind], named, depth + 4) if kind in named else _ARROW.get(kind)

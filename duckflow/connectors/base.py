@@ -66,7 +66,7 @@ class Delivery:
     before: Mark = field(default_factory=dict)
     mark: Mark = field(default_factory=dict)
     parked: Table | None = None  # Where others have put the rows already, in the staging types.
-    # A stream tells this where the last message lies before it commits: see `has_arrived`.
+    # A stream calls this with the last message's place before it commits: see `has_arrived`.
     before_commit: Callable[[str], None] = lambda place: None
     place: str = ""
     rows: int = 0  # How many were read from it.
@@ -169,7 +169,7 @@ class Connector:
         raise NotImplementedError
 
     def version(self, table: Table) -> str:
-        """What changes whenever the table does; "" where only reading it can tell."""
+        """What changes whenever the table does; "" where only reading it would show that."""
         return ""
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:

@@ -64,7 +64,7 @@ class BigQuery(SqlDatabase):
         if isinstance(error, exceptions.RetryError):
             return Fault(str(error.cause), True)
         if isinstance(error, exceptions.GoogleAPICallError):
-            reasons = {each.get("reason") for each in error.errors if isinstance(each, dict)}
+            reasons = {cause.get("reason") for cause in error.errors if isinstance(cause, dict)}
             is_passing = error.code in PASSING_STATUSES or bool(reasons & _PASSING_REASONS)
             message = re.sub(r"^\w+ http\S+ ", "", error.message).partition("\n\n")[0]
             return Fault(message, is_passing or "due to concurrent update" in message)
@@ -200,7 +200,7 @@ class BigQuery(SqlDatabase):
 
     def same_or_null(self, old: str, new: str) -> str:
         """It joins on nothing but an equality."""
-        return " = ".join(f"coalesce(to_json_string({each}), 'null')" for each in (old, new))
+        return " = ".join(f"coalesce(to_json_string({value}), 'null')" for value in (old, new))
 
 
 def _schema_field(column: Column) -> Any:

@@ -130,8 +130,16 @@ class Delta(Connector):
         return int(pa.table(query.execute("select count(*) from delta").read_all())[0][0].as_py())
 
     def holds(self, table: Table, rows: int) -> bool:
-        upkeep = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES", "ADD CONSTRAINT")
-        changes = (c for c in self._open(table).history(100) if c.get("operation") not in upkeep)
+        maintenance = (
+            "OPTIMIZE",
+            "VACUUM START",
+            "VACUUM END",
+            "SET TBLPROPERTIES",
+            "ADD CONSTRAINT",
+        )
+        changes = (
+            c for c in self._open(table).history(100) if c.get("operation") not in maintenance
+        )
         return _MARK in next(changes, {})
 
     def write(self, delivery: Delivery) -> None:

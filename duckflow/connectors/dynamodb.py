@@ -117,8 +117,8 @@ class DynamoDB(Connector):
         self._send(table, ({"PutRequest": {"Item": item}} for item in _items(delivery)))
         if delivery.mode == "overwrite" and not delivery.is_new:
             kept = {_identity(item, key) for item in _items(delivery)}
-            stale = (each for each in self._keys(table, key) if _identity(each, key) not in kept)
-            self._send(table, ({"DeleteRequest": {"Key": each}} for each in stale))
+            stale = (item for item in self._keys(table, key) if _identity(item, key) not in kept)
+            self._send(table, ({"DeleteRequest": {"Key": item}} for item in stale))
 
     def _create(self, delivery: Delivery) -> None:
         if len(delivery.key) not in (1, 2):

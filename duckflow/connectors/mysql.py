@@ -75,9 +75,9 @@ class MySql(Alchemy):
         """SQLAlchemy leaves a backtick in a column's name doubled."""
         found = super().describe(table)
         return found and [
-            replace(each, column=replace(each.column, name=each.name.replace("``", "`")))
-            for each in found
-            if each.name != ROW_ID
+            replace(field, column=replace(field.column, name=field.name.replace("``", "`")))
+            for field in found
+            if field.name != ROW_ID
         ]
 
     def is_passing(self, error: Any) -> bool:

@@ -62,7 +62,7 @@ class Postgres(AdbcDatabase):
             _refuse_long(part)
         if schema:
             found = self.rows("select nspname::text from pg_namespace")
-            schema = choose(schema, (each for (each,) in found))
+            schema = choose(schema, (known for (known,) in found))
         tables = self._tables(schema)
         name = choose(name, tables)
         return Table(
@@ -99,7 +99,7 @@ class Postgres(AdbcDatabase):
             f"select {', '.join(items)} from (select 1) as _one "
             f"left join (select * from {origin} limit 0) as _none on true"
         )
-        return [postgres_types.field_of(*each) for each in zip(names, types, strict=True)]
+        return [postgres_types.field_of(*pair) for pair in zip(names, types, strict=True)]
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
         self.run("begin read only")

@@ -157,7 +157,7 @@ class SqlDatabase(Connector):
         if fields:
             if table.schema:
                 self.create_schema(table.schema)
-            columns = (f"c{n} {each.staged_as or each.native}" for n, each in enumerate(fields))
+            columns = (f"c{n} {field.staged_as or field.native}" for n, field in enumerate(fields))
             self.run(f"create table {self.name_of(table)} ({', '.join(columns)})")
 
     def unpark(self, table: Table) -> None:

@@ -152,9 +152,9 @@ class Store:
         prefix = key_of(url) + "/"
         found = self._attempt(url, lambda: self._system.find(prefix, detail=True, prefix=stem))
         return {
-            name.removeprefix(prefix): self._stored(each)
-            for name, each in found.items()
-            if name.startswith(prefix) and each["type"] == "file" and not name.endswith("/")
+            name.removeprefix(prefix): self._stored(details)
+            for name, details in found.items()
+            if name.startswith(prefix) and details["type"] == "file" and not name.endswith("/")
         }
 
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
@@ -234,7 +234,7 @@ def side_by_side(transfer: Callable[[T], U], items: Sequence[T]) -> list[U]:
 
 
 def _explain(error: Exception) -> Fault:
-    """Each store's library wraps the errors of another, so they are told apart by their names."""
+    """Each store's library wraps the errors of another, so they are recognised by their names."""
     causes: list[BaseException] = [error]
     while cause := causes[-1].__cause__:
         causes.append(cause)

@@ -19,12 +19,9 @@ WRITERS: dict[type[exports.ExportSettings], str] = {
 
 
 def writer_of(node: ExportNode, target: Target) -> Writer:
-    settings = node.settings
     if node.table and target.is_remote(tuple(name_parts(node.table))):
         name = "duckflow.exports.destinations.connected:ConnectedDestination"
-    elif isinstance(settings, exports.FileExportSettings) and settings.url(target.external_root):
-        name = "duckflow.exports.destinations.files.objects:ObjectDestination"
     else:
-        name = WRITERS[type(settings)]
+        name = WRITERS[type(node.settings)]
     writer: Writer = resolve_name(name)
     return writer

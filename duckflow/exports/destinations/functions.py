@@ -43,7 +43,7 @@ class FunctionDestination(Destination):
         return None
 
     def exists(self, session: Session) -> bool:
-        """Only its function could tell."""
+        """Only the function knows."""
         return False
 
     @contextmanager

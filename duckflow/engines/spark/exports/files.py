@@ -1,8 +1,6 @@
-"""Exports of files. The executors write them, and this machine only renames."""
+"""Exports of files. The executors write them, and this machine only renames or copies."""
 
-import os
-import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +20,7 @@ from duckflow.ingest.casting.writing import csv_line, json_object
 
 
 class ClusterFileDestination(FileDestination):
-    """To a folder that the executors and this machine share."""
+    """To a folder or an object store that the executors and this machine both reach."""
 
     @contextmanager
     def open(
@@ -33,37 +31,13 @@ class ClusterFileDestination(FileDestination):
         with super().open(session, replace(batch, table=None), previous) as description:
             yield description
 
-    def _workplace(self) -> str:
-        """A folder that is not there yet, which is removed when the delivery ends."""
-        path, written = self._folder.path, self._folder.written
-        example = path / next(iter(self._live.files if self._live else ()), THE_FILE)
-        if any(p.exists() and not p.stat().st_mode & stat.S_IROTH for p in (path, example)):
-            written.mkdir(0o770, exist_ok=True)  # The executors may be other users of the group.
-        return f"{written}/{os.urandom(4).hex()}"
-
-    def _files_in(self, place: str) -> Iterable[str]:
-        return self._folder.listing(Path(place))
-
-    def _take(self, written: str, to: Path) -> None:
-        to.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(written, to)
-
-    def _published(self, name: str) -> str:
-        return str(self._folder.path / name)
-
-    def _ledger_of(self, generation: Generation) -> str:
-        return str(self._folder.ledger(generation))
-
     def _sent(self, select: str, destination: Destination) -> list[str]:
         """The files that the executors have written, in the order of their rows."""
-        place = self._workplace()
+        place = self._folder.new_workplace(next(iter(self._live_files), THE_FILE))
         self._cluster.send(select, replace(destination, path=place))
-        names = (
-            name
-            for name in self._files_in(place)
-            if not name.rpartition("/")[2].startswith(("_", "."))
-        )
-        if not (files := [f"{place}/{name}" for name in sorted(names)]):
+        names = sorted(self._folder.files_in(place))
+        files = [f"{place}/{name}" for name in names if name.rpartition("/")[2][0] not in "_."]
+        if not files:
             hint = "Export to a place that this machine and the executors both reach."
             raise DataError(f"what Spark has written is not beside {self._folder.label}", hint=hint)
         return files
@@ -88,8 +62,7 @@ class ClusterFileDestination(FileDestination):
             name = f"part-{self._new.id}-{number:0{len(str(len(files)))}}.{format.extension}"
             name = (partitions.folder_of(partition, keys) / name).as_posix()
             name = THE_FILE if format.is_single_file else name
-            self._take(file, self._folder.staged / name)
-            self._new.files[name] = [partition]
+            self._folder.take(file, self._add_file(name, partition))
 
     def _contents(self, stored: Sequence[Column]) -> tuple[str, Destination]:
         """Text is written as whole lines, so that each value is spelt as DuckDB spells it."""
@@ -117,7 +90,7 @@ class ClusterFileDestination(FileDestination):
         stored, keys = self._stored_columns, self._keys
         heights = tuple(range(len(keys), 0, -1))
         table = self._cluster.link(
-            Dataset("parquet", tuple(map(self._published, names)), tuple(stored), heights)
+            Dataset("parquet", tuple(map(self._folder.url, names)), tuple(stored), heights)
         )
         places = [*stored, *keys]
         items = (
@@ -127,11 +100,9 @@ class ClusterFileDestination(FileDestination):
         return f"select {', '.join(items)} from {table}"
 
     def _read_ledger(self, generation: Generation) -> str:
-        columns = [
-            Column("id", "UUID"),
-            *[Column("serial", "BIGINT")] * bool(generation.deliveries),
-        ]
-        dataset = Dataset("parquet", (self._ledger_of(generation),), tuple(columns))
+        columns = Column("id", "UUID"), Column("serial", "BIGINT")
+        stored = columns if generation.deliveries else columns[:1]
+        dataset = Dataset("parquet", (self._folder.ledger_url(generation),), stored)
         serial = "c1" if generation.deliveries else "0::bigint"
         return f"select c0 as id, {serial} as serial from {self._cluster.link(dataset)}"
 
@@ -143,4 +114,4 @@ class ClusterFileDestination(FileDestination):
         [file] = self._sent(
             f"select 'all', id, serial from ({ids})", Destination("parquet", by_folder=True)
         )
-        self._take(file, path)
+        self._folder.take(file, path)

@@ -7,18 +7,15 @@ from duckflow.core.quoting import name_parts
 from duckflow.core.settings.exports import FileExportSettings, PythonExportSettings
 from duckflow.engines.spark.exports.files import ClusterFileDestination
 from duckflow.engines.spark.exports.jdbc import JdbcDestination
-from duckflow.engines.spark.exports.objects import ClusterObjectDestination
 from duckflow.engines.spark.transfers import JDBC_TYPES
 from duckflow.exports.destinations.connected import ConnectedDestination
 from duckflow.exports.destinations.files.destination import FileDestination
 from duckflow.exports.destinations.files.formats import FileFormat
-from duckflow.exports.destinations.files.objects import ObjectDestination
 from duckflow.exports.registry import Writer
 
 # The class that takes each one's place.
 ON_SPARK: dict[Writer, Writer] = {
     FileDestination: ClusterFileDestination,
-    ObjectDestination: ClusterObjectDestination,
     ConnectedDestination: JdbcDestination,
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from duckflow.core.columns import Column, has_rowid
 from duckflow.core.disk.atomic import flush_to_disk
@@ -31,24 +32,31 @@ _NO_PARTITION = "empty"  # That of the file which gives an empty export its colu
 _OTHER_LAYOUT = "other"
 
 
+def _folder_of(settings: FileExportSettings, project: LoadedProject) -> ExportFolder:
+    root = project.target.external_root
+    if url := settings.url(root):
+        from duckflow.exports.destinations.files.objects import ObjectFolder
+
+        return ObjectFolder(url, project)
+    label = os.path.normpath(os.path.join(root, os.path.expanduser(settings.path)))
+    path = Path(os.path.realpath(project.root / label))
+    return ExportFolder(path, label, Owner.of(project, path.parent), settings.external)
+
+
 class FileDestination(Destination):
     def __init__(self, node: ExportNode, project: LoadedProject) -> None:
         super().__init__(node, project)
         self._settings = settings = node.settings.of_kind(FileExportSettings)
         self._format = FileFormat.of(settings)
-        given = os.path.expanduser(settings.path)
-        label = os.path.normpath(os.path.join(project.target.external_root, given))
-        path = Path(os.path.realpath(project.root / label))
-        self._folder = ExportFolder(path, label, Owner.of(project, path.parent))
-        self._folder.takes_over = settings.external
-        self._live: Generation | None = None
-        self._new = Generation()
-        self._is_ordered = False
-        self._keys: list[Column] = []
+        self._folder = _folder_of(settings, project)
         self._written = 0
         self._notes: list[str] = []
 
     def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
+        try:
+            self._folder.look()
+        except DataError:
+            return Reason(Cause.UNREACHABLE, "its store")
         if "generation" not in previous.state:  # It left what it found alone.
             return None if self._folder.listing() else Reason(Cause.FILES_REMOVED)
         try:
@@ -61,7 +69,9 @@ class FileDestination(Destination):
             return Reason(Cause.FILES_ALTERED)
         # What an appending export has sent is its reader's to take away.
         is_altered = self._may_be_restored(live) if self.mode == "append" else self._altered(live)
-        return Reason(Cause.FILES_ALTERED) if is_altered else None
+        if is_altered:
+            return Reason(Cause.FILES_ALTERED)
+        return Reason(Cause.UPLOAD_UNFINISHED) if self._folder.has_leftovers else None
 
     def exists(self, session: Session) -> bool:
         return bool(self._folder.listing())
@@ -74,6 +84,7 @@ class FileDestination(Destination):
         columns, self._is_ordered = batch.columns, bool(batch.order)
         self._live = self._folder.live(previous.state if previous else {})
         self._new = Generation.after(self._live)
+        self._live_files = self._live.files if self._live else {}
         self._keys = named_columns(self._settings.partition_by, "partition_by", columns)
         if len(self._keys) == len(columns) or any(key.fields for key in self._keys):
             raise DataError("`partition_by` takes plain columns, and must leave one for the files")
@@ -189,9 +200,8 @@ class FileDestination(Destination):
         """Add its files that the marker lacks to the live generation. Whether there were any."""
         if not (live := self._live) or not (names := self._folder.unlisted(live)):
             return False
-        present = self._folder.listing()
-        whole = {entry[0] for name, entry in live.files.items() if name in present}
-        is_complete = bool(live.files) and live.files.keys() <= present.keys()
+        left = self._files_left()
+        whole, is_complete = {entry[0] for entry in left.values()}, 0 < len(left) == len(live.files)
         for name in names:
             folders = name.split("/")[:-1]
             partition = partitions.of_folders(folders)
@@ -203,12 +213,14 @@ class FileDestination(Destination):
                 live.files[name] = [partition if fits else _OTHER_LAYOUT]
         return True
 
+    def _files_left(self) -> dict[str, list[Any]]:
+        """Those of the live generation that readers have not taken away."""
+        present = self._folder.listing()
+        return {name: entry for name, entry in self._live_files.items() if name in present}
+
     def _published_rows(self) -> str | None:
-        files, present = self._live.files if self._live else {}, self._folder.listing()
         unread = (_NO_PARTITION, _OTHER_LAYOUT)
-        names = [
-            name for name, entry in files.items() if entry[0] not in unread and name in present
-        ]
+        names = [name for name, entry in self._files_left().items() if entry[0] not in unread]
         return self._read_back(names) if names else None
 
     def _read_back(self, names: Sequence[str]) -> str:
@@ -223,8 +235,7 @@ class FileDestination(Destination):
         session.execute(f"copy ({ids}) to {literal(path)} (format parquet)")
 
     def _append(self, session: Session, write: Write) -> None:
-        live, present = self._live.files if self._live else {}, self._folder.listing()
-        kept = {name: entry for name, entry in live.items() if name in present}
+        kept = self._files_left()
         if self._live and not write.count:
             self._new.files = kept
         elif self._format.is_single_file:
@@ -233,7 +244,7 @@ class FileDestination(Destination):
             self._write(session, both, empty=False)
         else:
             found = partitions.sums(session, write.select, self._keys or self._columns, self._keys)
-            self._check_keys(found, {entry[0] for entry in live.values()})
+            self._check_keys(found, {entry[0] for entry in self._live_files.values()})
             self._new.files = {
                 name: entry for name, entry in kept.items() if entry[0] != _NO_PARTITION
             }
@@ -251,10 +262,12 @@ class FileDestination(Destination):
 
     def _refuse_added_columns(self, session: Session) -> None:
         """Files that are written again would lose what another program has added to them."""
-        live, present = self._live, self._folder.listing()
-        if not live or self.project.target.is_spark:
+        if self.project.target.is_spark:
             return
-        names = [n for n, e in live.files.items() if n in present and present[n][:2] != e[1:3]]
+        present, files = self._folder.listing(), self._live_files
+        names = [
+            name for name in files if name in present and present[name][:2] != files[name][1:3]
+        ]
         if names and (query := self._format.column_names(self._folder.fetched(names))):
             own = {column.name for column in self._columns}
             if added := [name for (name,) in session.rows(query) if name not in own]:
@@ -292,9 +305,8 @@ class FileDestination(Destination):
             session.execute_side_by_side(self._copies(select, changed))
             return
         if changed and len(changed) < len(now):
-            select = (
-                f"select * from {subquery(select)} where {partitions.within(changed, self._keys)}"
-            )
+            is_changed = partitions.within(changed, self._keys)
+            select = f"select * from {subquery(select)} where {is_changed}"
         if changed or not now:
             self._write_partitions(session, select, changed)
 
@@ -322,7 +334,7 @@ class FileDestination(Destination):
                 f"where {partitions.within([partition], self._keys)}"
             )
             name = (partitions.folder_of(partition, self._keys) / self._first_part).as_posix()
-            statements.append(self._one_file(own, stored, name, partition))
+            statements.append(self._format.copy(own, stored, self._add_file(name, partition)))
         return statements
 
     def _write(self, session: Session, select: str, empty: bool) -> None:
@@ -350,13 +362,14 @@ class FileDestination(Destination):
         return f"part-{self._new.id}-0.{self._format.extension}"
 
     def _only_file(self, select: str, empty: bool) -> str:
+        """The statement that writes all the rows to one file."""
         name = THE_FILE if self._format.is_single_file else self._first_part
         partition = _NO_PARTITION if empty else partitions.partition_id([])
-        return self._one_file(select, self._columns, name, partition)
+        return self._format.copy(select, self._columns, self._add_file(name, partition))
 
-    def _one_file(self, select: str, columns: Sequence[Column], name: str, partition: str) -> str:
-        """Make a place for a file of the new generation. The statement that writes it."""
+    def _add_file(self, name: str, partition: str) -> Path:
+        """List a file in the new generation; the path to stage it at."""
         path = self._folder.staged / name
         path.parent.mkdir(parents=True, exist_ok=True)
         self._new.files[name] = [partition]
-        return self._format.copy(select, columns, path)
+        return path

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,28 +61,57 @@ class Generation:
 
 
 class ExportFolder:
-    def __init__(self, path: Path, label: str, owner: Owner) -> None:
-        self.path, self.label, self._owner = path, label, owner
+    def __init__(self, path: Path, label: str, owner: Owner, takes_over: bool = False) -> None:
+        """With `takes_over`, what dbt wrote for the same model is replaced, as dbt would."""
+        self.path, self.label, self._owner, self._takes_over = path, label, owner, takes_over
         self._home = path.with_name(f".{path.name}.duckflow")
         self._marker = self._home / "marker"
-        self._aside = self._home / "aside"
+        self._displaced = self._home / "aside"
         self._staging = self._home / "staging"
         self.staged = self._staging / "staged"
-        self.written = self._home / "written"  # Where a cluster's executors put their files.
+        self._written = self._home / "written"
         self._known: list[Generation] = []
         self._text: bytes | None = None  # The marker, as it was read.
         self._lock: IO[bytes] | None = None
-        self.takes_over = False  # What dbt wrote for the same model is replaced, as dbt would.
 
     def ledger(self, generation: Generation) -> Path:
         return self._home / f"sent-{generation.id}"
+
+    def ledger_url(self, generation: Generation) -> str:
+        return str(self.ledger(generation))
+
+    def url(self, name: str) -> str:
+        """Where another machine finds a published file."""
+        return str(self.path / name)
 
     def has_ledger(self, generation: Generation) -> bool:
         return self.ledger(generation).exists()
 
     def fetched(self, names: Iterable[str]) -> list[str]:
         """Where DuckDB can read these published files."""
-        return [str(self.path / name) for name in names]
+        return list(map(self.url, names))
+
+    def new_workplace(self, example: str) -> str:
+        """A folder, not there yet, for a cluster's executors. `example` is a published file."""
+        published = filter(Path.exists, (self.path, self.path / example))
+        if any(not path.stat().st_mode & stat.S_IROTH for path in published):
+            self._written.mkdir(0o770, exist_ok=True)  # They may be other users of the group.
+        return f"{self._written}/{os.urandom(4).hex()}"
+
+    def files_in(self, workplace: str) -> Iterable[str]:
+        return self.listing(Path(workplace))
+
+    def take(self, written: str, to: Path) -> None:
+        """Stage a file from a workplace."""
+        os.replace(written, to)
+
+    @property
+    def has_leftovers(self) -> bool:
+        """Whether readers may find files of a delivery that did not finish."""
+        return False
+
+    def look(self) -> None:
+        """Raises if the place cannot be reached."""
 
     def listing(self, top: Path | None = None) -> dict[str, list[int]]:
         """Every file and link that is there, with its size and times."""
@@ -102,13 +132,13 @@ class ExportFolder:
 
         `summary` is of the one that this export published last, if any.
         """
-        undo_half_swap(self.path, self._aside)
+        undo_half_swap(self.path, self._displaced)
         self._text, present = self._read_marker(), self.listing()
         is_emptied = self.path.is_dir() and (self._text is not None or summary.get("sent"))
         if not present and not is_emptied:
             return None
         if self._text is None:
-            if self.takes_over and present and all(map(_WRITTEN_BY_DBT.fullmatch, present)):
+            if self._takes_over and present and all(map(_WRITTEN_BY_DBT.fullmatch, present)):
                 self._known = [Generation(files={n: ["", *times] for n, times in present.items()})]
                 return self._known[0]
             return self._recognised(summary)
@@ -213,12 +243,12 @@ class ExportFolder:
                 _link(self.path / name, self.staged / name)
         self._stamp(new, self.listing(self.staged))
         self._write_marker([live or Generation(), new])
-        swap_in(self.staged, self.path, self._aside)
+        swap_in(self.staged, self.path, self._displaced)
         self._clear()  # Unlinking the old names changes the files' change times.
         self.amend(new)
 
     def _clear(self) -> None:
-        for path in (self._staging, self.written, *[self._aside] * self.path.exists()):
+        for path in (self._staging, self._written, *[self._displaced] * self.path.exists()):
             if path.is_dir():
                 for folder, _, _ in os.walk(path):  # The user may have made one read-only.
                     if not os.access(folder, os.W_OK):

@@ -1,4 +1,4 @@
-"""An export of files to an object store. They are written here first, and uploaded when finished.
+"""An export's files in an object store. They are written here first, and uploaded when finished.
 
 A store cannot rename, so the marker is what commits. Its first generation is the published one;
 the files of any other are left over from an upload, and the next build removes them.
@@ -22,12 +22,8 @@ from duckflow.connectors.conditional_writes import ConditionalStore
 from duckflow.connectors.stores import marker_of, side_by_side
 from duckflow.core.disk.permissions import PRIVATE
 from duckflow.core.errors import DataError, Place
-from duckflow.core.fingerprint import Fingerprint, digest
-from duckflow.core.graph import ExportNode
+from duckflow.core.fingerprint import digest
 from duckflow.core.project import LoadedProject
-from duckflow.core.protocols import Catalog
-from duckflow.core.reasons import Cause, Reason
-from duckflow.exports.destinations.files.destination import FileDestination
 from duckflow.exports.destinations.files.folder import THE_FILE, ExportFolder, Generation
 from duckflow.exports.owner import Owner
 
@@ -36,35 +32,19 @@ _FENCE = "being-replaced"
 _FENCE_BYTES = b'\xff\x00"duckflow is replacing these files, or a build was killed\n\xff,\xff,"\n'
 
 
-class ObjectDestination(FileDestination):
-    def __init__(self, node: ExportNode, project: LoadedProject) -> None:
-        super().__init__(node, project)
-        url = self._settings.url(project.target.external_root)
-        assert url
-        self._folder = self._objects = ObjectFolder(url, project)
-
-    def drift(self, previous: Fingerprint, catalog: Catalog | None) -> Reason | None:
-        try:
-            self._objects.look()
-        except DataError:
-            return Reason(Cause.UNREACHABLE, "its store")
-        unfinished = Reason(Cause.UPLOAD_UNFINISHED) if self._objects.has_leftovers else None
-        return super().drift(previous, catalog) or unfinished
-
-
 class ObjectFolder(ExportFolder):
     def __init__(self, url: str, project: LoadedProject) -> None:
         work = project.target_dir / "uploads" / digest(url, project.target.name)
         super().__init__(work / "published", url, Owner.abroad(project))
-        self._work, self.store = work, ConditionalStore(url, project.target)
+        self._work, self._store = work, ConditionalStore(url, project.target)
         self._marker_url = marker_of(url)
         self._present: dict[str, list[Any]] | None = None
         self._version: str | None = None  # The marker's.
         self._pending = ""  # The generation that is being uploaded.
         self._revoked: list[str] = []  # Those that never will be published. Files may yet arrive.
         self._workplaces = f"{self._marker_url.rpartition('/')[0]}/written"
-        self.workplace = f"{self._workplaces}/{os.urandom(4).hex()}"  # This build's own.
-        self.stands_for: dict[Path, str] = {}  # A staged file, and its copy in the store.
+        self._workplace = f"{self._workplaces}/{os.urandom(4).hex()}"  # This build's own.
+        self._stands_for: dict[Path, str] = {}  # A staged file, and its copy in the store.
 
     @property
     def has_leftovers(self) -> bool:
@@ -85,23 +65,33 @@ class ObjectFolder(ExportFolder):
 
     def look(self) -> None:
         """The marker first: files that are listed after it are no older than it says."""
-        self._version = self.store.version(self._marker_url)
-        self._text = self.store.read(self._marker_url) if self._version else None
+        self._version = self._store.version(self._marker_url)
+        self._text = self._store.read(self._marker_url) if self._version else None
         self._list()
 
     def _list(self) -> None:
-        only = self.store.find(self.label)
-        found = {THE_FILE: only} if only else self.store.listing(self.label)
+        only = self._store.find(self.label)
+        found = {THE_FILE: only} if only else self._store.listing(self.label)
         self._present = {name: list(stored) for name, stored in found.items()}
 
     def has_ledger(self, generation: Generation) -> bool:
-        return bool(self.store.find(self.ledger_url(generation)))
+        return bool(self._store.find(self.ledger_url(generation)))
+
+    def new_workplace(self, example: str) -> str:
+        return f"{self._workplace}/{os.urandom(4).hex()}"
+
+    def files_in(self, workplace: str) -> Iterable[str]:
+        return self._store.listing(workplace)
+
+    def take(self, written: str, to: Path) -> None:
+        to.touch()  # It stands for what the executors have written.
+        self._stands_for[to] = written
 
     def fetched(self, names: Iterable[str]) -> list[str]:
         def download(name: str) -> str:
             path = self.path / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            self.store.download(self.url(name), path)
+            self._store.download(self.url(name), path)
             return str(path)
 
         return side_by_side(download, list(names))
@@ -109,7 +99,7 @@ class ObjectFolder(ExportFolder):
     def ledger(self, generation: Generation) -> Path:
         path = super().ledger(generation)
         if generation in self._known and not path.exists():
-            self.store.download(self.ledger_url(generation), path)
+            self._store.download(self.ledger_url(generation), path)
         return path
 
     def live(self, summary: Mapping[str, object]) -> Generation | None:
@@ -146,10 +136,10 @@ class ObjectFolder(ExportFolder):
 
     def close(self) -> None:
         shutil.rmtree(self._work, ignore_errors=True)
-        if self.stands_for:
+        if self._stands_for:
             with suppress(DataError):  # Or the next build does.
-                parked = self.store.listing(self.workplace)
-                self.store.remove(f"{self.workplace}/{name}" for name in parked)
+                parked = self._store.listing(self._workplace)
+                self._store.remove(f"{self._workplace}/{name}" for name in parked)
 
     def amend(self, new: Generation) -> None:
         self.publish(new, self._known[0])
@@ -170,7 +160,7 @@ class ObjectFolder(ExportFolder):
                 side_by_side(self._park, [self.staged / name for name in staged])
             if self._is_overtaken():
                 raise self._conflict()
-            side_by_side(lambda n: self.store.write(self.url(n), _FENCE_BYTES), [*fences.files])
+            side_by_side(lambda n: self._store.write(self.url(n), _FENCE_BYTES), [*fences.files])
             if THE_FILE in staged:
                 self._replace_the_file(old)
             else:
@@ -186,7 +176,7 @@ class ObjectFolder(ExportFolder):
         self._list()
         found = {**self.listing()}
         if THE_FILE in found and THE_FILE not in new.files:  # A folder takes the place of one file.
-            found = {n: list(stored) for n, stored in self.store.listing(self.label).items()}
+            found = {n: list(stored) for n, stored in self._store.listing(self.label).items()}
         if is_whole := new.files.keys() <= found.keys():
             self._stamp(new, found)
         if not (is_whole and self._try_marker([new, fences, old])):
@@ -198,60 +188,60 @@ class ObjectFolder(ExportFolder):
 
     def _replace_the_file(self, old: Generation) -> None:
         seen = self.listing().get(THE_FILE)
-        if self.staged in self.stands_for:  # A copy within the store takes no condition.
+        if self.staged in self._stands_for:  # A copy within the store takes no condition.
             self._upload(self.staged, self.label)
-        elif not self.store.replace(self.label, self.staged, seen[1] if seen else None):
+        elif not self._store.replace(self.label, self.staged, seen[1] if seen else None):
             self._try_marker([old])  # Or the file that is there would pass for this build's.
             raise self._conflict()
 
     def _withdraw(self, staged: Iterable[str], fences: Generation, new: Generation) -> None:
         names = [name for name in staged if name != THE_FILE]
-        self.store.remove(map(self.url, names))
-        self.store.remove(map(self.url, fences.files))
+        self._store.remove(map(self.url, names))
+        self._store.remove(map(self.url, fences.files))
         if new.ledger_by and names:
-            self.store.remove([self.ledger_url(new)])
+            self._store.remove([self.ledger_url(new)])
 
     def _is_published(self, names: Iterable[str]) -> bool:
-        live = json.loads(self.store.read(self._marker_url))["generations"][0]
+        live = json.loads(self._store.read(self._marker_url))["generations"][0]
         return any(name in live["files"] for name in names)
 
     def _is_overtaken(self) -> bool:
-        return self.store.version(self._marker_url) != self._version
+        return self._store.version(self._marker_url) != self._version
 
     def _park(self, path: Path) -> None:
-        if path not in self.stands_for:
-            self.stands_for[path] = f"{self.workplace}/{digest(str(path))}"
-            self.store.upload(path, self.stands_for[path])
+        if path not in self._stands_for:
+            self._stands_for[path] = f"{self._workplace}/{digest(str(path))}"
+            self._store.upload(path, self._stands_for[path])
 
     def _upload(self, path: Path, url: str) -> None:
-        if path in self.stands_for:
-            self.store.copy(self.stands_for[path], url)
+        if path in self._stands_for:
+            self._store.copy(self._stands_for[path], url)
         else:
-            self.store.upload(path, url)
+            self._store.upload(path, url)
 
     def _take_over(self, generations: list[Generation], pending: str = "") -> None:
         """Once the marker is written, every build that had begun has lost."""
-        parked = [f"{self._workplaces}/{name}" for name in self.store.listing(self._workplaces)]
+        parked = [f"{self._workplaces}/{name}" for name in self._store.listing(self._workplaces)]
         if not self._try_marker(generations, pending):
             raise self._conflict()
-        self.store.remove(url for url in parked if not url.startswith(self.workplace))
+        self._store.remove(url for url in parked if not url.startswith(self._workplace))
 
     def _tidy(self) -> None:
         live, *others = self._known
         names = {name for other in others for name in other.files} - live.files.keys()
         ledgers = [self.ledger_url(other) for other in others if other.ledger_by]
         fences = {name for name in names if _FENCE in PurePosixPath(name).name}
-        self.store.remove([*map(self.url, names - fences), *ledgers])
-        self.store.remove(map(self.url, fences))
+        self._store.remove([*map(self.url, names - fences), *ledgers])
+        self._store.remove(map(self.url, fences))
         self._try_marker([live])  # A build that has taken over meanwhile tidies for itself.
 
     def _try_marker(self, generations: list[Generation], pending: str = "") -> bool:
         """False if another build has written it. No two texts are alike, so neither are ETags."""
         more = {"pending": pending, "revoked": self._revoked, "nonce": os.urandom(8).hex()}
         text = self._marker_text(generations, **more)
-        self.store.replace(self._marker_url, text, self._version)
-        version = self.store.version(self._marker_url)
-        if version is None or self.store.read(self._marker_url) != text:
+        self._store.replace(self._marker_url, text, self._version)
+        version = self._store.version(self._marker_url)
+        if version is None or self._store.read(self._marker_url) != text:
             return False
         self._version, self._known = version, generations
         return True

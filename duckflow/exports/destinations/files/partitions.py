@@ -38,7 +38,7 @@ _NUMBER_TO_SOME = re.compile(
 )
 _TIME = re.compile(r"\d\d?:\d\d?(:\d\d?(\.\d*)?)?")
 _ESCAPED_LETTER = re.compile("(%[89A-F][0-9A-F])+")
-# pyarrow and pandas pass over folders that start with _ or a dot, and find no rows at all.
+# pyarrow and pandas skip folders that start with _ or a dot, and find no rows at all.
 _UNFIT_NAME = re.compile(r"^[_.]|[=/\\%?\0-\x1f]")
 
 
@@ -62,7 +62,7 @@ def check_names(keys: Iterable[Column]) -> None:
 
 def folder_of(partition: str, keys: Sequence[Column]) -> Path:
     values = (
-        NULL_PARTITION if load is None else quote(load, safe="") for load in json.loads(partition)
+        NULL_PARTITION if text is None else quote(text, safe="") for text in json.loads(partition)
     )
     pairs = zip(keys, values, strict=True)
     return Path(*(f"{key.name}={with_plain_letters(value)}" for key, value in pairs))
@@ -99,7 +99,7 @@ def named_plainly(top: Path, file: str) -> Path:
 
 
 def _by_bytes(key: Column) -> str:
-    """As COPY tells partitions apart, whatever the column's collation."""
+    """As COPY compares partition keys, whatever the column's collation."""
     return identifier(key.name) + " collate c" * (key.type == "VARCHAR")
 
 
