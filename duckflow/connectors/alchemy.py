@@ -164,7 +164,7 @@ class Alchemy(SqlDatabase):
             return super().bound(cursor, since)
         return self._literal(day_before(since), sa.Date())
 
-    def _tables(self, schema: str | None) -> list[str]:
+    def table_names(self, schema: str | None) -> list[str]:
         inspector = sa.inspect(self.connection)
         if schema and not inspector.has_schema(schema):
             return []
@@ -172,7 +172,7 @@ class Alchemy(SqlDatabase):
 
     def locate(self, parts: Sequence[str]) -> Table:
         schema, name = super().locate(parts)
-        return Table(schema, choose(name, self._tables(schema)))
+        return Table(schema, choose(name, self.table_names(schema)))
 
     def create_schema(self, schema: str) -> None:
         if not sa.inspect(self.connection).has_schema(schema):
@@ -208,10 +208,7 @@ class Alchemy(SqlDatabase):
         return self.field_of(column.name, kind)
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
-        found = (
-            self.required(wanted.table, self._tables(wanted.table.schema)) if wanted.table else []
-        )
-        found = found or self.describe_query(wanted)
+        found = self.wanted_fields(wanted) or self.describe_query(wanted)
         # Unwrapped where it can be: not every database takes WITH or ORDER BY in a subquery.
         sql = self.selection(wanted, found) if found or wanted.cursor else wanted.query
         result = self.execute(sql, stream_results=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -41,6 +40,7 @@ _ROUNDED_JSON = (
 
 class MySql(Alchemy):
     rolls_back_ddl = False
+    integrity_class = MySqlIntegrity
     default_driver = "mysql+pymysql"
     new_types = {  # noqa: RUF012
         **Alchemy.new_types, "BOOLEAN": mysql.TINYINT(1), "VARCHAR": mysql.LONGTEXT(),
@@ -185,10 +185,6 @@ class MySql(Alchemy):
             "show variables where variable_name = 'sql_require_primary_key' and value = 'ON'"
         )
         return f"{ROW_ID} bigint auto_increment primary key invisible" if is_required else ""
-
-    @cached_property
-    def integrity(self) -> MySqlIntegrity:
-        return MySqlIntegrity(self)
 
     def write(self, delivery: Delivery) -> None:
         self.close()

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import adbc_driver_manager as manager
@@ -35,15 +34,13 @@ with recursive chain(type, sizes, brackets, depth) as (
 
 
 class Postgres(AdbcDatabase):
+    integrity_class = PostgresIntegrity
+
     def open_database(self) -> Any:
         return adbc_driver_postgresql.connect(libpq.connection_string(self.path, self.options))
 
     def set_up(self) -> None:
         self.run(libpq.SET_UP)
-
-    @cached_property
-    def integrity(self) -> PostgresIntegrity:
-        return PostgresIntegrity(self)
 
     def explain(self, error: Exception) -> Fault | None:
         if not isinstance(error, manager.Error | pa.ArrowException | OSError):
@@ -63,13 +60,13 @@ class Postgres(AdbcDatabase):
         if schema:
             found = self.rows("select nspname::text from pg_namespace")
             schema = choose(schema, (known for (known,) in found))
-        tables = self._tables(schema)
+        tables = self.table_names(schema)
         name = choose(name, tables)
         return Table(
             schema or tables.get(name) or self.rows("select current_schema()::text")[0][0], name
         )
 
-    def _tables(self, schema: str | None) -> dict[str, str]:
+    def table_names(self, schema: str | None) -> dict[str, str]:
         """The schema of each table by its name."""
         within = f"nspname = {self.text(schema)}" if schema else "pg_table_is_visible(c.oid)"
         found = self.rows(
@@ -103,10 +100,7 @@ class Postgres(AdbcDatabase):
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
         self.run("begin read only")
-        if wanted.table:
-            fields = self.required(wanted.table, self._tables(wanted.table.schema))
-        else:
-            fields = self._describe_query(self.origin(wanted))
+        fields = self.wanted_fields(wanted) or self._describe_query(self.origin(wanted))
         batch = {"adbc.postgresql.batch_size_hint_bytes": str(4 << 20)}
         self.stream(self.selection(wanted, fields), keep, **batch)
         self.commit()

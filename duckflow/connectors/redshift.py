@@ -81,7 +81,7 @@ class Redshift(SqlDatabase):
         pieces = map(super().text, value.split("\\"))
         return f"({' || chr(92) || '.join(pieces)})" if "\\" in value else next(pieces)
 
-    def _tables(self, schema: str | None) -> list[str]:
+    def table_names(self, schema: str | None) -> list[str]:
         found = self.rows(
             "select table_name from information_schema.tables "
             f"where table_schema = {self.text(schema or '')}"
@@ -91,7 +91,7 @@ class Redshift(SqlDatabase):
     def locate(self, parts: Sequence[str]) -> Table:
         schema, name = super().locate(parts)
         schema = schema.lower() if schema else self.rows("select current_schema()")[0][0]
-        return Table(schema, choose(name.lower(), self._tables(schema)))
+        return Table(schema, choose(name.lower(), self.table_names(schema)))
 
     def describe(self, table: Table) -> list[Field] | None:
         found = self.rows(
@@ -104,9 +104,7 @@ class Redshift(SqlDatabase):
         return [_field(*row) for row in found] or None
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
-        found = (
-            self.required(wanted.table, self._tables(wanted.table.schema)) if wanted.table else []
-        )
+        found = self.wanted_fields(wanted)
         self.run("begin read only")
         self.run(f"declare duckflow cursor for {self.selection(wanted, found)}")
         fetch = f"fetch forward {_FETCH_ROWS} from duckflow"

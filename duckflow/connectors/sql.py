@@ -26,6 +26,7 @@ STAGE = "_duckflow_stage"
 class SqlDatabase(Connector):
     # Where it cannot, DDL runs before or after the transaction that changes the rows.
     rolls_back_ddl: ClassVar[bool] = True
+    integrity_class: ClassVar[type[Integrity]] = Integrity
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         raise NotImplementedError
@@ -52,7 +53,7 @@ class SqlDatabase(Connector):
 
     @cached_property
     def integrity(self) -> Integrity:
-        return Integrity(self)
+        return self.integrity_class(self)
 
     def quote(self, name: str) -> str:
         return identifier(name)
@@ -74,6 +75,14 @@ class SqlDatabase(Connector):
             name = ".".join(filter(None, (self.alias, *table)))
             raise DataError(f"there is no table {name}{suggest(table.name, others)}")
         return fields
+
+    def table_names(self, schema: str | None) -> Iterable[str]:
+        return ()
+
+    def wanted_fields(self, wanted: Wanted) -> list[Field]:
+        """Those of its table, or none if it is a query."""
+        table = wanted.table
+        return self.required(table, self.table_names(table.schema)) if table else []
 
     def origin(self, wanted: Wanted) -> str:
         if wanted.table:

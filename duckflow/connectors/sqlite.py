@@ -10,7 +10,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +61,7 @@ class _Mixed(Exception):
 
 class Sqlite(AdbcDatabase):
     orders_text_by_bytes = True
+    integrity_class = SqliteIntegrity
     _may_create = False
 
     @property
@@ -83,10 +83,6 @@ class Sqlite(AdbcDatabase):
     def set_up(self) -> None:
         self.rows("pragma busy_timeout = 5000")
 
-    @cached_property
-    def integrity(self) -> SqliteIntegrity:
-        return SqliteIntegrity(self)
-
     def explain(self, error: Exception) -> Fault | None:
         if not isinstance(error, manager.Error | pa.ArrowException | OSError):
             return None
@@ -95,17 +91,17 @@ class Sqlite(AdbcDatabase):
         return Fault(message, bool(_PASSING_WORDS.search(message)))
 
     def check(self) -> str:
-        self._tables()
+        self.table_names()
         return f"SQLite {self.rows('select sqlite_version()')[0][0]}"
 
-    def _tables(self) -> list[str]:
+    def table_names(self, schema: str | None = None) -> list[str]:
         return [name for (name,) in self.rows("select name from sqlite_master")]
 
     def locate(self, parts: Sequence[str]) -> Table:
         schema, name = super().locate(parts)
         if schema and schema.lower() != "main":
             raise DataError(f'SQLite has no schema "{schema}": write {self.alias}.{name}')
-        return Table(None, choose(name, self._tables()) if self._file.exists() else name)
+        return Table(None, choose(name, self.table_names()) if self._file.exists() else name)
 
     def describe(self, table: Table) -> list[Field] | None:
         if not self._file.exists():
@@ -117,9 +113,7 @@ class Sqlite(AdbcDatabase):
 
     def read(self, wanted: Wanted, keep: Keep) -> list[Field]:
         self.run("begin")
-        if wanted.table:
-            declared = self.required(wanted.table, self._tables())
-        else:
+        if not (declared := self.wanted_fields(wanted)):
             self.run(f"create temp view {STAGE} as select * from {self.origin(wanted)}")
             declared = self.required(Table(None, STAGE))
         try:  # Nearly always the declarations are right, and looking first would cost a scan.

@@ -221,6 +221,15 @@ def test_rows_that_readers_removed_are_not_sent_again(sink):
     assert sink.ids() == [4]
 
 
+@pytest.mark.parametrize("sink", ["delta"], indirect=True)
+def test_an_expired_mark_does_not_start_a_named_ledger_anew(sink):
+    sink.append(1, 2, ledger="v2")
+    sink.delete("id = 1")
+    sink.lose_mark()
+    sink.append(1, 2, 3, ledger="v2")
+    assert sink.ids() == [2, 3]
+
+
 @pytest.mark.parametrize("sink", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("lost", ["mark", "warehouse"])
 def test_what_cannot_be_known_is_refused_until_a_new_ledger_is_named(sink, lost):

@@ -102,9 +102,8 @@ class AttachedDestination(Destination):
             and _locate(node, target)[0].sql.lower() == self._ref.sql.lower()
         ]
         senders, table = Senders(self.project, self.node, siblings), self._ref
-        held = HeldRows(
-            self._label, self._count(session), lambda: f"from {table.sql}", self._select
-        )
+        count = self._count(session)
+        held = HeldRows(self._label, count, lambda: f"from {table.sql}", self._select)
         ledger = MarkedLedger(session, by, self._ledger_table, senders, self._marks, held)
         ledger.reconcile(self._is_new, lambda: migration.take_attached(ledger, table))
         return ledger

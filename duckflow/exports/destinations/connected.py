@@ -173,25 +173,25 @@ class ConnectedDestination(Destination):
     def _marked_ledger(self, session: Session, by: Sequence[Column]) -> MarkedLedger:
         from duckflow.connectors.reading import fetch_rows
 
-        connector, delivery, senders = self._connector, self._delivery, self._senders()
+        delivery, senders = self._delivery, self._senders()
         name = delivery.before.get("ledger", "")
         if self._marks.is_restarted(senders.restart) or not session.kind_of(Ref(OWN_SCHEMA, name)):
             name = self._ledger_name(senders.restart)
-        count = None
-        with suppress(DataError):  # A login may be allowed only to insert.
-            count = (
-                0 if delivery.is_new else connector.attempt(lambda: connector.count(delivery.table))
-            )
+        count = 0 if delivery.is_new else self._count()
         with TemporaryDirectory(prefix="duckflow-") as folder:
-            fetch = partial(
-                fetch_rows, connector, Wanted(delivery.table), path=Path(folder, "rows")
-            )
+            wanted, path = Wanted(delivery.table), Path(folder, "rows")
+            fetch = partial(fetch_rows, self._connector, wanted, path=path)
             read = cache(lambda: session.read_locally(fetch, Path(folder)))
             held = HeldRows(self._label, count, read, delivery.select)
             ledger = MarkedLedger(session, by, Ref(OWN_SCHEMA, name), senders, self._marks, held)
             migrate = partial(migration.take_marked, ledger, self._label, delivery.before)
             ledger.reconcile(delivery.is_new, migrate, has_run=self._previous is not None)
         return ledger
+
+    def _count(self) -> int | None:
+        with suppress(DataError):  # A login may be allowed only to insert.
+            return self._connector.attempt(lambda: self._connector.count(self._delivery.table))
+        return None
 
     def _stream_ledger(self, session: Session, by: Sequence[Column]) -> StreamLedger:
         name = self._ledger_name(self._settings.ledger or "")
@@ -236,6 +236,7 @@ class ConnectedDestination(Destination):
             delivery.null_keys = bool(session.rows(f"from ({write.select}) where {nulls} limit 1"))
         if isinstance(ledger, StreamLedger):
             delivery.before_commit = ledger.note_progress
+        # With no rows, there may still be a table to create or a mark to store.
         changes_table = write.count != 0 or delivery.is_new or delivery.mark
         if changes_table and write.action is not Action.NOTHING:
             self._send(delivery)
@@ -247,7 +248,7 @@ class ConnectedDestination(Destination):
             if delivery.is_new:
                 ledger = self._stream_ledger(session, ledger.by)
                 ledger.hold_unsent(self._delivery.select)
-                with ledger.recording():
+                with ledger.recording():  # The rows have gone already.
                     state |= ledger.state
         return Receipt(delivery.rows, state=state)
 

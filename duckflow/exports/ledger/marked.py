@@ -17,7 +17,7 @@ from duckflow.core.quoting import literal
 from duckflow.core.reasons import Cause, Reason
 from duckflow.exports.ledger.base import columns_of, new_delivery
 from duckflow.exports.ledger.held_rows import HeldRows
-from duckflow.exports.ledger.shared import Senders, SharedLedger, name_of, sender_of
+from duckflow.exports.ledger.shared import Senders, SharedLedger, name_of
 from duckflow.exports.owner import Owner
 
 _COUNT_ANEW = (
@@ -27,8 +27,7 @@ _COUNT_ANEW = (
 
 
 def last_delivery(mark: Mapping[str, Any], node: ExportNode) -> str:
-    sent = mark.get("sent", {})  # An earlier version's has no `where` in its keys.
-    return str(sent.get(sender_of(node)) or sent.get(name_of(node), ""))
+    return str(mark.get("sent", {}).get(name_of(node), ""))
 
 
 def mark_drift(
@@ -50,13 +49,14 @@ class Marks:
             remedy = "Attach another database in this target, or drop the table."
             owner.claim(Owner(**before["owner"]), str(node.table), remedy)
         self.before, self.delivery = before, new_delivery()
-        sent = {**before.get("sent", {}), sender_of(node): self.delivery}
+        sent = {**before.get("sent", {}), name_of(node): self.delivery}
         self.after: dict[str, Any] = {"owner": vars(owner), "sent": sent}
         if is_merge and before:  # The ledger of an append stays true, but lacks these rows.
             self.after = {**before, **self.after, "merged": True}
 
     def is_restarted(self, restart: str) -> bool:
-        return bool(self.before) and self.before.get("restart", "") != restart
+        """A mark that has expired but for its delivery does not say."""
+        return "sent" in self.before and self.before.get("restart", "") != restart
 
 
 class MarkedLedger(SharedLedger):
@@ -84,7 +84,7 @@ class MarkedLedger(SharedLedger):
         # An export whose delivery was undone then finds its key gone from the mark.
         headers = f"select delivery from {self.table} where id is null and sender <> ''"
         known = {name for (name,) in self.session.rows(headers)}
-        mark["sent"] = {sender: last for sender, last in mark["sent"].items() if last in known}
+        mark["sent"] = {name: last for name, last in mark["sent"].items() if last in known}
         mark.update(
             ledger=self.ref.name, restart=self.senders.restart, delivery=delivery, rows=self.size()
         )

@@ -97,7 +97,7 @@ def attached_mark(catalog: Catalog, table: Ref) -> dict[str, Any]:
     owners = Ref(OWN_SCHEMA, "exports", table.database)
     query = f"select owner from {owners.sql} where name = {literal(table.label.lower())}"
     found = catalog.kind_of(owners) and catalog.rows(query)
-    return {"owner": json.loads(found[0][0])} if found else {}
+    return {"owner": json.loads(found[0][0]), "sent": {}} if found else {}
 
 
 def attached_ledgers(session: Session, table: Ref) -> dict[str, Ref]:
