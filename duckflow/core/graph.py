@@ -57,6 +57,8 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
+    """Subclasses keep its `==` and `repr`: to generate their own would slow every start."""
+
     name: str
     kind: Kind
     place: Place
@@ -93,7 +95,7 @@ class Node:
         return self.kind == "source" and len(self.fqn) < 3
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Relation(Node):
     ref: Ref
     settings: RelationSettings = field(default_factory=RelationSettings)
@@ -117,7 +119,7 @@ class Relation(Node):
         return isinstance(settings, SourceSettings) and settings.read.on_bad_rows == "quarantine"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SourceNode(Relation):
     """A source, a seed, or a quoted path in a model."""
 
@@ -166,7 +168,7 @@ class Query:
     needs_types: bool = False  # Its inputs' types are all that its template waits for.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ModelNode(Relation):
     settings: ModelSettings
     query: Query
@@ -216,7 +218,7 @@ class UnitTest(NamedTuple):
     overrides: Mapping[str, Mapping[str, object] | None]  # Of `macros`, `vars` and `env_vars`.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TestNode(Node):
     settings: TestSettings
     check: Check
@@ -228,7 +230,7 @@ class TestNode(Node):
     unit: UnitTest | None = None  # A unit test runs before its owner.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ExportNode(Node):
     """Its first input is the relation that it sends."""
 
