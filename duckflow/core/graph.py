@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
-
 from duckflow.core.errors import Place
 from duckflow.core.quoting import identifier, subquery
 from duckflow.core.schema import TableSchema
@@ -190,7 +188,8 @@ class ModelNode(Relation):
         return self.materialized in ("incremental", "snapshot")
 
 
-class Check(Struct, frozen=True):
+@dataclass(frozen=True)
+class Check:
     """A query for bad rows, with the short cuts that let it share a scan of its subject."""
 
     bad_rows: str

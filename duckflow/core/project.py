@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
 from duckflow.core.errors import Problem
 from duckflow.core.graph import Graph
 from duckflow.core.owner import Owner
@@ -63,7 +61,8 @@ class Target:
         return entry is not None and entry.type != "duckdb"
 
 
-class Choices(Struct, frozen=True):
+@dataclass(frozen=True)
+class Choices:
     """What a call says about how the project is read, besides its target and its variables."""
 
     profiles_dir: str | None = None  # Absolute.
@@ -72,7 +71,8 @@ class Choices(Struct, frozen=True):
     as_if_alone: bool = False  # As if no other target were in its database.
 
 
-class UnknownTable(Struct, frozen=True):
+@dataclass(frozen=True)
+class UnknownTable:
     """A name that is no node. It is a problem unless someone has put it in the database."""
 
     parts: tuple[str, ...]
@@ -92,6 +92,6 @@ class LoadedProject:
     # A node may read a table that is built from it, and gets that as the last build left it.
     may_read_downstream: bool = False
     paths_have_dbt_types: bool = False  # Those that a query names; see `SourceNode.has_dbt_types`.
-    choices: Choices = field(default_factory=Choices)
+    choices: Choices = Choices()
     texts: Mapping[Question, str] = field(default_factory=dict)  # Answers for its templates.
     variables: Mapping[str, Any] = field(default_factory=dict)

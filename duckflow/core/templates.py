@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec import Struct
-
 from duckflow.core.errors import Place
 
 Question = tuple[str, ...]  # Such as ("var", "start") or ("source", "raw", "orders").
@@ -22,7 +20,8 @@ class Template:
     values: Mapping[str, Any] = field(default_factory=dict)  # Names that only it has.
 
 
-class Hook(Struct, frozen=True):
+@dataclass(frozen=True)
+class Hook:
     """SQL to run before or after a relation is built, or a whole build."""
 
     template: Template

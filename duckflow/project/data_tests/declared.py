@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-import msgspec
-
 from duckflow.core.errors import Place, ProjectError, suggest
 from duckflow.core.graph import Check, Query, Ref, Relation, TestNode
 from duckflow.core.quoting import identifier, name_parts, subquery
@@ -187,7 +185,7 @@ class DeclaredTests:
         if has_sql or not is_plain:
             linked = self._linker.link(check.bad_rows, Origin(draft.place))
             if linked.query.sql != check.bad_rows.rstrip() or not is_plain:
-                check = msgspec.structs.replace(check, bad_rows=linked.query.sql, subject=None)
+                check = replace(check, bad_rows=linked.query.sql, subject=None)
         linked = Linked(linked.query, list(dict.fromkeys([*inputs, *linked.inputs])))
         return relations.test_node(draft, linked, check, self._linker, self._naming)
 
