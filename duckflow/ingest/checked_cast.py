@@ -120,23 +120,13 @@ class CheckedCast:
         if scan.defect == "NULL" and not any(cast.can_refuse for cast in casts):
             return Part(files, self._count(tables), typed)
 
-        refusals = {n: cast.refusal(f"v{n}") for n, cast in enumerate(casts) if cast.can_refuse}
-        cases = " ".join(f"when {refused} then {n}" for n, refused in refusals.items())
-        fault = f"case when _defect is not null then -1 {cases} end"
-        texts = " ".join(f"when {n} then {fields[n].text}" for n in refusals)
+        fault, rows, report = self._checks(tables, fields, casts)
         names = tuple(f"v{n}" for n in range(len(casts)))
-        report = (
-            f"{self.location}, _fault, "
-            f"case _fault when -1 then _defect::varchar {texts} end as _text, "
-            f"case when _fault is not null then {self._record(tables[0])} end as _record"
-        )
-        rows = f"select *, {fault} as _fault from ({with_values(select_all(tables), values)})"
         checked, stores_values = f"select {report} from ({rows})", False
         if scan.is_text or scan.defect != "NULL":
             # Converting text is the costly step, so its result is stored.
-            in_place = all(file.lasting for file in files) and self._is_cheap(
-                tables, fields, styles
-            )
+            is_lasting = all(file.lasting for file in files)
+            in_place = is_lasting and self._is_cheap(tables, fields, styles)
             stores_values = not in_place and all(map(_is_exact_in_parquet, columns))
             with_rows = f"select {', '.join(names)}, {report} from ({rows})"
             checked = self._store(with_rows if stores_values else checked)
@@ -161,6 +151,25 @@ class CheckedCast:
         elif bad or scan.may_change:
             typed = replace(typed, condition=f"{fault} is null")
         return Part(files, tuple(good), typed)
+
+    def _checks(
+        self, tables: Sequence[RawTable], fields: Sequence[Field], casts: Sequence[Cast]
+    ) -> tuple[str, str, str]:
+        """SQL for a record's `_fault`, for the records with it, and for the items that report it.
+
+        `_fault` is the place of the first refused field, -1 in a malformed record, and else NULL.
+        """
+        refusals = {n: cast.refusal(f"v{n}") for n, cast in enumerate(casts) if cast.can_refuse}
+        cases = " ".join(f"when {refused} then {n}" for n, refused in refusals.items())
+        fault = f"case when _defect is not null then -1 {cases} end"
+        converted = with_values(select_all(tables), [cast.value for cast in casts])
+        texts = " ".join(f"when {n} then {fields[n].text}" for n in refusals)
+        report = (
+            f"{self.location}, _fault, "
+            f"case _fault when -1 then _defect::varchar {texts} end as _text, "
+            f"case when _fault is not null then {self._record(tables[0])} end as _record"
+        )
+        return fault, f"select *, {fault} as _fault from ({converted})", report
 
     def _count(self, tables: Sequence[RawTable]) -> tuple[int, ...]:
         counts: dict[int, Any] = {file: table.rows for file, table in enumerate(tables)}

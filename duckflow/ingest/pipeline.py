@@ -21,7 +21,7 @@ from duckflow.ingest.bad_rows import BadRows
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.checked_cast import CheckedCast
 from duckflow.ingest.column_types.inference import TypeInference
-from duckflow.ingest.column_types.rules import ColumnTypes, InferredTypes, SchemaTypes, TypeRules
+from duckflow.ingest.column_types.rules import ColumnTypes, Sample, TypeRules
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.names import distinct_names, fold, positions
 from duckflow.ingest.parts import Part
@@ -94,21 +94,20 @@ class Pipeline:
         schema: Sequence[Column] | None,
         scratch: Path,
         earlier: Findings | None = None,
-        rules: TypeRules | None = None,
         bad_rows: BadRows | None = None,
     ) -> None:
         self.queries, self.options, self.schema, self.scratch = queries, options, schema, scratch
         self.findings = earlier or Findings()
-        own = SchemaTypes(schema) if schema else InferredTypes(self.findings.inference)
-        self.rules = rules or own
+        self.rules = TypeRules(schema) if schema else self.findings.inference
+        self.local = queries  # For what reads no rows. A cluster's reader names this machine.
         keeps_bad_rows = options.on_bad_rows == "quarantine"
         self.bad_rows = bad_rows or BadRows(scratch / "bad_rows.jsonl" if keeps_bad_rows else None)
         self._schema_names = [column.name for column in schema or ()]
         self._names: list[str] = []
 
-    def run(self, reader: Reader, cast: CheckedCast | None = None) -> Reading:
-        """Type the reader's rows, or raise a DataError. Only another engine gives a `cast`."""
-        cast = cast or CheckedCast(self.queries, self.rules, self.bad_rows, self.scratch)
+    def run(self, reader: Reader, engine: type[CheckedCast] = CheckedCast) -> Reading:
+        """Type the reader's rows, or raise a DataError."""
+        cast = engine(self.queries, self.rules, self.bad_rows, self.scratch)
         findings, allow_missing = self.findings, self.options.missing_columns == "null"
         with interruptible(), closing(self.bad_rows):
             reader.open()
@@ -121,7 +120,7 @@ class Pipeline:
             tables = [table for group in groups for table in group]
             opened = {table.file.label: table for table in tables + reader.opened}
             notes += field_drift.reconcile(
-                self.queries, list(opened.values()), headers, self.schema or (), allow_missing
+                self.local, list(opened.values()), headers, self.schema or (), allow_missing
             )
 
             columns = self.types().columns
@@ -163,13 +162,14 @@ class Pipeline:
     ) -> None:
         """Some rows of text, each with a cell for every column and partition key of the file."""
         cells = (["" if self.options.is_null(cell) else cell for cell in row] for row in rows)
-        self.rules.add_sample(self.queries, self.findings.headers[file.label], cells, conventions)
+        sample = Sample(self.findings.headers[file.label], cells, conventions)
+        self.rules.add_sample(self.local, sample)
 
-    def add_tables(self, tables: Sequence[RawTable], queries: Queries | None = None) -> None:
+    def add_tables(self, tables: Sequence[RawTable], locally: bool = False) -> None:
         """All of their values that have not been prevalidated."""
         for group in grouped(tables):
             names = self.findings.headers[group[0].file.label]
-            self.rules.add_tables(queries or self.queries, names, group)
+            self.rules.add_tables(self.local if locally else self.queries, names, group)
 
     def _refuse_empty(self, tables: Sequence[RawTable], cast: CheckedCast) -> NoReturn:
         """No record gave a column. Malformed ones would be the real cause."""

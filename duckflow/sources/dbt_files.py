@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.protocols import Queries, Selection, Session
+from duckflow.core.protocols import Selection, Session
 from duckflow.core.settings.sources import SeedSettings
 from duckflow.ingest.inputs import InputFile
 from duckflow.sources.files import FileSource
 
 if TYPE_CHECKING:
-    from duckflow.ingest.column_types.rules import TypeRules
+    from duckflow.ingest.pipeline import Pipeline, Reading
 
 
 class DbtFiles(FileSource):
@@ -24,11 +24,13 @@ class DbtFiles(FileSource):
         is_same = previous and previous.inputs == self._inputs
         return super().select(session, previous if is_same else None, scratch, scans)
 
-    def _type_rules(self, queries: Queries, files: Sequence[InputFile]) -> "TypeRules":
+    def _run(self, pipeline: "Pipeline", files: Sequence[InputFile]) -> "Reading":
         if isinstance(settings := self._node.settings, SeedSettings):
             from duckflow.ingest.column_types.dbt_seeds import DbtSeedTypes
 
-            return DbtSeedTypes(settings.column_types or {}, not settings.quote_columns)
-        from duckflow.ingest.column_types.dbt_files import DbtFileTypes
+            pipeline.rules = DbtSeedTypes(settings.column_types or {}, not settings.quote_columns)
+        else:
+            from duckflow.ingest.column_types.dbt_files import DbtFileTypes
 
-        return DbtFileTypes(queries, files)
+            pipeline.rules = DbtFileTypes(pipeline.queries, files)
+        return super()._run(pipeline, files)

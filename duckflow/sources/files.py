@@ -18,9 +18,8 @@ from duckflow.sources.context import SourceContext
 from duckflow.state.file_digests import Stamp, content_digest, stamp
 
 if TYPE_CHECKING:
-    from duckflow.ingest.column_types.rules import TypeRules
     from duckflow.ingest.parts import Part
-    from duckflow.ingest.pipeline import Findings, Reading
+    from duckflow.ingest.pipeline import Pipeline, Reading
     from duckflow.sources.in_place import Group
 
 # Smaller sources are copied: that costs nothing, and the copy outlives changes to the files.
@@ -109,33 +108,22 @@ class FileSource:
     def _read(
         self, queries: Queries, files: Sequence[InputFile], scratch: Path, state: Mapping[str, Any]
     ) -> "Reading":
-        from duckflow.ingest.pipeline import Findings
+        from duckflow.ingest.pipeline import Findings, Pipeline
 
         scratch.mkdir()
         earlier = Findings.from_json(state["findings"]) if state else None
         try:
-            return self._run_pipeline(queries, files, scratch, earlier)
+            return self._run(
+                Pipeline(queries, self._options, self._schema, scratch, earlier), files
+            )
         except DataError:
             self.confirm()  # That would be the real cause.
             raise
 
-    def _run_pipeline(
-        self,
-        queries: Queries,
-        files: Sequence[InputFile],
-        scratch: Path,
-        earlier: "Findings | None",
-    ) -> "Reading":
+    def _run(self, pipeline: "Pipeline", files: Sequence[InputFile]) -> "Reading":
         from duckflow.ingest.file_reader import FileReader
-        from duckflow.ingest.pipeline import Pipeline
 
-        rules = self._type_rules(queries, files)
-        pipeline = Pipeline(queries, self._options, self._schema, scratch, earlier, rules)
         return pipeline.run(FileReader(pipeline, files))
-
-    def _type_rules(self, queries: Queries, files: Sequence[InputFile]) -> "TypeRules | None":
-        """None stands for the schema's types or, with no schema, inferred ones."""
-        return None
 
     def _selection(
         self,

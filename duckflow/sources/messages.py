@@ -142,12 +142,7 @@ class Messages:
         names = chain([_FACTS], *findings.headers.values(), (c.name for c in schema))
         findings = replace(findings, headers={"": tuple({n.lower(): n for n in names}.values())})
         pipeline = Pipeline(
-            queries,
-            self._options,
-            schema if listed else None,
-            self._folder,
-            findings,
-            bad_rows=self._bad,
+            queries, self._options, schema if listed else None, self._folder, findings, self._bad
         )
         reading = pipeline.run(FileReader(pipeline, [self._file]))
         items = [identifier(c.name) for c in reading.columns if c.name not in {*own, _FACTS}]

@@ -29,8 +29,7 @@ def read_query(
     schema = node.schema.to_columns() if node.schema else None
     pipeline = Pipeline(queries, options or node.settings.read, schema, Path(mkdtemp(dir=scratch)))
     reader = QueryReader(pipeline, select, node.table or node.name, may_change)
-    cast = engine(queries, pipeline.rules, pipeline.bad_rows, pipeline.scratch) if engine else None
-    return pipeline.run(reader, cast)
+    return pipeline.run(reader, engine) if engine else pipeline.run(reader)
 
 
 def selection(node: SourceNode, reading: "Reading", in_place: bool = False) -> Selection:

@@ -15,7 +15,7 @@ from duckflow.core.protocols import Queries
 from duckflow.core.quoting import file_list
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.column_types.inference import TypeInference
-from duckflow.ingest.column_types.rules import ColumnTypes, InferredTypes
+from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.formats.csv_layout import Layout
 from duckflow.ingest.inputs import InputFile, format_of
 from duckflow.ingest.names import fold
@@ -24,13 +24,13 @@ from duckflow.ingest.raw import RawTable, select_all
 _SNIFFERS = {"csv": "read_csv", "tsv": "read_csv", "json": "read_json", "jsonl": "read_json"}
 
 
-class DbtFileTypes(InferredTypes):
+class DbtFileTypes(TypeInference):
     def __init__(self, queries: Queries, files: Sequence[InputFile]) -> None:
         sniffed: list[Column] = []
         if function := _SNIFFERS.get(format_of(files[0].name) or ""):
             with suppress(DataError):  # The pipeline says what is wrong with the file.
                 sniffed = queries.columns(f"from {function}({file_list(f.path for f in files)})")
-        super().__init__(TypeInference(prefers_doubles=bool(sniffed)))
+        super().__init__(prefers_doubles=bool(sniffed))
         self._sniffed = {fold(column.name): column for column in sniffed}
         # What the values of each column that DuckDB calls BOOLEAN are as one. None: not a BOOLEAN.
         self._truths: defaultdict[str, set[bool | None]] = defaultdict(set)

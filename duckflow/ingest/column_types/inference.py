@@ -17,6 +17,7 @@ from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.value_counts import stacked, value_counts
 from duckflow.ingest.casting.widening import widen
 from duckflow.ingest.column_types.evidence import Evidence, json_evidence, text_evidence
+from duckflow.ingest.column_types.rules import ColumnTypes, Sample, TypeRules
 from duckflow.ingest.names import fold
 from duckflow.ingest.raw import RawTable, select_all, select_keys
 
@@ -30,7 +31,7 @@ _MEMBER, _ITEM = "\x1f", "\x1e"
 
 
 @dataclass
-class TypeInference:
+class TypeInference(TypeRules):
     """What has been seen so far. It only grows, so a later build can add new files to it."""
 
     evidence: dict[str, Evidence] = field(default_factory=dict)
@@ -39,13 +40,8 @@ class TypeInference:
     stated: dict[str, tuple[str, str]] = field(default_factory=dict)  # Type, and first file.
     prefers_doubles: bool = False  # Over decimals, wherever a double has enough digits.
 
-    def add_sample(
-        self,
-        queries: Queries,
-        names: Sequence[str],
-        rows: list[list[str]],
-        conventions: Conventions,
-    ) -> None:
+    def add_sample(self, queries: Queries, sample: Sample) -> None:
+        names, rows, conventions = sample.names, list(sample.rows), sample.conventions
         cells = {(i, row[i]) for i in self._open(names) for row in rows if row[i]}
         if cells:
             columns, texts = zip(*cells, strict=True)
@@ -78,7 +74,7 @@ class TypeInference:
             records = f"select * from ({select}) where _defect is null"
             self._add_json(queries, records, documents, first.scan.conventions.nulls)
 
-    def columns(self, names: Sequence[str]) -> tuple[Column, ...]:
+    def types(self, names: Sequence[str]) -> ColumnTypes:
         members: dict[str, dict[str, list[str]]] = defaultdict(dict)
         # Each field costs time to plan, so past the limit every object stays JSON.
         for path in self.after if len(self.after) <= _MOST_FIELDS_IN_ALL else ():
@@ -91,12 +87,18 @@ class TypeInference:
             if path in self.stated:
                 stated = Column.parse(name, self.stated[path][0])
                 column = (
-                    stated if self.is_empty(path) else self._widened(stated, column, "other files")
+                    stated if self._is_empty(path) else self._widened(stated, column, "other files")
                 )
             columns.append(Column(name, "VARCHAR") if column.type == '"NULL"' else column)
-        return tuple(columns)
+        return ColumnTypes(
+            tuple(columns), True, frozenset(filter(self._is_empty, map(fold, names)))
+        )
 
-    def is_empty(self, path: str) -> bool:
+    def remedy(self, mostly_bad: bool) -> str:
+        title = "If the file begins with a title, set `skip` on the source."
+        return title if mostly_bad else super().remedy(mostly_bad)
+
+    def _is_empty(self, path: str) -> bool:
         return not self.evidence.get(path, Evidence()).kinds
 
     def to_json(self) -> list[Any]:

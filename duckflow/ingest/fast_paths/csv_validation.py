@@ -12,10 +12,7 @@ from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.column_types.rules import ColumnTypes
 from duckflow.ingest.fast_paths.csv_plans import Plan, Planner, rows_pattern
 from duckflow.ingest.fast_paths.validator import Expectation, Validator
-from duckflow.ingest.formats.csv_files import (
-    CsvFile,
-    bare_null_words,
-)
+from duckflow.ingest.formats.csv_files import CsvFile, bare_null_words
 from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES, automaton, grammar_of
 from duckflow.ingest.formats.csv_layout import FIRST_ROWS, Layout
 
@@ -43,10 +40,8 @@ def validate_csv(
     in_part: bool = False,
 ) -> list[CsvValidation]:
     """`positions` says, for each file, where it has each of the target's folded names."""
-    planner, results = (
-        Planner(target, options, in_part),
-        [CsvValidation(csv, None) for csv in files],
-    )
+    planner = Planner(target, options, in_part)
+    results = [CsvValidation(csv, None) for csv in files]
     samples = {index: csv.layout.sample[:FIRST_ROWS] for index, csv in enumerate(files)}
     tried: dict[int, Plan] = {}
     for _ in range(_ATTEMPTS):
@@ -79,10 +74,8 @@ def _check(
     for result, validation in zip(results, validator.validate(expectations), strict=True):
         csv = result.csv
         if not validation.unfit:
-            result.rows, result.longest = (
-                None if multiline else validation.lines,
-                validation.longest,
-            )
+            result.rows = None if multiline else validation.lines
+            result.longest = validation.longest
             result.skipped, result.cuts = csv.layout.lines_above + validation.blank, validation.cuts
             continue
         grammar, rest = grammar_of(csv.layout.delimiter), _lines_at(csv, validation.unfit[0])

@@ -105,17 +105,10 @@ class JsonValidator:
 
     def _guess(self) -> list[RawTable]:
         self._is_array, start = _beginning(self.tables[0].file.path)
-        validations = [
-            (self.tables[0], Validation([start]))
-        ]  # So the first sample is from the top.
+        unfit = {self.tables[0].file.path: [start]}  # Sample from the top.
         for guess in range(_GUESSES):
             known = len(self._sample)
-            unfit = [
-                (table.file.path, validation.unfit)
-                for table, validation in validations
-                if validation.unfit
-            ]
-            for path, places in unfit[:_SAMPLED_FILES]:
+            for path, places in islice(unfit.items(), _SAMPLED_FILES):
                 for position in places:
                     records = self._records(path, position)
                     self._sample.update(islice(records, max(_SAMPLE_RECORDS // len(places), 1)))
@@ -125,13 +118,10 @@ class JsonValidator:
                 self.pipeline.add_tables([self._sample_table()])
             elif guess:
                 break
-            validations = self._validate(self._plan(self.pipeline.types()))
-        self._unfit_at = {
-            table.file.path: validation.unfit[0]
-            for table, validation in validations
-            if validation.unfit
-        }
-        return [table for table, validation in validations if not validation.unfit]
+            results = self._validate(self._plan(self.pipeline.types()))
+            unfit = {table.file.path: [*found.unfit] for table, found in results if found.unfit}
+        self._unfit_at = {path: places[0] for path, places in unfit.items()}
+        return [table for table in self.tables if table.file.path not in unfit]
 
     def _records(self, path: str, position: int) -> Iterator[tuple[str, dict[str, Any]]]:
         """The objects from that byte on, up to the first thing that is not one."""

@@ -50,14 +50,14 @@ def header_by_shape(rows: Sequence[Row]) -> tuple[int, bool]:
     for above, below in pairwise(paragraphs):
         widest = max(widest, *(filled(rows[index]) for index in above))
         candidate, data = rows[below[0]], [rows[index] for index in below[1:]]
-        names_only = not any(map(_is_value, candidate))
+        names_only = not any(map(is_value, candidate))
         fits_data = bool(data) and len(data[0]) == len(candidate)
         if filled(candidate) > widest:
             lone_title = len(above) == 1 and not data
             if ((widest == 1 or names_only) and fits_data) or (names_only and lone_title):
                 header = below[0]
         elif above == [header] and names_only and data and filled(candidate) == widest:
-            if _names_values(candidate, data):
+            if names_values(candidate, data):
                 header = below[0]
             elif len(candidate) == len(rows[header]) and len(paragraphs) == 2:
                 return header, True
@@ -92,12 +92,12 @@ def _tops_a_fuller_row(rows: Sequence[Row]) -> bool:
     fuller = list(dropwhile(lambda row: len(row) <= width or filled(row) <= width, below))
     if not fuller or len(top) == 1:
         return False
-    return (width == 1 and bool(top[0].strip())) or _names_values(fuller[0], fuller[1:])
+    return (width == 1 and bool(top[0].strip())) or names_values(fuller[0], fuller[1:])
 
 
-def _names_values(row: Row, data: Sequence[Row]) -> bool:
+def names_values(row: Row, data: Sequence[Row]) -> bool:
     """Whether the row has only names, and one of them stands above numbers or dates."""
-    return not any(map(_is_value, row)) and any(map(_holds_values, zip(*data, strict=False)))
+    return not any(map(is_value, row)) and any(map(_holds_values, zip(*data, strict=False)))
 
 
 def column_names(header: Row, data: Sequence[Row]) -> list[str]:
@@ -108,9 +108,9 @@ def column_names(header: Row, data: Sequence[Row]) -> list[str]:
     return names
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell.strip()))
 
 
 def _holds_values(column: Row) -> bool:
-    return bool(filled(column)) and all(_is_value(cell) for cell in column if cell.strip())
+    return bool(filled(column)) and all(is_value(cell) for cell in column if cell.strip())

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,12 +9,11 @@ from duckflow.core.errors import DataError, Place
 from duckflow.core.settings.reading import ReadOptions
 from duckflow.ingest.formats.csv_grammar import grammar_of
 from duckflow.ingest.formats.csv_layout import Layout, head_of, read_layout
-from duckflow.ingest.formats.header import Row, filled, header_by_shape
+from duckflow.ingest.formats.header import Row, filled, header_by_shape, is_value, names_values
 from duckflow.ingest.inputs import InputFile
 
 _HEAD_LINES = 60
 _OTHER_SEPARATORS = ";\t|"
-_FIGURE = re.compile(r"[-+]?\d[\d.,:/ T-]*")
 
 
 def seed_layout(file: InputFile, options: ReadOptions, strips_names: bool) -> Layout:
@@ -86,17 +84,7 @@ def _has_title(rows: Sequence[Row]) -> bool:
     if header_by_shape(rows)[0] > 0:
         return True
     fuller = next((n for n, row in enumerate(rows) if filled(row) > filled(rows[0])), None)
-    if fuller is None or not _is_names(rows[fuller]):
+    if fuller is None or any(map(is_value, rows[fuller])):
         return False
     is_padded = filled(rows[0]) == 1 < len(rows[0]) and bool(rows[0][0].strip())
-    return is_padded or _heads_figures(rows[fuller + 1 :])
-
-
-def _is_names(row: Row) -> bool:
-    return not any(_FIGURE.fullmatch(cell.strip()) for cell in row)
-
-
-def _heads_figures(data: Sequence[Row]) -> bool:
-    """Whether a column has only numbers or dates."""
-    columns = zip(*filter(filled, data), strict=False)
-    return any(all(_FIGURE.fullmatch(cell.strip()) for cell in column) for column in columns)
+    return is_padded or names_values(rows[fuller], [*filter(filled, rows[fuller + 1 :])])

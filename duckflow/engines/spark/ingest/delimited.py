@@ -89,10 +89,8 @@ class Delimited:
         )
         if spellings == self._spellings or not (self.is_cleaned or self._is_checkable):
             return
-        self._spellings, required = (
-            spellings,
-            [n for n, column in wanted.items() if column.required],
-        )
+        self._spellings = spellings
+        required = [n for n, column in wanted.items() if column.required]
         results = {}
         if self.is_cleaned:
             flags = "false as _is_header, _defect is not null as _is_odd"
@@ -104,9 +102,8 @@ class Delimited:
         ):
             lines = f"select *, {self._is_header} as _is_header from ({self._lines()})"
             results = validate_strict(self.cluster, lines, row, layout)
-        if not self.is_cleaned and (
-            others := [n for n in range(len(batch.files)) if n not in results]
-        ):
+        others = [n for n in range(len(batch.files)) if n not in results]
+        if others and not self.is_cleaned:
             lines = replace(self, batch=batch.subset(others))._as_they_are()
             results |= {
                 others[n]: p for n, p in validate(self.cluster, lines, spellings, required).items()
@@ -117,16 +114,10 @@ class Delimited:
 
     def _conclude(self, required: Iterable[int]) -> None:
         batch, results = self.batch, self._results
-        batch.validated = {
-            n: spelling for n, spelling in batch.validated.items() if n >= len(batch.own)
-        }
-        spellings = (self._spellings or {}).items()
-        batch.validated |= {
-            n: spelling for n, spelling in spellings if not any(n in p.unfit for p in results)
-        }
-        batch.filled |= {
-            n for n in required if not any(n in result.with_nulls for result in results)
-        }
+        batch.validated = {n: s for n, s in batch.validated.items() if n >= len(batch.own)}
+        unfit = {n for result in results for n in result.unfit}
+        batch.validated |= {n: s for n, s in (self._spellings or {}).items() if n not in unfit}
+        batch.filled |= set(required).difference(*(result.with_nulls for result in results))
         batch.counts = [result.rows for result in results]
 
     def _is_regular(self, result: Validation) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 from duckflow.core.columns import Column
 from duckflow.core.quoting import file_list
@@ -23,12 +24,10 @@ Peek = Callable[[InputFile, bool], InputFile]
 
 
 class ClusterReader:
-    """The pipeline's own `queries` are DuckDB's on this machine, which reads no rows."""
-
-    def __init__(
-        self, pipeline: Pipeline, cluster: ClusterSession, files: Sequence[InputFile], peek: Peek
-    ) -> None:
-        self._pipeline, self._cluster, self._files, self._peek = pipeline, cluster, files, peek
+    def __init__(self, pipeline: Pipeline, files: Sequence[InputFile], peek: Peek) -> None:
+        self._pipeline, self._files, self._peek = pipeline, files, peek
+        self._cluster = cast(ClusterSession, pipeline.queries)
+        pipeline.local = self._cluster.local
         self._texts: list[Delimited] = []
         self._parquet: list[Batch] = []
         self.opened: list[RawTable] = []
@@ -41,20 +40,20 @@ class ClusterReader:
 
     def raw_tables(self) -> list[list[RawTable]]:
         """With no schema, the types are a guess until every file has been checked against them."""
-        pipeline, cluster = self._pipeline, self._cluster
+        pipeline = self._pipeline
         for batch in self._batches():
             self._add_sample(batch, [[""] * len(batch.own) + f.key_texts for f in batch.files])
         for text in self._texts[:_SAMPLED_FILES]:
             self._add_sample(text.batch, text.layout.sample)
-        if cluster.is_dry:
-            pipeline.add_tables(self.opened)
+        if self._cluster.is_dry:
+            pipeline.add_tables(self.opened, locally=True)
             return []
         guesses = 0
         while True:
             types, guesses = pipeline.types(), guesses + 1
             for batch in self._parquet:
                 batch.validate_keys(types)
-                pipeline.add_tables(batch.tables(), cluster)
+                pipeline.add_tables(batch.tables())
             for text in self._texts:
                 text.validate(types)
                 for rows in islice(text.samples(), _SAMPLED_FILES):
@@ -64,7 +63,7 @@ class ClusterReader:
             self._texts = [part for text in self._texts for part in text.settled()]
             for text in self._texts:
                 text.validate(types)
-                pipeline.add_tables(text.batch.tables(), cluster)
+                pipeline.add_tables(text.batch.tables())
             if pipeline.types() == types:
                 return [batch.tables() for batch in self._batches()]
 
@@ -74,14 +73,14 @@ class ClusterReader:
     def _open_parquet(self, files: list[InputFile]) -> None:
         pipeline, groups = self._pipeline, defaultdict(list)
         seen = [self._peek(file, False) for file in files]
-        tables = open_parquet(pipeline.queries, seen, pipeline.options, pipeline.schema, None)
+        tables = open_parquet(pipeline.local, seen, pipeline.options, pipeline.schema, None)
         for file, table in zip(files, tables, strict=True):
             names = pipeline.add_header(file, table.names)
             key = replace(table.scan, alone=""), names, key_heights(file)
             groups[key].append((file, table.file.path))
         footers = f"parquet_file_metadata({file_list(file.path for file in seen)})"
         counts = dict(
-            pipeline.queries.rows(f"select file_name, num_rows from {footers}") if seen else ()
+            pipeline.local.rows(f"select file_name, num_rows from {footers}") if seen else ()
         )
         for (scan, names, _), pairs in groups.items():
             batch = Batch([file for file, _ in pairs], names, scan.columns, scan.conventions, False)

@@ -6,22 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from duckflow.core.columns import nulls_of
 from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.protocols import Queries, Selection, Session, Version
 from duckflow.core.quoting import union_all
-from duckflow.core.settings.reading import FORMATS
-from duckflow.engines.spark.transfers import ClusterSession
 from duckflow.ingest.inputs import InputFile, extension, find_files, format_of
 from duckflow.sources.files import FileSource
 from duckflow.state.file_digests import stamp
 
 if TYPE_CHECKING:
     from duckflow.ingest.parts import Part
-    from duckflow.ingest.pipeline import Findings, Reading
+    from duckflow.ingest.pipeline import Pipeline, Reading
     from duckflow.sources.in_place import Group
 
 _MOST_SELECTS = 32  # A view of more than this many deliveries of files is made again as one.
@@ -29,7 +27,7 @@ _FIRST_BYTES, _HEAD_LINES = 1 << 16, 100
 
 
 def unreadable(name: str, format: str | None) -> str:
-    kind = FORMATS.get(str(format).lower()) or format_of(name)
+    kind = format or format_of(name)
     if kind in ("json", "jsonl", "excel"):
         return f"{'an Excel' if kind == 'excel' else 'a JSON'} file"
     is_packed = extension(name) in ("zip", "zst", "zstd", "bz2", "gzip")
@@ -82,23 +80,12 @@ class ClusterFiles(FileSource):
         reading = self._read(queries, list(self._files.values()), scratch / "all", {})
         return reading.select if reading.parts else nulls_of(reading.columns)
 
-    def _run_pipeline(
-        self,
-        queries: Queries,
-        files: Sequence[InputFile],
-        scratch: Path,
-        earlier: "Findings | None",
-    ) -> "Reading":
+    def _run(self, pipeline: "Pipeline", files: Sequence[InputFile]) -> "Reading":
         from duckflow.engines.spark.ingest.checked_cast import ClusterCast
         from duckflow.engines.spark.ingest.reader import ClusterReader
-        from duckflow.ingest.pipeline import Pipeline
 
-        cluster = cast(ClusterSession, queries)
-        pipeline = Pipeline(cluster.local, self._options, self._schema, scratch, earlier)
-        reader = ClusterReader(pipeline, cluster, files, partial(self._peek, scratch))
-        return pipeline.run(
-            reader, ClusterCast(cluster, pipeline.rules, pipeline.bad_rows, scratch)
-        )
+        reader = ClusterReader(pipeline, files, partial(self._peek, pipeline.scratch))
+        return pipeline.run(reader, ClusterCast)
 
     def _peek(self, scratch: Path, file: InputFile, is_text: bool) -> InputFile:
         from duckflow.ingest.formats.csv_grammar import MAX_RECORD_BYTES
@@ -129,12 +116,8 @@ class ClusterFiles(FileSource):
                 return stream.read(size)
         from duckflow.connectors.stores import Store
 
-        end = min(size, self._found[file].size)
-        return (
-            Store(file.path, self._source_context.project.target).read(file.path, 0, end)
-            if end
-            else b""
-        )
+        store = Store(file.path, self._source_context.project.target)
+        return store.read(file.path, 0, end) if (end := min(size, self._found[file].size)) else b""
 
     def _at(self) -> str:
         return ""  # Its views have no guard to renew.
