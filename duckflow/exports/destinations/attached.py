@@ -61,11 +61,11 @@ class AttachedDestination(Destination):
             if "checksum" in state:
                 is_intact = state["checksum"] == self._checksum(catalog)
                 return None if is_intact else Reason(Cause.TABLE_ALTERED)
-            if self.mode == "append":
+            if "delivery" in state:
                 mark = self._mark(catalog)
                 return mark_drift(mark, self.node, state, lambda: self._count(catalog))
-        # An earlier version's checksum is made anew, by writing the rows again.
-        return Reason(Cause.TABLE_UNCHECKED) if self.mode in ("overwrite", "merge") else None
+        # An earlier version's checksum or ledger is made anew, by running the export again.
+        return None if self.mode in ("error", "ignore") else Reason(Cause.TABLE_UNCHECKED)
 
     def exists(self, session: Catalog) -> bool:
         return session.kind_of(self._ref) is not None

@@ -34,7 +34,7 @@ def mark_drift(
     mark: Mapping[str, Any], node: ExportNode, state: Mapping[str, Any], count: Callable[[], int]
 ) -> Reason | None:
     """`state` is that of the export's last delivery, and `count` gives the table's rows."""
-    if last_delivery(mark, node) != state.get("delivery"):
+    if last_delivery(mark, node) != state["delivery"]:
         return Reason(Cause.TABLE_REPLACED)
     return Reason(Cause.ROWS_REMOVED) if "count" in state and count() < state["count"] else None
 
