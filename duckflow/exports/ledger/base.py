@@ -70,7 +70,7 @@ class Ledger:
     def __init__(self, session: Session, by: Sequence[Column], is_first: bool = True) -> None:
         self.session, self.by, self.is_first = session, by, is_first
         self.basis = basis_of(column.definition for column in by)
-        self.sender, self.model = NO_SENDER, ""  # The export's name, and its model's SQL.
+        self.sender = NO_SENDER
         self.table = f"({NO_ENTRIES})"  # What follows FROM.
         self.notes: list[str] = []  # For the report.
         self.state: dict[str, Any] = {}  # For the export's fingerprint.
@@ -98,12 +98,6 @@ class Ledger:
         count = rows.hold(self.session, unsent)
         self.pending = Pending(select if replaces else rows.OUTGOING_ROWS, count, replaces)
         return count
-
-    def record(self, delivery: str) -> int:
-        """Add the pending delivery; its serial."""
-        ids, serial = rows.ids_of(self.pending.select, self.by), self._next_serial()
-        self.insert(self._pending_entries(f"{ids} union all {HEADER}", delivery, serial))
-        return serial
 
     def size(self) -> int:
         """How many rows the destination holds at least, unless some were removed there."""
@@ -167,10 +161,6 @@ class Ledger:
     def _own_ids(self) -> str:
         is_own = f"sender = {literal(self.sender)}"
         return f"select id from {self.table} where {self._comparable} and {is_own}"
-
-    def _pending_entries(self, ids: str, delivery: str, serial: int) -> str:
-        replaces = self.pending.replaces
-        return entries(ids, self.sender, self.basis, delivery, serial, replaces, self.model)
 
     def _number(self, item: str, where: str = "true") -> int | None:
         [(found,)] = self.session.rows(f"select {item} from {self.table} where {where}")

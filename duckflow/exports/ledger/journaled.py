@@ -67,7 +67,7 @@ class JournaledLedger(SharedLedger):
         ids = rows.ids_of(self.pending.select, self.by)
         ids = f"select id, row_number() over () as place from ({ids})"
         ids += f" union all select id, 0 from ({HEADER})"
-        header = self._pending_entries(HEADER, self._delivery, self._next_serial())
+        header = self._pending_entries(HEADER, self._delivery)
         both = (
             f"select *, NULL::bigint as place from {self.table} union all "
             "select ids.id, header.* exclude (id), ids.place "

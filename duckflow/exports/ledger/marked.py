@@ -15,7 +15,8 @@ from duckflow.core.graph import ExportNode, Ref
 from duckflow.core.protocols import Session
 from duckflow.core.quoting import literal
 from duckflow.core.reasons import Cause, Reason
-from duckflow.exports.ledger.base import columns_of, new_delivery
+from duckflow.exports import rows
+from duckflow.exports.ledger.base import HEADER, columns_of, new_delivery
 from duckflow.exports.ledger.held_rows import HeldRows
 from duckflow.exports.ledger.shared import Senders, SharedLedger, name_of
 from duckflow.exports.owner import Owner
@@ -80,7 +81,8 @@ class MarkedLedger(SharedLedger):
     @contextmanager
     def recording(self) -> Iterator[None]:
         mark, delivery = self._marks.after, self._marks.delivery
-        self.record(delivery)
+        ids = f"{rows.ids_of(self.pending.select, self.by)} union all {HEADER}"
+        self.insert(self._pending_entries(ids, delivery))
         # An export whose delivery was undone then finds its key gone from the mark.
         headers = f"select delivery from {self.table} where id is null and sender <> ''"
         known = {name for (name,) in self.session.rows(headers)}

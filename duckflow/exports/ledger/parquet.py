@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from duckflow.core.columns import Column
 from duckflow.core.protocols import Session
-from duckflow.exports.ledger.base import NO_SENDER, Ledger, entries, new_delivery
+from duckflow.exports import rows
+from duckflow.exports.ledger.base import NO_SENDER, Ledger, entries
 from duckflow.exports.ledger.held_rows import HeldRows
 
 
@@ -41,6 +42,8 @@ class ParquetLedger(Ledger):
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        serial = self.record(new_delivery())
-        self._save(f"select id, serial from {self.table} where id is not null", self.size(), serial)
+        serial, ids = self._next_serial(), rows.ids_of(self.pending.select, self.by)
+        before = f"select id, serial from {self.table} where id is not null"
+        both = f"{before} union all select id, {serial}::bigint as serial from ({ids})"
+        self._save(both, self.size() + self.pending.unsent, serial)
         yield

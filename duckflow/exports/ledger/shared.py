@@ -51,7 +51,6 @@ class SharedLedger(Ledger):
         super().__init__(session, by, is_first=False)
         self.ref, self.table, self.senders = ref, ref.sql, senders
         self.sender = sender_of(senders.own)
-        self.model = senders.models[self.sender]
         if not session.kind_of(ref):
             self.clear()
 
@@ -69,6 +68,10 @@ class SharedLedger(Ledger):
         """From another copy of the ledger, the deliveries that this one lacks."""
         known = f"select delivery from {self.table} where id is null"
         self.insert(f"select * from {subquery(select)} where delivery not in ({known})")
+
+    def _pending_entries(self, ids: str, delivery: str) -> str:
+        serial, model = self._next_serial(), self.senders.models[self.sender]
+        return entries(ids, self.sender, self.basis, delivery, serial, self.pending.replaces, model)
 
     def serial_of(self, delivery: str) -> int | None:
         return self._number("max(serial)", f"id is null and delivery = {literal(delivery)}")
