@@ -33,7 +33,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class BuildOptions:
     command: str = "build"
     select: Sequence[str] = ()

@@ -35,7 +35,7 @@ from duckflow.sources.context import SourceContext
 from duckflow.state.adoption import read_own_fingerprints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Request:
     selected: frozenset[str]
     threads: int
@@ -57,7 +57,7 @@ class Growth(NamedTuple):
     added: str  # The query for them.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Staged:
     """A relation's new version, inside the transaction that has yet to publish it."""
 
@@ -68,7 +68,7 @@ class Staged:
     notes: Sequence[str] = ()
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class PlanContext:
     """What planning knows. It reads no rows, and needs no lock."""
 
@@ -165,7 +165,7 @@ class PlanContext:
         return results | dict(self.version(node).inputs)
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Context(PlanContext):
     engine: Engine
     renderer: Callable[[], Renderer]

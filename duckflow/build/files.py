@@ -15,7 +15,7 @@ from duckflow.state.file_digests import Digests, Stamp, stamp
 _PLAIN_PATTERN = re.compile(r"(?:[^\\\[\]{}]|\[\w[\w-]*\])+")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class FileListing:
     root: Path
     matches: Mapping[str, Sequence[str]]  # The paths for each pattern.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from duckflow.project.renderer import RuntimeRenderer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Call:
     """Which project, for which target, and who listens."""
 

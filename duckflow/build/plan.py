@@ -14,14 +14,14 @@ from duckflow.core.reasons import Reason
 _FETCHES_AT_ONCE = 8
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Job:
     node: Node
     waits_for: set[str]  # The keys of other jobs. It is skipped if one of them fails.
     tests: list[TestNode] = field(default_factory=list)  # It is published only if these pass.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Group:
     """Jobs that commit together, because a published view shows their tables side by side."""
 
@@ -29,7 +29,7 @@ class Group:
     waits_for: set[str]  # The keys of other groups.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Plan:
     groups: dict[str, Group]  # By the key of the first job.
     unsettled: set[str]  # The nodes that will run, or may.

@@ -1,8 +1,10 @@
 """Report, or on request remove, what belongs to no node any more."""
 
+from dataclasses import replace
+
 from duckflow.build.context import Context
 from duckflow.core.fingerprint import Fingerprint, rejection_key
-from duckflow.core.graph import OWN_SCHEMA, Ref
+from duckflow.core.graph import OWN_SCHEMA, ExportNode, Ref
 from duckflow.core.project import Target
 from duckflow.state.ownership import place_of
 
@@ -13,6 +15,23 @@ _LEFT_WITH_HISTORY = (
     "no model makes these any more, but they hold history: {}; "
     "`build --prune --full-refresh` removes them"
 )
+
+
+def follow_renames(context: Context) -> None:
+    """An export's name has its model's in it, but a new name makes no first delivery."""
+    nodes = context.project.graph.nodes
+    left = [t for key, t in context.fingerprints.items() if t.kind == "export" and key not in nodes]
+    for node in nodes.values() if left else ():
+        for fingerprint in left:
+            if (
+                node.key not in context.fingerprints
+                and isinstance(node, ExportNode)
+                and (
+                    node.destination == fingerprint.destination
+                    or node.definition == fingerprint.definition
+                )
+            ):
+                context.record([replace(fingerprint, key=node.key)])
 
 
 def prune(context: Context) -> list[str]:

@@ -1,9 +1,10 @@
 """Is a node's fingerprint still true, and if not, why?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from duckflow.build.context import PlanContext, view_result
-from duckflow.core.errors import DuckflowError
+from duckflow.core.errors import DuckflowError, Problem
 from duckflow.core.fingerprint import Fingerprint, rejection_key
 from duckflow.core.graph import ExportNode, ModelNode, Node, Relation, TestNode
 from duckflow.core.outcome import Outcome
@@ -75,17 +76,14 @@ def standing_result(context: PlanContext, node: Relation) -> str:
 
 
 def unchanged(context: PlanContext, node: Node) -> Outcome:
-    fingerprint = context.fingerprints[node.key]
-    notes = tuple(fingerprint.notes)
-    return Outcome(
-        node.name,
-        node.kind,
-        "unchanged",
-        UNCHANGED,
-        fingerprint.rows,
-        place=node.place,
-        notes=notes,
-    )
+    """Its notes are repeated, and so is a test's warning."""
+    last = context.fingerprints[node.key]
+    outcome = Outcome(node.name, node.kind, "unchanged", UNCHANGED, last.rows, place=node.place)
+    if not isinstance(node, TestNode):
+        return replace(outcome, notes=tuple(last.notes)) if last.notes else outcome
+    if problems := tuple(Problem(note, node.place) for note in last.notes):
+        return replace(outcome, status="warned", problems=problems)
+    return replace(outcome, rows=0) if last.rows != 0 else outcome
 
 
 def _differing(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

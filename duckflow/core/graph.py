@@ -251,7 +251,7 @@ class ExportNode(Node):
         return isinstance(self.settings, FileExportSettings) and self.settings.external
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     nodes: Mapping[str, Node]  # By key, each after its inputs.
     beside: Mapping[str, Node] = field(default_factory=dict)  # Analyses and exposures: never built.

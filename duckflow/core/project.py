@@ -79,7 +79,7 @@ class UnknownTable:
     problem: Problem
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class LoadedProject:
     root: Path
     name: str | None  # None where no file gives it one.

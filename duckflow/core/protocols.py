@@ -153,14 +153,14 @@ class Engine(StoredState, Protocol):
         """`verified`: the fingerprints are true of the tables, so the next build need not look."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Version:
     inputs: Mapping[str, str] = field(default_factory=dict)  # A digest for each file or object.
     volatile: str = ""  # Why it has to be read to know.
     restate: bool = False  # The rows are as they were, but the view has to be written again.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     """A source's rows. With `adds`, only those that it has gained since its last fingerprint."""
 
@@ -193,14 +193,14 @@ class Source(Protocol):
         """Raise if it has changed since `version`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Probe:
     check: Check
     rows: int | None = None  # Of its subject, where that is known.
     added: str | None = None  # The subject's new rows, where all the others have passed.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Finding:
     bad_rows: int = 0
     sample: str = ""
@@ -208,7 +208,7 @@ class Finding:
     reaches: tuple[bool, bool] | None = None  # Its check's thresholds, where it has any.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ExportBatch:
     """The rows that an export is to hold."""
 
@@ -226,7 +226,7 @@ class Action(Enum):
     NOTHING = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Write:
     """What the planner has decided that a destination is to do."""
 
@@ -236,7 +236,7 @@ class Write:
     added: str | None = None  # Of a replacement: as in the batch.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Receipt:
     rows: int  # Written this time.
     status: Literal["built", "appended", "unchanged"] = "built"

@@ -44,7 +44,7 @@ class Answer(NamedTuple):
     rows: Sequence[tuple[Any, ...]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """What a template can know of the command that it is rendered in."""
 

@@ -9,7 +9,7 @@ from duckflow.ingest.inputs import InputFile
 from duckflow.state.file_digests import Digests
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class SourceContext:
     project: LoadedProject
     digests: Digests

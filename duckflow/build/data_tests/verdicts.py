@@ -9,7 +9,7 @@ from duckflow.build.context import Context
 from duckflow.build.data_tests.queries import run_checks
 from duckflow.build.error_places import problems_of
 from duckflow.build.reads import check_reads, names_read_by
-from duckflow.build.reasons import UNCHANGED, reason_to_run
+from duckflow.build.reasons import reason_to_run, unchanged
 from duckflow.core.errors import DuckflowError, Problem, counted
 from duckflow.core.fingerprint import Fingerprint, digest, rejection_key
 from duckflow.core.graph import TestNode
@@ -45,7 +45,7 @@ def run_tests(context: Context, tests: Sequence[TestNode], skips_unbuilt: bool) 
             except DuckflowError as error:
                 verdicts.append(_verdict(context, test, str(reason), Finding(error=error), 0))
         else:
-            verdicts.append(Verdict(test, standing_outcome(context, test)))
+            verdicts.append(Verdict(test, unchanged(context, test)))
     if not due:
         return verdicts
     start = time.perf_counter()
@@ -75,17 +75,6 @@ def store_failures(context: Context, verdicts: Sequence[Verdict]) -> None:
             with session.transaction():
                 context.ownership.claim(session, ref)
                 session.create_table(ref, verdict.failures)
-
-
-def standing_outcome(context: Context, test: TestNode) -> Outcome:
-    """Of a test whose fingerprint is still true. A warning is repeated."""
-    fingerprint = context.fingerprints[test.key]
-    if not fingerprint.notes:
-        return Outcome(test.name, "test", "unchanged", UNCHANGED, 0, place=test.place)
-    problems = tuple(Problem(note, test.place) for note in fingerprint.notes)
-    return Outcome(
-        test.name, "test", "warned", UNCHANGED, fingerprint.rows, 0, test.place, problems
-    )
 
 
 def _outcome(test: TestNode, status: Status, reason: str) -> Outcome:

@@ -19,23 +19,6 @@ from duckflow.core.quoting import identifier, may_have_subquery, subquery
 from duckflow.engines.registry import open_export
 
 
-def follow_renames(context: Context) -> None:
-    """An export's name has its model's in it, but a new name makes no first delivery."""
-    nodes = context.project.graph.nodes
-    left = [t for key, t in context.fingerprints.items() if t.kind == "export" and key not in nodes]
-    for node in nodes.values() if left else ():
-        for fingerprint in left:
-            if (
-                node.key not in context.fingerprints
-                and isinstance(node, ExportNode)
-                and (
-                    node.destination == fingerprint.destination
-                    or node.definition == fingerprint.definition
-                )
-            ):
-                context.record([replace(fingerprint, key=node.key)])
-
-
 def retest_altered_tables(context: Context) -> list[Verdict]:
     """A hook or a Python model may have written to a table after its tests had passed."""
     graph, before = context.project.graph, dict(context.fingerprints)
