@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -40,7 +41,6 @@ _ROUNDED_JSON = (
 
 class MySql(Alchemy):
     rolls_back_ddl = False
-    integrity_class = MySqlIntegrity
     default_driver = "mysql+pymysql"
     new_types = {  # noqa: RUF012
         **Alchemy.new_types, "BOOLEAN": mysql.TINYINT(1), "VARCHAR": mysql.LONGTEXT(),
@@ -252,6 +252,10 @@ class MySql(Alchemy):
         """LOAD DATA LOCAL cuts a value to fit and only warns, whatever the SQL mode."""
         for _, _, message in self.rows("show warnings limit 1"):
             raise DataError(f"{self.alias} cannot hold a value unchanged: {message}")
+
+    @cached_property
+    def integrity(self) -> MySqlIntegrity:
+        return MySqlIntegrity(self)
 
     def same_or_null(self, old: str, new: str) -> str:
         return f"{old} <=> {new}"

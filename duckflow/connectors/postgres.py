@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import adbc_driver_manager as manager
@@ -34,13 +35,15 @@ with recursive chain(type, sizes, brackets, depth) as (
 
 
 class Postgres(AdbcDatabase):
-    integrity_class = PostgresIntegrity
-
     def open_database(self) -> Any:
         return adbc_driver_postgresql.connect(libpq.connection_string(self.path, self.options))
 
     def set_up(self) -> None:
         self.run(libpq.SET_UP)
+
+    @cached_property
+    def integrity(self) -> PostgresIntegrity:
+        return PostgresIntegrity(self)
 
     def explain(self, error: Exception) -> Fault | None:
         if not isinstance(error, manager.Error | pa.ArrowException | OSError):

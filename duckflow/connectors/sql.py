@@ -26,7 +26,6 @@ STAGE = "_duckflow_stage"
 class SqlDatabase(Connector):
     # Where it cannot, DDL runs before or after the transaction that changes the rows.
     rolls_back_ddl: ClassVar[bool] = True
-    integrity_class: ClassVar[type[Integrity]] = Integrity
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         raise NotImplementedError
@@ -53,7 +52,7 @@ class SqlDatabase(Connector):
 
     @cached_property
     def integrity(self) -> Integrity:
-        return self.integrity_class(self)
+        return Integrity(self)
 
     def quote(self, name: str) -> str:
         return identifier(name)

@@ -10,6 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,6 @@ class _Mixed(Exception):
 
 class Sqlite(AdbcDatabase):
     orders_text_by_bytes = True
-    integrity_class = SqliteIntegrity
     _may_create = False
 
     @property
@@ -82,6 +82,10 @@ class Sqlite(AdbcDatabase):
 
     def set_up(self) -> None:
         self.rows("pragma busy_timeout = 5000")
+
+    @cached_property
+    def integrity(self) -> SqliteIntegrity:
+        return SqliteIntegrity(self)
 
     def explain(self, error: Exception) -> Fault | None:
         if not isinstance(error, manager.Error | pa.ArrowException | OSError):
