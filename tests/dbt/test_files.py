@@ -214,3 +214,9 @@ def test_duckdbs_types_hold_for_values_past_its_sample(dbt):
     dbt.write({"a.csv": "n,long,grouped,flag\n" + rows, "models/m.sql": "from 'a.csv'"}).build()
     assert list(dbt.types("m").values()) == ["DOUBLE", "DECIMAL(38,20)", "VARCHAR", "BOOLEAN"]
     assert dbt.texts("m")[-1] == ("1.5", "0.12345678901234567891", "3,400", "false")
+
+
+def test_a_nested_field_of_mixed_values_is_json_as_in_duckdb(dbt):
+    records = '{"at": {"x": "n/a", "y": 1.5}}\n{"at": {"x": 2, "y": 1}}\n'
+    dbt.write({"a.jsonl": records, "models/m.sql": "from 'a.jsonl'"}).build()
+    assert dbt.types("m") == {"at": "STRUCT(x JSON, y DOUBLE)"}

@@ -71,15 +71,16 @@ class DbtFileTypes(TypeInference):
         return replace(inferred, columns=tuple(columns), inspected=frozenset(flags))
 
 
-def _adapted(inferred: Column, sniffed: Column) -> Column:
+def _adapted(inferred: Column, sniffed: Column, is_nested: bool = False) -> Column:
     """The inferred type, unless DuckDB's is one that holds any value, or a wider one."""
     if inferred.type == sniffed.type == "LIST":
-        return replace(inferred, fields=(_adapted(inferred.fields[0], sniffed.fields[0]),))
+        return replace(inferred, fields=(_adapted(inferred.fields[0], sniffed.fields[0], True),))
     if inferred.type == sniffed.type == "STRUCT":
         known = {fold(field.name): field for field in sniffed.fields}
-        fields = (_adapted(field, known.get(fold(field.name), field)) for field in inferred.fields)
+        fields = (_adapted(f, known.get(fold(f.name), f), True) for f in inferred.fields)
         return replace(inferred, fields=tuple(fields))
     is_wider = (inferred.type, sniffed.type) in (("DATE", "TIMESTAMP"), ("BIGINT", "HUGEINT"))
-    if inferred.type != "VARCHAR" and (is_wider or sniffed.type in ("VARCHAR", "JSON")):
+    stays_text = inferred.type == "VARCHAR" and not is_nested
+    if not stays_text and (is_wider or sniffed.type in ("VARCHAR", "JSON")):
         return Column(inferred.name, sniffed.type)
     return inferred
