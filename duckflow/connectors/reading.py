@@ -13,7 +13,7 @@ from duckflow.ingest.frames.parquet_writer import write_parquet
 
 
 def fetch_rows(connector: Connector, wanted: Wanted, queries: Queries, path: Path) -> str:
-    """They are spooled to `path` first, so that a lost connection can be tried again."""
+    """They are written to `path` first, so that a lost connection can be tried again."""
     files = []
 
     def keep(batches: Iterable[pa.RecordBatch]) -> None:

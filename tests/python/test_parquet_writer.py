@@ -43,7 +43,7 @@ def is_intact(given, stored):
 @example([[Decimal("9.9999999999999999990E-20")]])
 def test_values_survive(tmp_path_factory, batches):
     tables = (from_records([{"v": value} for value in batch]) for batch in batches)
-    file = write_parquet(tables, tmp_path_factory.mktemp("spool") / "rows", "rows")
+    file = write_parquet(tables, tmp_path_factory.mktemp("rows") / "rows", "rows")
     column = pyarrow.parquet.read_table(file.path)["v"]
     stored = column.to_pylist()
     if column.type == pyarrow.json_():

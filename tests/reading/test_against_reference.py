@@ -167,7 +167,7 @@ def test_a_column_of_all_spellings(visitor, tmp_path, route, kind):
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("route", ["fast csv", "fast json"])
 def test_one_odd_value_in_a_usual_column(visitor, tmp_path, route, kind):
-    """Each has a column and a row to itself, so a fast path judges each one."""
+    """Each has a column and a row to itself, so a fast path validates each one."""
     for seed in SEEDS:
         usual, *texts = samples(kind, seed, 3)
         columns = {

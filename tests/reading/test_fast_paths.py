@@ -1,4 +1,4 @@
-"""What is proved plain and read without guards must be what the full rules give."""
+"""What passes prevalidation must be what the checked cast gives."""
 
 import csv
 import datetime
