@@ -1,7 +1,7 @@
 """Compare the tables of two targets, of which one or both are on Spark."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from duckflow.build.loading import Call, inspecting
 from duckflow.core.columns import cast_to
