@@ -72,9 +72,8 @@ def open_source(node: SourceNode, source_context: SourceContext) -> Source | Non
 
 
 def open_export(node: ExportNode, project: LoadedProject) -> Export:
-    kind = exports.writer_of(node, project.target)
     if project.target.is_spark:
-        from duckflow.engines.spark.exports.kinds import ON_SPARK
+        from duckflow.engines.spark.exports.kinds import writer_on_spark
 
-        kind = ON_SPARK.get(kind, kind)
-    return kind(node, project)
+        return writer_on_spark(node, project.target)(node, project)
+    return exports.writer_of(node, project.target)(node, project)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.protocols import Selection, Session
+from duckflow.core.protocols import Queries, Selection
 from duckflow.core.settings.sources import SeedSettings
 from duckflow.ingest.inputs import InputFile
 from duckflow.sources.files import FileSource
@@ -18,7 +18,7 @@ class DbtFiles(FileSource):
     """A seed, or a path that SQL names."""
 
     def select(
-        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
+        self, session: Queries, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         """A new file can change what DuckDB's sniffer finds, so all of them are read again."""
         is_same = previous and previous.inputs == self._inputs

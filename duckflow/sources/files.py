@@ -10,7 +10,7 @@ import msgspec
 from duckflow.core.errors import DataError, Place, counted
 from duckflow.core.fingerprint import Fingerprint, digest
 from duckflow.core.graph import QUARANTINE, SourceNode
-from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.protocols import Queries, Selection, Version
 from duckflow.core.quoting import union_all
 from duckflow.core.settings.sources import PathSettings
 from duckflow.ingest.inputs import MOST_IN_PLACE, InputFile, find_files
@@ -74,7 +74,7 @@ class FileSource:
         return digest([(file.path, self._stamps[label][:2]) for label, file in self._files.items()])
 
     def select(
-        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
+        self, session: Queries, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         from duckflow.sources import in_place
 

@@ -107,7 +107,9 @@ def test_a_kept_database_spares_the_work_in_a_fresh_checkout(project, tmp_path):
 
 
 def test_a_source_and_an_export_are_added_as_the_architecture_says(project, tmp_path):
-    page = "".join((ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("architecture", "extending"))
+    page = "".join(
+        (ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("architecture", "extending")
+    )
     clone = Folder(tmp_path / "clone")
     shutil.copytree(ROOT / "duckflow", clone / "duckflow")
     for _, name, text in BLOCK.findall(page):

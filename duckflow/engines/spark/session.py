@@ -40,6 +40,7 @@ _RESTORED = {
 class SparkSession(SparkTables):
     @cached_property
     def local(self) -> Cursor:
+        """DuckDB on this machine, for what reads no rows."""
         stores = Target(options=TargetSettings(filesystems=self.cluster.target.options.filesystems))
         return Cursor(connect(IN_MEMORY, stores, self._root))
 
@@ -134,9 +135,11 @@ class SparkSession(SparkTables):
         return f"select * from {self.keep(select)}"
 
     def keep(self, select: str) -> str:
+        """Store the rows until the build ends, whatever becomes of its transaction; their table."""
         return self._linked(self.stored(Ref(OWN_SCHEMA, "kept"), select))
 
     def link(self, dataset: Dataset) -> str:
+        """The name of a table of it: its columns, then its keys, as c0, c1 and so on."""
         known = [column for column in dataset.columns if column.type != "TIMESTAMP_NS"]
         storable(Ref("", ""), known, is_shared=True)  # Spark reads nanoseconds as a number.
         return self._link(dataset)
@@ -150,6 +153,7 @@ class SparkSession(SparkTables):
         return ref.sql
 
     def described(self, dataset: Dataset) -> str:
+        """The query for its rows, in the columns that Spark finds in it."""
         return self._named(replace(dataset, columns=tuple(self.cluster.datasets.describe(dataset))))
 
     def _named(self, dataset: Dataset) -> str:
@@ -160,6 +164,7 @@ class SparkSession(SparkTables):
         return self.upload(read(self.local), scratch)
 
     def upload(self, select: str, scratch: Path) -> str:
+        """Send the rows of a query on `local` to the executors; the query for them there."""
         columns, path = self.local.columns(select), scratch / f"{link_name()[5:]}.parquet"
         items = (
             f"{_UPLOADED.get(c.type, '{}').format(identifier(c.name))} as {identifier(c.name)}"

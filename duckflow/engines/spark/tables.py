@@ -24,7 +24,7 @@ _MOST_SEGMENTS = 64  # Past this, a table that is added to is written again as o
 class SparkTables(Recording):
     """A transaction's tables are written at once, but only its commit names them."""
 
-    is_dry = False
+    is_dry = False  # True for `check`, which runs nothing on Spark.
 
     def __init__(self, cluster: Cluster, root: Path) -> None:
         self.cluster, self._root = cluster, root

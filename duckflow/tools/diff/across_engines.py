@@ -9,7 +9,6 @@ from duckflow.core.graph import Ref
 from duckflow.core.project import LoadedProject
 
 if TYPE_CHECKING:
-    from duckflow.engines.spark.read_only import SparkReadOnlySession
     from duckflow.tools.diff.comparing import Difference
 
 Table = tuple[LoadedProject, Ref]
@@ -19,6 +18,7 @@ def compare_across(
     call: Call, old: Table, new: Table, names: tuple[str, str], key: Sequence[str]
 ) -> "Difference":
     """Two Spark targets are compared by Spark. Against DuckDB, Spark's rows are fetched."""
+    from duckflow.engines.spark.read_only import SparkReadOnlySession
     from duckflow.tools.diff.comparing import compare
 
     here, there = (
@@ -26,10 +26,8 @@ def compare_across(
     )
     with inspecting(here[0], call) as read_only, inspecting(there[0], call) as other:
         select = f"from {there[1].sql}"
-        if here[0].target.is_spark:
-            select = cast("SparkReadOnlySession", read_only).borrow(
-                cast("SparkReadOnlySession", other), there[1]
-            )
+        if isinstance(read_only, SparkReadOnlySession) and isinstance(other, SparkReadOnlySession):
+            select = read_only.borrow(other, there[1])
         else:
             import pyarrow
 

@@ -10,7 +10,7 @@ from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.protocols import ExportBatch, Session
 from duckflow.core.quoting import identifier, identifiers, literal, subquery
-from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.on_cluster import on_cluster
 from duckflow.engines.spark.transfers import Dataset, Destination
 from duckflow.exports.destinations.base import Description
 from duckflow.exports.destinations.files import partitions
@@ -26,8 +26,7 @@ class ClusterFileDestination(FileDestination):
     def open(
         self, session: Session, batch: ExportBatch, previous: Fingerprint | None
     ) -> Iterator[Description]:
-        assert isinstance(session, SparkSession)
-        self._cluster = session
+        self._cluster = on_cluster(session)
         with super().open(session, replace(batch, table=None), previous) as description:
             yield description
 

@@ -12,15 +12,15 @@ from duckflow.core.errors import DataError
 from duckflow.core.fingerprint import digest
 from duckflow.core.quoting import identifier, subquery
 from duckflow.engines.spark.jdbc import jdbc_options
-from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.on_cluster import on_cluster
 from duckflow.engines.spark.transfers import Destination
 from duckflow.exports.destinations.connected import ConnectedDestination
 
 
 class JdbcDestination(ConnectedDestination):
     def _send(self, delivery: Delivery) -> None:
-        database, cluster = self._connector, delivery.session
-        assert isinstance(database, SqlDatabase) and isinstance(cluster, SparkSession)
+        database, cluster = self._connector, on_cluster(delivery.session)
+        assert isinstance(database, SqlDatabase)
         # The same name each time, so that the next build removes what a kill has left.
         parked = delivery.table._replace(name=f"_duckflow_{digest(self._owner, self._label)}")
         name, names = database.name_of(parked), [f"c{n}" for n in range(len(delivery.fields))]

@@ -4,20 +4,27 @@ from duckflow.connectors.registry import attachment
 from duckflow.core.graph import ExportNode
 from duckflow.core.project import Target
 from duckflow.core.quoting import name_parts
-from duckflow.core.settings.exports import FileExportSettings, PythonExportSettings
-from duckflow.engines.spark.exports.files import ClusterFileDestination
-from duckflow.engines.spark.exports.jdbc import JdbcDestination
+from duckflow.core.settings.exports import (
+    FileExportSettings,
+    PythonExportSettings,
+    TableExportSettings,
+)
 from duckflow.engines.spark.transfers import JDBC_TYPES
-from duckflow.exports.destinations.connected import ConnectedDestination
-from duckflow.exports.destinations.files.destination import FileDestination
 from duckflow.exports.destinations.files.formats import FileFormat
-from duckflow.exports.registry import Writer
+from duckflow.exports.registry import Writer, writer_of
 
-# The class that takes each one's place.
-ON_SPARK: dict[Writer, Writer] = {
-    FileDestination: ClusterFileDestination,
-    ConnectedDestination: JdbcDestination,
-}
+
+def writer_on_spark(node: ExportNode, target: Target) -> Writer:
+    """Each is imported where it is used: a build with nothing to do must not load a driver."""
+    if isinstance(node.settings, FileExportSettings):
+        from duckflow.engines.spark.exports.files import ClusterFileDestination
+
+        return ClusterFileDestination
+    if isinstance(node.settings, TableExportSettings) and not refusal(node, target):
+        from duckflow.engines.spark.exports.jdbc import JdbcDestination
+
+        return JdbcDestination
+    return writer_of(node, target)
 
 
 def refusal(node: ExportNode, target: Target) -> str:

@@ -6,7 +6,8 @@ from itertools import chain, repeat
 from pathlib import PurePosixPath
 
 from duckflow.core.columns import Column
-from duckflow.engines.spark.transfers import PLAIN, ClusterSession, Dataset
+from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.transfers import PLAIN, Dataset
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.canonical import Spelling, first_to_spell, spellings
 from duckflow.ingest.column_types.rules import ColumnTypes
@@ -52,7 +53,7 @@ class Batch:
         counts = chain(self.counts, repeat(None))
         return [RawTable(file, scan, None, next(skipped), next(counts)) for file in files]
 
-    def link(self, cluster: ClusterSession, dataset: Dataset) -> str:
+    def link(self, cluster: SparkSession, dataset: Dataset) -> str:
         paths = tuple(file.path for file in self.files)
         return cluster.link(replace(dataset, paths=paths, keys=key_heights(self.files[0])))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from duckflow.core.columns import Column, nulls_of
 from duckflow.core.quoting import identifier, literal, union_all
-from duckflow.engines.spark.transfers import ClusterSession
+from duckflow.engines.spark.session import SparkSession
 from duckflow.ingest.bad_rows import QUARANTINE_COLUMNS, SHOWN
 from duckflow.ingest.casting.refusals import refusal_sql
 from duckflow.ingest.casting.style import Style
@@ -16,7 +16,7 @@ from duckflow.ingest.raw import RawTable, select_all
 
 @dataclass
 class ClusterCast(CheckedCast):
-    queries: ClusterSession
+    queries: SparkSession
     _quarantined: list[str] = field(default_factory=list)
     location = "_file, _line"
 

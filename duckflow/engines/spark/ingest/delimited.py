@@ -17,7 +17,8 @@ from duckflow.engines.spark.ingest.validation import (
     validate,
     validate_strict,
 )
-from duckflow.engines.spark.transfers import ClusterSession, Dataset
+from duckflow.engines.spark.session import SparkSession
+from duckflow.engines.spark.transfers import Dataset
 from duckflow.ingest.casting.canonical import Spelling
 from duckflow.ingest.casting.nulls import unless_spelt
 from duckflow.ingest.column_types.rules import ColumnTypes
@@ -31,7 +32,7 @@ _BOM = codecs.BOM_UTF8.decode()
 
 @dataclass
 class Delimited:
-    cluster: ClusterSession
+    cluster: SparkSession
     batch: Batch
     layout: Layout
     options: ReadOptions

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import cast
 
 from duckflow.core.columns import Column
 from duckflow.core.quoting import file_list
 from duckflow.engines.spark.ingest.batches import Batch, key_heights
 from duckflow.engines.spark.ingest.delimited import Delimited
-from duckflow.engines.spark.transfers import ClusterSession, Dataset
+from duckflow.engines.spark.on_cluster import on_cluster
+from duckflow.engines.spark.transfers import Dataset
 from duckflow.ingest.formats.parquet_files import open_parquet
 from duckflow.ingest.inputs import InputFile
 from duckflow.ingest.pipeline import Pipeline
@@ -26,7 +26,7 @@ Peek = Callable[[InputFile, bool], InputFile]
 class ClusterReader:
     def __init__(self, pipeline: Pipeline, files: Sequence[InputFile], peek: Peek) -> None:
         self._pipeline, self._files, self._peek = pipeline, files, peek
-        self._cluster = cast(ClusterSession, pipeline.queries)
+        self._cluster = on_cluster(pipeline.queries)
         pipeline.local = self._cluster.local
         self._texts: list[Delimited] = []
         self._parquet: list[Batch] = []

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from duckflow.core.fingerprint import Fingerprint
 from duckflow.core.graph import SourceNode
 from duckflow.core.protocols import Queries, Selection, Session, Version
-from duckflow.engines.spark.transfers import ClusterSession, Dataset
+from duckflow.engines.spark.on_cluster import on_cluster
+from duckflow.engines.spark.transfers import Dataset
 from duckflow.sources.query_rows import read_query, selection
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class CatalogTable:
     def _read(self, queries: Queries, scratch: Path) -> "Reading":
         from duckflow.engines.spark.ingest.checked_cast import ClusterCast
 
-        select = cast(ClusterSession, queries).described(Dataset("table", (self._name,), ()))
+        select = on_cluster(queries).described(Dataset("table", (self._name,), ()))
         return read_query(queries, select, self._node, scratch, may_change=True, engine=ClusterCast)
 
     def confirm(self) -> None:

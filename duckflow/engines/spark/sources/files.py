@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from duckflow.core.columns import nulls_of
 from duckflow.core.errors import DataError, Place
 from duckflow.core.fingerprint import Fingerprint, digest
-from duckflow.core.protocols import Queries, Selection, Session, Version
+from duckflow.core.protocols import Queries, Selection, Version
 from duckflow.core.quoting import union_all
 from duckflow.ingest.inputs import InputFile, extension, find_files, format_of
 from duckflow.sources.files import FileSource
@@ -71,7 +71,7 @@ class ClusterFiles(FileSource):
             raise DataError("changed while it was being read", Place(file.label), "Build again.")
 
     def select(
-        self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
+        self, session: Queries, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
         is_ragged = previous and len(previous.state["in_place"]) >= _MOST_SELECTS
         return super().select(session, None if is_ragged else previous, scratch, scans)

@@ -3,7 +3,6 @@
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from duckflow.connectors.base import Wanted
 from duckflow.connectors.fields import Field, decoded
@@ -11,7 +10,8 @@ from duckflow.connectors.sql import SqlDatabase
 from duckflow.core.protocols import Queries
 from duckflow.engines.spark.ingest.checked_cast import ClusterCast
 from duckflow.engines.spark.jdbc import jdbc_options
-from duckflow.engines.spark.transfers import PLAIN, ClusterSession, Dataset
+from duckflow.engines.spark.on_cluster import on_cluster
+from duckflow.engines.spark.transfers import PLAIN, Dataset
 from duckflow.sources.databases import DatabaseSource
 
 
@@ -19,7 +19,8 @@ class JdbcSource(DatabaseSource):
     _engine = ClusterCast
 
     def _fetch(self, queries: Queries, scratch: Path, wanted: Wanted) -> str:
-        database, cluster = cast(SqlDatabase, self._connector), cast(ClusterSession, queries)
+        database, cluster = self._connector, on_cluster(queries)
+        assert isinstance(database, SqlDatabase)
         with closing(database):
             table = database.attempt(lambda: database.locate(self._parts))
             fields = [

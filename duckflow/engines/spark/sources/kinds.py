@@ -14,6 +14,7 @@ from duckflow.engines.spark.sources.seeds import UploadedSeed
 from duckflow.engines.spark.transfers import JDBC_TYPES
 from duckflow.sources import registry
 from duckflow.sources.context import SourceContext
+from duckflow.sources.files import FileSource
 
 
 def refusal(node: SourceNode, target: Target) -> str:
@@ -41,7 +42,9 @@ def refusal(node: SourceNode, target: Target) -> str:
 
 
 def open_on_spark(node: SourceNode, source_context: SourceContext) -> Source | None:
-    if node.kind == "seed" and (seed := registry.open_source(node, source_context)):
+    if node.kind == "seed" and isinstance(
+        seed := registry.open_source(node, source_context), FileSource
+    ):
         return UploadedSeed(seed)
     target = source_context.project.target
     if what := refusal(node, target):

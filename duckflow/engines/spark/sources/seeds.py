@@ -2,28 +2,28 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.protocols import Queries, Selection, Session, Source
-from duckflow.engines.spark.transfers import ClusterSession
+from duckflow.core.protocols import Queries, Selection, Session
+from duckflow.engines.spark.on_cluster import on_cluster
+from duckflow.sources.files import FileSource
 
 
 class UploadedSeed:
-    def __init__(self, seed: Source) -> None:
+    def __init__(self, seed: FileSource) -> None:
         self._seed = seed
         self.version, self.confirm = seed.version, seed.confirm
 
     def select(
         self, session: Session, previous: Fingerprint | None, scratch: Path, scans: int
     ) -> Selection:
-        cluster = cast(ClusterSession, session)
-        read = self._seed.select(cast(Session, cluster.local), None, scratch, scans)
+        cluster = on_cluster(session)
+        read = self._seed.select(cluster.local, None, scratch, scans)
         rows, bad = (
             select and cluster.upload(select, scratch) for select in (read.copied, read.quarantined)
         )
         return replace(read, copied=rows, quarantined=bad)
 
     def read_afresh(self, queries: Queries, scratch: Path) -> str:
-        cluster = cast(ClusterSession, queries)
+        cluster = on_cluster(queries)
         return cluster.upload(self._seed.read_afresh(cluster.local, scratch), scratch)
