@@ -315,7 +315,7 @@ class CheckedCast:
         if field is None:
             self.bad_rows.add_malformed(table.file.label, line, text, record)
         else:
-            reason = self.rules.refusal(field.target, text, table.scan.conventions.timezone)
+            reason = self.rules.refusal(field.target, text, table.scan.conventions.options)
             self.bad_rows.add(table.file.label, line, reason, record)
 
 

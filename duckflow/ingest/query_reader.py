@@ -11,7 +11,7 @@ class QueryReader:
     """`may_change` says that the query may give other rows each time that it runs."""
 
     def __init__(self, pipeline: Pipeline, select: str, label: str, may_change: bool) -> None:
-        self._pipeline, conventions = pipeline, Conventions.of(pipeline.options)
+        self._pipeline, conventions = pipeline, Conventions(pipeline.options)
         columns = tuple(pipeline.queries.columns(select))
         values = ", ".join(
             f"{conventions.nulls.removed_from(identifier(column.name), column)} as c{index}"

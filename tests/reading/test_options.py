@@ -98,6 +98,11 @@ def test_the_decimal_comma_holds_inside_a_record(project):
     assert rows == [("{'a': 1.234, 'b': 1.234}",)]
 
 
+def test_too_many_places_after_a_decimal_comma_are_named_as_the_cause(project):
+    said = refusal(project, "n;m\n1,255;a\n", {"n": "NUMERIC(9,2)", "m": "STRING"}, decimal=",")
+    assert "it would have to be rounded" in said
+
+
 def test_thousands_alone_under_a_decimal_comma(project):
     text = "n;host\n1.234;192.168.100.200\n2.345.678;192.168.100.201\n"
     rows = read(project, text, decimal=",")

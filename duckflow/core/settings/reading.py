@@ -88,4 +88,5 @@ class ReadOptions(ValueOptions, frozen=True):
     member: str | None = None
 
 
+NO_OPTIONS = ValueOptions()
 LAYOUT_KEYS = ReadOptions.__struct_fields__[len(ValueOptions.__struct_fields__) :]

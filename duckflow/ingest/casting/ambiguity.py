@@ -4,14 +4,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from duckflow.core.columns import Column
 from duckflow.core.errors import DataError
 from duckflow.core.quoting import literal
-from duckflow.core.settings.reading import ValueOptions
+from duckflow.core.settings.reading import NO_OPTIONS, ValueOptions
 from duckflow.ingest.casting import numbers, times
-from duckflow.ingest.casting.nulls import NO_NULLS, Nulls
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.numbers import DecimalMark
 from duckflow.ingest.casting.sql import matches, trimmed
 from duckflow.ingest.casting.style import Style
@@ -36,18 +37,16 @@ _PARTS = (
 class Conventions:
     """What is known about the text before looking at it."""
 
-    decimal: DecimalMark | None = None  # The user has said so.
+    options: ValueOptions = NO_OPTIONS
     dot_is_decimal: bool = True  # As in a comma-separated file, JSON or SQL.
-    timezone: str | None = None
-    nulls: Nulls = NO_NULLS
 
-    @classmethod
-    def of(cls, options: ValueOptions, dot_is_decimal: bool = True) -> "Conventions":
-        return cls(options.decimal, dot_is_decimal, options.timezone, Nulls.of(options))
+    @cached_property
+    def nulls(self) -> Nulls:
+        return Nulls.of(self.options)
 
     @property
     def assumed_decimal(self) -> DecimalMark | None:
-        return self.decimal or ("." if self.dot_is_decimal else None)
+        return self.options.decimal or ("." if self.dot_is_decimal else None)
 
 
 AS_IN_SQL = Conventions()
@@ -72,16 +71,15 @@ class FormatCounts:
         return Style(
             self.decimal(conventions, column.name)
             if column.is_number
-            else conventions.decimal or ".",
+            else conventions.options.decimal or ".",
             self.day_first(column.name) if column.has_date and not column.format else None,
-            conventions.timezone,
-            conventions.nulls,
+            conventions.options,
         )
 
     def decimal(self, conventions: Conventions, name: str = "") -> DecimalMark:
         counts = self.counts
-        if conventions.decimal:
-            return conventions.decimal
+        if conventions.options.decimal:
+            return conventions.options.decimal
         if conventions.dot_is_decimal:
             return "," if counts["comma"] and not counts["dot"] + counts["two-way dot"] else "."
         example = self.examples.get("two-way dot") or self.examples.get("two-way comma")
@@ -108,7 +106,9 @@ def both_formats(example: str) -> str:
 
 
 def may_be_ambiguous(column: Column, conventions: Conventions) -> bool:
-    return (column.is_number and not conventions.decimal) or (column.has_date and not column.format)
+    return (column.is_number and not conventions.options.decimal) or (
+        column.has_date and not column.format
+    )
 
 
 def less_nulls(values: str, conventions: Conventions) -> str:

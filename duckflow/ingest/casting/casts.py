@@ -1,4 +1,4 @@
-"""Where every cast is decided. None rounds, truncates, wraps or drops an offset."""
+"""The rules of every cast. None rounds, truncates, wraps or drops an offset."""
 
 from dataclasses import dataclass, replace
 
@@ -158,7 +158,7 @@ def read_text(text: str, column: Column, style: Style) -> str:
 
 def short_cuts(column: Column, style: Style) -> list[Spelling]:
     found = [date_formats.spelling(format, column.type) for format in style.formats]
-    found += spellings(column, style.decimal, style.timezone)
+    found += spellings(column, style.decimal, style.options.timezone)
     return found + (grouped_numbers(column, style.decimal, False) if column.is_number else [])
 
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import ValueOptions
 from duckflow.ingest.casting.canonical import CALENDAR, OFFSET, YEAR, Spelling, one_of
 from duckflow.ingest.casting.sql import matches
 from duckflow.ingest.casting.style import Style
@@ -38,14 +39,14 @@ _EITHER = [(YEAR, range(1, 13), "(?:{0}[1-9]|1[0-2])")]
 
 
 def like(
-    values: Collection[str], column: Column, timezone: str | None, inferred: bool
+    values: Collection[str], column: Column, options: ValueOptions, inferred: bool
 ) -> Iterator[Spelling]:
     """Spellings for a whole column of a file that has these values. The first that fits counts.
 
     So one with the day first, or the month, counts only where some value allows no other order.
     """
     for day_first in True, False:
-        found = used_in(values, column, Style(".", day_first, timezone), inferred)
+        found = used_in(values, column, Style(".", day_first, options), inferred)
         choices = [spelling(format, column.type) for format in found]
         unsettled = [not column.format and bool(_YEAR_LAST.match(format)) for format in found]
         if any(unsettled):
@@ -79,7 +80,7 @@ def _is_exact(format: str, column: Column, style: Style, inferred: bool) -> bool
         return False
     has_zone = "%z" in format or (not column.format and format.endswith(("Z", "UTC", "GMT")))
     if column.type == TIMESTAMPTZ:
-        fits = has_zone or not (style.timezone or inferred)
+        fits = has_zone or not (style.options.timezone or inferred)
     else:
         fits = not has_zone and (column.type == "TIMESTAMP" or ":" not in format)
     return fits and _is_whole(format, column)

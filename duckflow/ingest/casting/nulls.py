@@ -108,9 +108,6 @@ class Nulls:
         return rf"[:,\[](?:{'|'.join(values)})[,\]}}]"
 
 
-NO_NULLS = Nulls()
-
-
 def unless_spelt(text: str, words: Sequence[str]) -> str:
     """NULL for a field that is one of the words, with spaces around it or without."""
     return f"case when not {_is_among(text, words)} then {text} end" if words else text

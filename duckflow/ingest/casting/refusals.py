@@ -5,16 +5,17 @@ import re
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.quoting import literal
 from duckflow.core.schema import type_name
+from duckflow.core.settings.reading import NO_OPTIONS, ValueOptions
 
 _LONGEST_SHOWN = 80
 _NULL_WORDS = {"null", "na", "n/a", "nan", "none", "nil", "-", "\\n", "#n/a"}
 
 
-def refusal(column: Column, value: str | None, timezone: str | None = None) -> str:
+def refusal(column: Column, value: str | None, options: ValueOptions = NO_OPTIONS) -> str:
     if value is None or not value.strip():
         return f"{column.name}: is empty, but REQUIRED"
     shown = value if len(value) <= _LONGEST_SHOWN else value[:_LONGEST_SHOWN] + "..."
-    cause = _cause(column, value.strip(), timezone)
+    cause = _cause(column, value.strip(), options)
     return f'{column.name}: "{shown}" is not {_a(column)}{cause and f" ({cause})"}'
 
 
@@ -31,13 +32,14 @@ def _a(column: Column) -> str:
     return f"{'an' if name == 'INTEGER' else 'a'} {name}"
 
 
-def _cause(column: Column, text: str, timezone: str | None) -> str:
+def _cause(column: Column, text: str, options: ValueOptions) -> str:
     if text.lower() in _NULL_WORDS:
         return "if it means no value, list it under `null_values`"
     if column.format:
         return f'the format is "{column.format}"'
-    if column.digits and re.fullmatch(r"[-+]?\d*(\.\d+)?", text):
-        places = len(text.partition(".")[2].rstrip("0"))
+    mark = "," if options.decimal == "," and "," in text else "."
+    if column.digits and re.fullmatch(rf"[-+]?\d*([{mark}]\d+)?", text):
+        places = len(text.partition(mark)[2].rstrip("0"))
         return "it would have to be rounded" if places > column.digits[1] else "it is too large"
     if column.is_number and re.fullmatch(r"[-+]?[\d.,]+", text) and "," in text:
         return "the source's `decimal` says which mark is the decimal one"
@@ -46,7 +48,7 @@ def _cause(column: Column, text: str, timezone: str | None) -> str:
     if column.type == "BLOB":
         return "bytes are written in base64"
     if column.has_date or column.type == "TIME":
-        return _time_cause(column, text, timezone)
+        return _time_cause(column, text, options.timezone)
     return ""
 
 

@@ -1,8 +1,10 @@
-"""How a column of text is to be read where it could be read two ways."""
+"""How a column is to be read: the source's options, and what its own values have settled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from duckflow.ingest.casting.nulls import NO_NULLS, Nulls
+from duckflow.core.settings.reading import NO_OPTIONS, ValueOptions
+from duckflow.ingest.casting.nulls import Nulls
 from duckflow.ingest.casting.numbers import DecimalMark
 
 
@@ -10,6 +12,9 @@ from duckflow.ingest.casting.numbers import DecimalMark
 class Style:
     decimal: DecimalMark = "."
     day_first: bool | None = None  # None reads only the dates that allow one order.
-    timezone: str | None = None  # Of times that have no offset; None is UTC.
-    nulls: Nulls = NO_NULLS
+    options: ValueOptions = NO_OPTIONS
     formats: tuple[str, ...] = ()  # Common ones, for short cuts. They change no result.
+
+    @cached_property
+    def nulls(self) -> Nulls:
+        return Nulls.of(self.options)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from duckflow.core.columns import TIMESTAMPTZ, Column
 from duckflow.core.quoting import literal
+from duckflow.core.settings.reading import NO_OPTIONS
 from duckflow.ingest.casting.sql import let, matches, replaced
 from duckflow.ingest.casting.style import Style
 
@@ -44,7 +45,7 @@ def read(text: str, column: Column, style: Style) -> str:
 
 def short_cuts(text: str, column: Column, style: Style) -> str:
     """WHEN clauses for the commonest dates that have the year last, once their order is known."""
-    if column.type == TIMESTAMPTZ and style.timezone:
+    if column.type == TIMESTAMPTZ and style.options.timezone:
         return ""
     day = "%d/%m/%Y" if style.day_first else "%m/%d/%Y"
     formats = [day] if column.type == "DATE" else [day, f"{day} %H:%M", f"{day} %H:%M:%S"]
@@ -107,7 +108,7 @@ def _moment(text: str, column: Column, style: Style) -> str:
 def _formatted(text: str, column: Column, pattern: str, style: Style) -> str:
     parsed = f"try_strptime({text}, {literal(pattern)})"
     if pattern.endswith(("Z", "UTC", "GMT")) and not pattern.endswith("%Z"):
-        style = replace(style, timezone=None)
+        style = replace(style, options=NO_OPTIONS)  # The text says that it is UTC.
     value = "_local" if "%z" in pattern else _from_local(column, style)
     # %Y would take 24 for the year 24; strptime also knows words such as "epoch".
     whole_year = f"isfinite(_local) and {matches(text, '.*[0-9].*')} and year(_local) >= 100"
@@ -124,9 +125,9 @@ def _from_local(column: Column, style: Style) -> str:
         return "case when _local::time = time '00:00' then _local::date end"
     if column.type != TIMESTAMPTZ:
         return f"_local::{column.type}"
-    if style.timezone is None:
+    if style.options.timezone is None:
         return from_utc("_local")
-    zone = literal(style.timezone)
+    zone = literal(style.options.timezone)
     # When the clocks change, an hour is skipped or comes twice.
     once = " and ".join(
         f"timezone({zone}, _at + to_hours({hours})) {'<>' if hours else '='} _local"

@@ -9,7 +9,7 @@ from decimal import Decimal
 from duckflow.core.columns import INTEGER_DIGITS, TIMESTAMPTZ, Column
 from duckflow.core.errors import DataError, EngineError, Place
 from duckflow.core.protocols import Queries
-from duckflow.core.settings.reading import ReadOptions
+from duckflow.core.settings.reading import ReadOptions, ValueOptions
 from duckflow.ingest.casting.casts import Cast
 from duckflow.ingest.casting.value_counts import stacked
 from duckflow.ingest.column_types.rules import ColumnTypes, TypeRules
@@ -82,7 +82,7 @@ class DbtSeedTypes(TypeRules):
             converted = f"case when not {_is_rounded(text, column)} then {converted} end"
         return Cast(converted, f"{text} is not null")
 
-    def refusal(self, column: Column, value: str | None, timezone: str | None) -> str:
+    def refusal(self, column: Column, value: str | None, options: ValueOptions) -> str:
         return (
             f'{column.name}: "{value}" does not fit {self._declared[column.name.lower()]} unchanged'
         )

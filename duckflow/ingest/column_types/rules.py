@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from duckflow.core.columns import Column
 from duckflow.core.protocols import Queries
-from duckflow.core.settings.reading import ReadOptions
+from duckflow.core.settings.reading import ReadOptions, ValueOptions
 from duckflow.ingest.casting.ambiguity import Conventions
 from duckflow.ingest.casting.casts import Cast
 from duckflow.ingest.casting.refusals import refusal
@@ -58,8 +58,8 @@ class TypeRules:
         """None leaves it to `casting.casts.cast`."""
         return None
 
-    def refusal(self, column: Column, value: str | None, timezone: str | None) -> str:
-        return refusal(column, value, timezone)
+    def refusal(self, column: Column, value: str | None, options: ValueOptions) -> str:
+        return refusal(column, value, options)
 
     def remedy(self, mostly_bad: bool) -> str:
         return "Fix the file, or set `on_bad_rows: quarantine` on the source."

@@ -86,7 +86,7 @@ class Planner:
             return None
         choice = first_to_spell(choices, bare)
         if not choice and column.has_date:
-            more = date_formats.like(bare, column, self._options.timezone, self._target.inferred)
+            more = date_formats.like(bare, column, self._options, self._target.inferred)
             choice = first_to_spell(more, bare)
         return choice.padded() if choice and bare != values else choice
 

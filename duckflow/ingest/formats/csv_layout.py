@@ -69,7 +69,7 @@ class Layout:
         return re.compile(LINE_END.encode() if self.width > 1 else b"(?!)")
 
     def conventions(self, options: ReadOptions) -> Conventions:
-        return Conventions.of(options, dot_is_decimal=self.delimiter == ",")
+        return Conventions(options, dot_is_decimal=self.delimiter == ",")
 
 
 def refuse_other_formats(head: bytes, label: str) -> None:

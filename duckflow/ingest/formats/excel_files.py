@@ -70,7 +70,7 @@ def open_sheet(
     copy = scratch_copy(file, scratch)
     pq.write_table(pa.table([data[index] for index in used], names=stored).filter(keep), copy.path)
     columns = tuple(Column(name, "VARCHAR") for name in names)
-    conventions = Conventions.of(options)
+    conventions = Conventions(options)
     scan = Scan("read_parquet", arguments(union_by_name=False), columns, values, conventions)
     return RawTable(
         copy, scan, partial(_locate, cells, lines.filter(keep)), skip + position + blank

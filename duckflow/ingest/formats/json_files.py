@@ -64,7 +64,7 @@ def _unkeyed(file: InputFile, options: ReadOptions, scratch: Path) -> RawTable:
     given = shape + arguments(compression="uncompressed")
     if Path(file.path).stat().st_size > _RECORD_BYTES and not others:  # Its buffers follow this.
         given += arguments(maximum_object_size=MAX_RECORD_BYTES)
-    conventions = Conventions.of(options)
+    conventions = Conventions(options)
     scan = Scan("read_json_objects", given, (), (_KEYS,), conventions, False, _DEFECT)
     return RawTable(file, scan, partial(locate, file))
 

@@ -128,7 +128,7 @@ class _Opener:
             given,
             tuple(columns),
             tuple(values),
-            Conventions.of(self.options),
+            Conventions(self.options),
             is_text=False,
             defect=f"case {' '.join(defects)} end" if defects else "NULL",
             stored=tuple(stored),

@@ -83,7 +83,7 @@ class Batch:
         if column.type == "VARCHAR":
             return NOTHING if fold(column.name) in target.empty else None
         known = self.conventions
-        choices = spellings(column, known.assumed_decimal, known.timezone, target.inferred)
+        choices = spellings(column, known.assumed_decimal, known.options.timezone, target.inferred)
         return first_to_spell(choices, set(values))
 
     def validate_keys(self, target: ColumnTypes) -> None:
