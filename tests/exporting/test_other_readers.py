@@ -99,3 +99,16 @@ def test_the_files_of_a_table_format_are_not_read_as_its_rows(project, path, log
     assert message in project.run("query", f"from '{path}'", code=1).err
     assert message in project.write({"models/m.sql": f"{TABLE} from '{path}'"}).build(code=1).err
     assert project.rows("select id from 'lake/t/k=1/a.parquet'") == [(1,)]
+
+
+def test_intervals_as_text_are_not_appended_beside_files_that_have_them_as_intervals(project):
+    select = "select range as id, to_days(range::int) as i from range({})"
+    export(project, select.format(2), mode="append")
+    marker = project / "out/.m.duckflow/marker"
+    marker.write_text(marker.read_text().replace(":text", ""))  # As version 0.1 has it.
+    assert "Move those files away" in export(project, select.format(3), 1, mode="append").err
+    for path in (project / "out/m").iterdir():
+        path.unlink()
+    for count in (3, 4):
+        export(project, select.format(count), mode="append")
+    assert sorted(pandas.read_parquet(project / "out/m").i) == ["2 days", "3 days"]

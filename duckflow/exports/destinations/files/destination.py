@@ -30,6 +30,7 @@ from duckflow.ingest.inputs import would_find
 
 _NO_PARTITION = "empty"  # That of the file which gives an empty export its columns.
 _OTHER_LAYOUT = "other"
+_AS_TEXT = ":text"  # In a shape: files without it are never mixed with those that have it.
 
 
 def _folder_of(settings: FileExportSettings, project: LoadedProject) -> ExportFolder:
@@ -97,9 +98,18 @@ class FileDestination(Destination):
                 self._refuse_other_shape(self._live)
             self._is_suspect = self._live is not None and self._may_be_restored(self._live)
             self._is_suspect |= self._list_unlisted()
-            if self._format.stores_as_text(columns):  # Files from before it did are not kept.
-                self._new.shape += ":text"
+            self._keeps_other_types = self._would_keep_other_types()
+            if self._format.stores_as_text(columns) and not self._keeps_other_types:
+                self._new.shape += _AS_TEXT
             yield Description(batch.select, keeps_order=self._is_ordered)
+
+    def _would_keep_other_types(self) -> bool:
+        """Whether an append would leave files that have as a type what is now stored as text."""
+        live = self._live
+        if not live or self.mode != "append" or self._format.is_single_file:
+            return False
+        is_other = self._format.stores_as_text(self._columns) and _AS_TEXT not in live.shape
+        return is_other and any(entry[0] != _NO_PARTITION for entry in self._files_left().values())
 
     def _refuse_other_shape(self, live: Generation) -> None:
         remedy = f"Move {self._folder.label} away to start again, or export to another `path`."
@@ -238,6 +248,12 @@ class FileDestination(Destination):
         kept = self._files_left()
         if self._live and not write.count:
             self._new.files = kept
+        elif self._keeps_other_types:
+            raise DataError(
+                "INTERVAL and TIMETZ columns are stored as text, and the files in "
+                f"{self._folder.label} have them as other types",
+                hint="Move those files away, and keep the marker's folder: only new rows are sent.",
+            )
         elif self._format.is_single_file:
             self._refuse_added_columns(session)
             both = union_all(filter(None, [self._published_rows(), write.select]))
