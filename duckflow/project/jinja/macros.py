@@ -54,11 +54,14 @@ class Macros:
         """`root` is the project's own package; `search_orders` is its `dispatch` setting."""
         self.root, self.search_orders = root, search_orders
         self.by_package: dict[str, dict[str, Macro]] = {root: {}}
+        self._names = {macro.name for macro in macros}  # Most lookups are for one that none has.
         for macro in macros:
             self.by_package.setdefault(macro.package, {})[macro.name] = macro
 
     def named(self, name: str, *packages: str) -> Macro | None:
         """From the first of the packages that has it."""
+        if name not in self._names:
+            return None
         found = (self.by_package.get(package, {}).get(name) for package in packages)
         return next(filter(None, found), None)
 
