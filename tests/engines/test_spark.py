@@ -74,7 +74,7 @@ def test_a_query_is_never_answered_from_the_empty_tables_here(lake):
 def test_a_newer_warehouse_is_refused(lake):
     lake.build(*SPARK)
     [state] = (lake / "lake/_duckflow/state").iterdir()
-    state.write_text(json.dumps({"version": 2}))
+    state.write_text(json.dumps({"version": 99}))
     assert "newer duckflow" in lake.run("build", *SPARK, code=2).err
 
 

@@ -213,7 +213,7 @@ def test_what_python_values_could_not_hold_is_refused(project):
     opened = duckflow.Project(project.write({"models/m.sql": "select 1 as a"}).root)
     with pytest.raises(duckflow.DataError, match="too large"):
         opened.query(f"select {2**128 - 1}::uhugeint as u")
-    with pytest.raises(duckflow.DataError, match="one name"):
+    with pytest.raises(duckflow.DataError, match="the same name"):
         opened.query("select 1 as x, 2 as x").to_dicts()
 
 
