@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from duckflow.core.fingerprint import Fingerprint
-from duckflow.core.graph import Relation
-from duckflow.core.project import LoadedProject, Target
+from duckflow.core.graph import ExportNode, Relation
+from duckflow.core.project import LoadedProject
 from duckflow.core.protocols import Inspector, StoredState
 from duckflow.core.reasons import Cause, Reason
 from duckflow.state.checksums import measure
@@ -22,7 +22,7 @@ def read_own_fingerprints(
     inherited = {k: old for k, old in _inherited(project, others.values()).items() if k not in own}
     if inherited:
         session = engine.session()
-        taken = [_upgraded(session, target, replace(old, key=k)) for k, old in inherited.items()]
+        taken = [_upgraded(session, project, replace(old, key=k)) for k, old in inherited.items()]
         with session.transaction():
             session.record(taken)
             for old in inherited.values():
@@ -59,9 +59,15 @@ def _inherited(project: LoadedProject, others: Collection[Fingerprint]) -> dict[
     return found
 
 
-def _upgraded(session: Inspector, target: Target, old: Fingerprint) -> Fingerprint:
-    """The sums of state version 1 could miss a change. So what can be built again is, once."""
-    if old.owner or not old.tables or target.is_spark:
+def _upgraded(session: Inspector, project: LoadedProject, old: Fingerprint) -> Fingerprint:
+    """The sums of state version 1 could miss a change. So what can be built again is, once.
+
+    An appending export runs too, with nothing to send, so that its destination gets its ledger."""
+    if old.owner or project.target.is_spark:
+        return old
+    node = project.graph.nodes.get(old.key)
+    appends = isinstance(node, ExportNode) and node.settings.mode == "append"
+    if not (old.tables or appends):
         return old
     tables = [
         (ref, measure(session, ref, old.is_ordered).total if session.kind_of(ref) == "table" else 0)

@@ -120,6 +120,17 @@ def test_offsets_cursors_and_sent_rows_go_on_too(project, version, kafka_port, m
         assert project.rows(f"select n from {relation} order by n") == [(1,), (2,), (3,)]
 
 
+def test_an_unchanged_export_of_version_1_is_not_sent_again_when_its_function_moves(
+    project, monkeypatch
+):
+    monkeypatch.setenv("BROKERS", f"{HOST}:1")  # The topic is not selected.
+    shutil.unpack_archive(HERE / "connected-1.zip", project.root)
+    assert "sent [" not in project.build("--exclude", "raw.clicks").err
+    (project / "send.py").rename(project / "moved.py")
+    project.write({"models/p.yml": (project / "models/p.yml").read_text().replace("send.py", "moved.py")})  # fmt: skip
+    assert "its rows went to send.py:send" in project.build("--exclude", "raw.clicks", code=1).err
+
+
 @pytest.mark.parametrize("version", range(1, WAREHOUSE_VERSION + 1))
 def test_a_spark_warehouse_goes_on_too(project, version, remote):
     def recipe():
