@@ -264,6 +264,13 @@ def test_a_checkpoint_in_a_hook_does_not_end_the_transaction(project):
     assert seen_by_others(project, "from both_ways") == [1, 2, 3]
 
 
+def test_a_table_called_checkpoint_is_written_by_a_hook(project):
+    hooks = ["create table checkpoint as select 1 as n", "update checkpoint set n = 2"]
+    project.write({"models/m.sql": TABLE + f"{{{{ config(post_hook={hooks}) }}}} select 1 as x"})
+    project.build()
+    assert project.rows("from checkpoint") == [(2,)]
+
+
 def test_rejected_rows_that_cannot_be_kept_still_give_a_report(project):
     project.write(
         {

@@ -89,12 +89,24 @@ class DuckDBSession(Tables, Recording):
         for statement in split(sql):
             if statement.rolls_back:
                 raise EngineError("`rollback` is not supported: the transactions are duckflow's")
-            # DuckDB refuses a checkpoint in a transaction, and the build ends with one.
-            is_checkpoint = "checkpoint" in statement.opening.split()[:2]
-            if statement.frames_a_transaction or (is_checkpoint and self._relations is not None):
+            if statement.frames_a_transaction:
                 continue
-            answer = self.answer(statement.text) if statement.only_reads else self._write(statement)
+            if statement.opening.startswith(("checkpoint", "force checkpoint")):
+                self._checkpoint(statement)
+            elif statement.only_reads:
+                answer = self.answer(statement.text)
+            else:
+                answer = self._write(statement)
         return answer
+
+    def _checkpoint(self, statement: Statement) -> None:
+        """DuckDB refuses one while any thread is in a transaction, and the build ends with one."""
+        try:
+            if self._relations is None:
+                self._write(statement)
+        except EngineError as error:
+            if "other write transactions" not in str(error):
+                raise
 
     def _write(self, statement: Statement) -> Answer:
         database, words = self._database, statement.text.lower().replace('"', "")
